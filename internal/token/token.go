@@ -1,0 +1,90 @@
+// Package token signs and verifies the JWTs that tie a supervisor to one run of one
+// sandbox. They carry no expiry: the verifier compares the generation with the
+// current one, so a token dies with its run and a long gateway outage ends nothing.
+package token
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/grpc/metadata"
+)
+
+// Audience says who accepts a token. Neither kind works in the other's place.
+type Audience string
+
+const (
+	// Session tokens are for a supervisor's calls to the gateway.
+	Session Audience = "openshell-gateway"
+	// Channel tokens are for a supervisor's calls to its runtime.
+	Channel Audience = "openshell-sandbox"
+)
+
+const (
+	issuer    = "openshell-gateway"
+	header    = "authorization"
+	scheme    = "Bearer "
+	maxLength = 4096
+)
+
+// ErrInvalid is wrapped by every refusal. Its text never holds the token.
+var ErrInvalid = errors.New("invalid token")
+
+// Subject is one run of one sandbox.
+type Subject struct {
+	Workspace  string `json:"workspace"`
+	SandboxUID string `json:"sandbox_id"`
+	Generation int64  `json:"runtime_generation"`
+}
+
+type claims struct {
+	jwt.RegisteredClaims
+	Subject
+}
+
+// Sign returns a token for the subject.
+func Sign(key ed25519.PrivateKey, audience Audience, subject Subject) (string, error) {
+	return jwt.NewWithClaims(jwt.SigningMethodEdDSA, claims{
+		RegisteredClaims: jwt.RegisteredClaims{
+			Issuer:   issuer,
+			Subject:  "spiffe://openshell/sandbox/" + subject.SandboxUID,
+			Audience: jwt.ClaimStrings{string(audience)},
+			IssuedAt: jwt.NewNumericDate(time.Now()),
+		},
+		Subject: subject,
+	}).SignedString(key)
+}
+
+// Verify returns a token's subject. The caller must check that its run is the current one.
+func Verify(key ed25519.PublicKey, audience Audience, signed string) (Subject, error) {
+	if len(signed) > maxLength || len(key) != ed25519.PublicKeySize {
+		return Subject{}, ErrInvalid
+	}
+	var c claims
+	_, err := jwt.ParseWithClaims(signed, &c, func(*jwt.Token) (any, error) { return key, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}),
+		jwt.WithAudience(string(audience)), jwt.WithIssuer(issuer))
+	if err != nil || c.SandboxUID == "" || c.Generation <= 0 {
+		return Subject{}, fmt.Errorf("%w: not issued by this gateway for %s", ErrInvalid, audience)
+	}
+	return c.Subject, nil
+}
+
+// Attach adds a token to the calls made with the returned context.
+func Attach(ctx context.Context, signed string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, header, scheme+signed)
+}
+
+// FromCall returns the token of an incoming call, and whether it tried to carry one.
+func FromCall(ctx context.Context) (signed string, present bool) {
+	values := metadata.ValueFromIncomingContext(ctx, header)
+	if len(values) != 1 {
+		return "", len(values) > 0
+	}
+	return strings.TrimPrefix(values[0], scheme), true
+}
