@@ -1,0 +1,165 @@
+package gate
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/openshell/openshell/policy"
+)
+
+// Mode says how far the supervisor looks into a connection.
+type Mode int
+
+// The modes. The zero Mode, that of a denied connection, is the strictest.
+const (
+	// Inspected connections must carry HTTP, and each request is judged by the rules.
+	Inspected Mode = iota
+	// Parsed connections have their HTTP checked for form only; other bytes are relayed.
+	Parsed
+	// Opaque connections are relayed untouched.
+	Opaque
+)
+
+// String returns "inspected", "parsed" or "opaque".
+func (m Mode) String() string {
+	switch m {
+	case Parsed:
+		return "parsed"
+	case Opaque:
+		return "opaque"
+	}
+	return "inspected"
+}
+
+// gatewayAliases are the names of the machine that runs the sandbox.
+var gatewayAliases = []string{"host.openshell.internal", "host.containers.internal", "host.docker.internal"}
+
+// A Connection is a judged flow. If Decision denies it, so does every method.
+type Connection struct {
+	Decision policy.Decision
+
+	mode         Mode
+	routes       []*route // the inspected endpoints that matched
+	encodedSlash bool     // for Parsed mode
+
+	// What Vet accepts.
+	fixed    netip.Addr     // if valid, only this
+	gateway  bool           // fixed is the host gateway
+	ranges   []netip.Prefix // if any, only these
+	declared bool           // internal addresses too
+	public   []netip.Prefix
+}
+
+// admit builds the connection for endpoints that matched. Validation has made sure
+// that they agree on tls and allowed_ips, so the first speaks for all.
+func (g *Engine) admit(f Flow, matched []*endpoint, declared bool) (*Connection, error) {
+	c := &Connection{
+		Decision: policy.Decision{Verdict: policy.Allow, Engine: policy.EngineOPA, Rule: matched[0].rule},
+		mode:     Parsed, declared: declared, public: g.options.PublicCIDRs,
+	}
+	for _, e := range matched {
+		c.encodedSlash = c.encodedSlash || e.AllowEncodedSlash
+		c.gateway = c.gateway || e.host.Exact() && g.options.HostGateway.IsValid() && slices.Contains(gatewayAliases, f.Host)
+		if e.TLS == policy.TLSSkip || e.Protocol == policy.TCP {
+			c.mode = Opaque
+		}
+		if e.Protocol.Inspected() {
+			r, err := e.route()
+			if err != nil {
+				return nil, err
+			}
+			c.routes = append(c.routes, r)
+		}
+	}
+	if len(c.routes) > 0 {
+		c.mode = Inspected
+	}
+	if c.gateway {
+		c.fixed = g.options.HostGateway
+	} else if literal, err := netip.ParseAddr(f.Host); err == nil {
+		c.fixed, c.declared = literal, true
+	}
+	c.Decision = c.checkWithoutLookup(f, matched[0].AllowedIPs)
+	return c, nil
+}
+
+func (c *Connection) checkWithoutLookup(f Flow, allowedIPs []string) policy.Decision {
+	if c.gateway {
+		allowedIPs = nil // the driver's address stands in for the list
+	}
+	for _, entry := range allowedIPs {
+		prefix, err := policy.ParseAllowedIP(entry)
+		if err != nil {
+			d := c.blocked(policy.CauseBrokenAllowedIPs, "invalid allowed_ips in policy: "+err.Error())
+			d.Detail = "blocked: invalid allowed_ips in policy"
+			return d
+		}
+		c.ranges = append(c.ranges, prefix)
+	}
+	switch {
+	case policy.IsControlPlanePort(f.Port):
+		return c.blocked(policy.CauseControlPlanePort, fmt.Sprintf("port %d is a blocked control-plane port, connection rejected", f.Port))
+	case c.fixed.IsValid():
+		return c.Vet([]netip.Addr{c.fixed})
+	case policy.IsAlwaysBlockedHost(f.Host):
+		return c.blocked(policy.CauseForbiddenAddress, f.Host+" resolves to always-blocked address (loopback), connection rejected")
+	}
+	return c.Decision
+}
+
+// Mode says how the connection's bytes are to be handled.
+func (c *Connection) Mode() Mode { return c.mode }
+
+// Addr returns the address to dial when no lookup is needed: that of an IP literal
+// or of the host gateway. Otherwise it returns the zero Addr.
+func (c *Connection) Addr() netip.Addr { return c.fixed }
+
+// Vet judges the addresses that the host resolved to. One bad address denies them all.
+func (c *Connection) Vet(addrs []netip.Addr) policy.Decision {
+	if c.Decision.Verdict != policy.Allow {
+		return c.Decision
+	}
+	if len(addrs) == 0 {
+		return c.blocked(policy.CauseForbiddenAddress, "resolves to no address, connection rejected")
+	}
+	for _, addr := range addrs {
+		if objection := c.objection(addr); objection != "" {
+			return c.blocked(policy.CauseForbiddenAddress, "resolves to "+objection)
+		}
+	}
+	return c.Decision
+}
+
+func (c *Connection) objection(addr netip.Addr) string {
+	class := policy.Classify(addr)
+	addr = addr.Unmap()
+	within := func(p netip.Prefix) bool { return p.Contains(addr) }
+	switch {
+	case class == policy.AlwaysBlocked:
+		return fmt.Sprintf("always-blocked address %s, connection rejected", addr)
+	case c.fixed.IsValid() && addr != c.fixed:
+		return fmt.Sprintf("%s and not to %s, connection rejected", addr, c.fixed)
+	case len(c.ranges) > 0 && !slices.ContainsFunc(c.ranges, within):
+		return fmt.Sprintf("%s which is not in allowed_ips, connection rejected", addr)
+	case class == policy.Public, c.gateway, c.declared, len(c.ranges) > 0, slices.ContainsFunc(c.public, within):
+		return ""
+	}
+	return fmt.Sprintf("internal address %s, connection rejected; name the exact host in your own policy, or add allowed_ips", addr)
+}
+
+func (c *Connection) blocked(cause policy.Cause, reason string) policy.Decision {
+	check := "internal address"
+	switch {
+	case c.gateway:
+		check = "trusted-gateway check failed"
+	case len(c.ranges) > 0:
+		check = "allowed_ips check failed"
+	case c.declared:
+		check = "declared endpoint check failed"
+	}
+	return policy.Decision{
+		Gate: policy.GateConnection, Engine: policy.EngineSSRF, Rule: c.Decision.Rule,
+		Code: policy.CodeSSRFDenied, Cause: cause, Reason: reason, Detail: "blocked: " + check,
+	}
+}
