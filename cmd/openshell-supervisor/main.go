@@ -1,0 +1,39 @@
+// Command openshell-supervisor guards one sandbox. Drivers start it; people do not.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/internal/version"
+	"github.com/openshell/openshell/supervisor"
+)
+
+func main() {
+	if len(os.Args) > 1 {
+		fmt.Println("openshell-supervisor", version.Current)
+		if os.Args[1] != "--version" {
+			fmt.Fprintln(os.Stderr, "A driver starts this program, with no arguments. Try `openshell sandbox create`.")
+			os.Exit(2)
+		}
+		return
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "openshell-supervisor:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	// Its memory holds the sandbox's CA key and tokens: no core file, and no debugger of the same user.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
+	defer stop()
+	return supervisor.Run(ctx, os.Stdin)
+}

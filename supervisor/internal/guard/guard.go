@@ -1,0 +1,127 @@
+// Package guard applies the policy in force. It admits connections, judges their
+// requests, and judges both again whenever the policy changes. It moves no bytes:
+// whoever holds a [Pass] does, and stops when the pass's context ends.
+package guard
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/openshell/openshell/policy"
+	"github.com/openshell/openshell/policy/gate"
+	"github.com/openshell/openshell/supervisor/internal/egress"
+	"github.com/openshell/openshell/supervisor/internal/journal"
+)
+
+// closeWait bounds how long Load waits for revoked connections to be closed.
+const closeWait = 2 * time.Second
+
+// Guard denies everything until a policy is loaded. It is safe for concurrent use.
+type Guard struct {
+	journal *journal.Journal
+	lookup  egress.Lookup
+	pins    pins
+
+	loading sync.Mutex // keeps revisions in order on every pass
+
+	mu      sync.Mutex
+	current *revision
+	passes  map[*Pass]struct{}
+}
+
+type revision struct {
+	version int64
+	engine  *gate.Engine // nil denies everything
+}
+
+// New returns a guard that records its rulings in the journal.
+func New(j *journal.Journal, lookup egress.Lookup) *Guard {
+	return &Guard{journal: j, lookup: lookup, current: &revision{}, passes: map[*Pass]struct{}{}}
+}
+
+// Load puts a policy in force; a nil engine stops all traffic. It returns once
+// the connections and requests whose treatment changed have been ended.
+func (g *Guard) Load(ctx context.Context, version int64, engine *gate.Engine) {
+	g.loading.Lock()
+	defer g.loading.Unlock()
+	next := &revision{version, engine}
+	g.mu.Lock()
+	g.current = next
+	open := slices.Collect(maps.Keys(g.passes))
+	g.mu.Unlock()
+
+	var ending []<-chan struct{}
+	for _, pass := range open {
+		ending = append(ending, pass.rejudge(ctx, next)...)
+	}
+	deadline := time.After(closeWait)
+	for _, ended := range ending {
+		select {
+		case <-ended:
+		case <-deadline:
+			return
+		}
+	}
+}
+
+// Admit runs the connection gate and the address check, and records the ruling.
+// The pass is nil if the flow is refused; otherwise it lasts until ctx ends at the
+// latest, and must be released.
+func (g *Guard) Admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
+	pass, ruling := g.admit(ctx, flow)
+	g.Record(ruling)
+	return pass, ruling
+}
+
+func (g *Guard) admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
+	for {
+		g.mu.Lock()
+		rev := g.current
+		g.mu.Unlock()
+
+		conn, ruling := rev.connect(ctx, flow)
+		if ruling.Denied() {
+			return nil, ruling
+		}
+		route, vetted, err := egress.Resolve(ctx, g.lookup, flow.Host, flow.Port, conn.Vet)
+		if err != nil {
+			return nil, ruling.Fail(CodeUnreachable, err)
+		}
+		if route == nil {
+			ruling.Decision = vetted
+			return nil, ruling
+		}
+
+		g.mu.Lock()
+		// A revision that arrived during the lookup has not seen this flow, so it decides afresh.
+		if g.current == rev {
+			pass := newPass(ctx, g, route, conn, ruling)
+			g.passes[pass] = struct{}{}
+			g.mu.Unlock()
+			return pass, ruling
+		}
+		g.mu.Unlock()
+	}
+}
+
+// connect makes every check that needs no lookup.
+func (r *revision) connect(ctx context.Context, flow Flow) (*gate.Connection, Ruling) {
+	ruling := Ruling{Flow: flow, Revision: r.version, Decision: policy.Decision{Gate: policy.GateConnection}}
+	switch {
+	case flow.distrust != "":
+		ruling = ruling.Refuse("identity", policy.CodePolicyDenied, flow.distrust)
+		ruling.Cause = "untrusted_caller"
+		return nil, ruling
+	case r.engine == nil:
+		ruling = ruling.Refuse(policy.EngineOPA, policy.CodePolicyDenied, fmt.Sprintf("no valid policy is loaded, so %s is refused like all else; see `openshell policy list`", flow.Host))
+		ruling.Cause = "fail_closed"
+		return nil, ruling
+	}
+	conn := r.engine.Connect(ctx, gate.Flow{Binary: flow.Executable, Ancestors: flow.Ancestors, Host: flow.Host, Port: flow.Port})
+	ruling.Decision = conn.Decision
+	return conn, ruling
+}

@@ -1,0 +1,181 @@
+package guard
+
+import (
+	"context"
+	"sync"
+
+	"github.com/openshell/openshell/policy"
+	"github.com/openshell/openshell/policy/gate"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	"github.com/openshell/openshell/supervisor/internal/egress"
+)
+
+// Pass is the right of one flow to reach one route.
+type Pass struct {
+	Route *egress.Route
+
+	guard    *Guard
+	ctx      context.Context
+	revoke   context.CancelFunc
+	released chan struct{}
+	release  sync.Once
+
+	mu        sync.Mutex
+	conn      *gate.Connection
+	ruling    Ruling
+	rawBytes  bool // it carries something that is not HTTP
+	exchanges map[*Exchange]struct{}
+}
+
+// Exchange is one request that is under way.
+type Exchange struct {
+	// Path and Query are what must be forwarded.
+	Path, Query string
+
+	pass   *Pass
+	asked  Request
+	cancel context.CancelFunc
+	ended  chan struct{}
+}
+
+// Request is what the request gate looks at.
+type Request struct {
+	gate.Request
+	// Overrides are other methods that the request asks its server to use.
+	Overrides []string
+	TLS       bool
+}
+
+func newPass(ctx context.Context, g *Guard, route *egress.Route, conn *gate.Connection, ruling Ruling) *Pass {
+	ctx, revoke := context.WithCancel(ctx)
+	return &Pass{
+		Route: route, guard: g, ctx: ctx, revoke: revoke, released: make(chan struct{}),
+		conn: conn, ruling: ruling, exchanges: map[*Exchange]struct{}{},
+	}
+}
+
+// Context ends when the pass is revoked or released.
+func (p *Pass) Context() context.Context { return p.ctx }
+
+// Ruling is the one that admits the flow now.
+func (p *Pass) Ruling() Ruling {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ruling
+}
+
+// Mode says how the flow's bytes must be treated. A pass is revoked rather than
+// change to or from [gate.Opaque].
+func (p *Pass) Mode() gate.Mode {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.conn.Mode()
+}
+
+// AllowRawBytes asks to carry something other than HTTP, which an inspected endpoint never may.
+func (p *Pass) AllowRawBytes() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rawBytes = p.rawBytes || p.conn.Mode() != gate.Inspected
+	return p.rawBytes
+}
+
+// Release says that the flow's connections are closed. It may be called again.
+func (p *Pass) Release() {
+	p.release.Do(func() {
+		p.revoke()
+		p.guard.mu.Lock()
+		delete(p.guard.passes, p)
+		p.guard.mu.Unlock()
+		close(p.released)
+	})
+}
+
+// Begin runs the request gate and records the ruling. Unless that is a denial,
+// the exchange must be ended, and cancel is called if a later policy forbids it.
+func (p *Pass) Begin(request Request, cancel context.CancelFunc) (*Exchange, Ruling) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ruling, decision := p.judge(request)
+	if p.ctx.Err() != nil {
+		ruling = ruling.Refuse(policy.EngineOPA, policy.CodePolicyDenied, "not permitted because policy changed")
+	}
+	if ruling.Denied() || p.conn.Mode() == gate.Inspected {
+		p.guard.Record(ruling)
+	}
+	if ruling.Denied() {
+		return nil, ruling
+	}
+	exchange := &Exchange{Path: decision.Path, Query: decision.Query, pass: p, asked: request, cancel: cancel, ended: make(chan struct{})}
+	p.exchanges[exchange] = struct{}{}
+	return exchange, ruling
+}
+
+// End says that no more of the exchange will be forwarded.
+func (e *Exchange) End() {
+	e.pass.mu.Lock()
+	delete(e.pass.exchanges, e)
+	e.pass.mu.Unlock()
+	close(e.ended)
+}
+
+// judge gives the strictest verdict among the methods that the server might act on.
+func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
+	ruling := p.ruling
+	decision := p.conn.Request(request.Request)
+	ruling.Decision, ruling.Method, ruling.Path, ruling.TLS = decision.Decision, request.Method, decision.Path, request.TLS
+	if ruling.Path == "" {
+		ruling.Path = WithoutQuery(request.Target)
+	}
+	for _, method := range request.Overrides {
+		if ruling.Denied() {
+			break
+		}
+		overridden := request.Request
+		overridden.Method = method
+		if other := p.conn.Request(overridden); other.Verdict != policy.Allow {
+			ruling.Decision = other.Decision
+			ruling.Reason += " (asked for by a method override header)"
+		}
+	}
+	return ruling, decision
+}
+
+// rejudge ends what the revision would not have started, and returns channels that close when it has ended.
+func (p *Pass) rejudge(ctx context.Context, rev *revision) (ending []<-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return nil
+	}
+	conn, ruling := rev.connect(ctx, p.ruling.Flow)
+	if !ruling.Denied() {
+		if vetted := conn.Vet(p.Route.Addresses()); vetted.Verdict == policy.Deny {
+			ruling.Decision = vetted
+		}
+	}
+	if ruling.Denied() || !p.canContinueAs(conn.Mode()) {
+		p.revoke()
+		event := ruling.event(auditv1.Network_ACTIVITY_CLOSE)
+		event.Message = "closed because the policy changed"
+		p.guard.journal.Record(event)
+		return []<-chan struct{}{p.released}
+	}
+	p.conn, p.ruling = conn, ruling
+	for exchange := range p.exchanges {
+		if ruling, _ := p.judge(exchange.asked); ruling.Denied() {
+			exchange.cancel()
+			ruling.Reason = "cut off because the policy changed: " + ruling.Reason
+			p.guard.Record(ruling)
+			ending = append(ending, exchange.ended)
+		}
+	}
+	return ending
+}
+
+func (p *Pass) canContinueAs(mode gate.Mode) bool {
+	if (p.conn.Mode() == gate.Opaque) != (mode == gate.Opaque) {
+		return false
+	}
+	return !p.rawBytes || mode != gate.Inspected
+}

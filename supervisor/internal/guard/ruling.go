@@ -1,0 +1,100 @@
+package guard
+
+import (
+	"strings"
+
+	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+)
+
+// The codes of refusals that do not come from the policy engine.
+const (
+	CodeUnreachable       = "upstream_unreachable"
+	CodeBusy              = "too_many_connections"
+	CodeAuthorityMismatch = "request_authority_mismatch"
+	CodeMalformed         = "malformed_request"
+	CodeHeadersTooLarge   = "request_headers_too_large"
+	CodeTLS               = "tls_handshake_failed"
+)
+
+// maxFieldBytes bounds each string of an event that a workload can choose.
+const maxFieldBytes = 1024
+
+// Flow is who wants to reach what, however the wish arrived.
+type Flow struct {
+	Caller
+	Host string
+	Port uint16
+}
+
+// Ruling is one verdict. The log line and the workload's error both derive from it.
+type Ruling struct {
+	Flow
+	policy.Decision
+	Revision int64
+	// Method is empty in a ruling on the connection as a whole.
+	Method, Path string
+	TLS          bool
+}
+
+// Denied says whether the traffic must not go on.
+func (r Ruling) Denied() bool { return r.Verdict == policy.Deny }
+
+// Refuse returns the ruling turned into a denial by one of the supervisor's own checks.
+func (r Ruling) Refuse(engine, code, reason string) Ruling {
+	r.Verdict, r.Engine, r.Code, r.Cause, r.Reason = policy.Deny, engine, code, policy.Cause(code), reason
+	return r
+}
+
+// Fail returns the ruling for traffic that policy allowed but that could not be carried.
+func (r Ruling) Fail(code string, cause error) Ruling {
+	return r.Refuse(r.Engine, code, cause.Error())
+}
+
+func (r Ruling) failed() bool {
+	return r.Code == CodeUnreachable || r.Code == CodeBusy || r.Code == CodeTLS
+}
+
+// Record writes a ruling to the log.
+func (g *Guard) Record(r Ruling) { g.journal.Record(r.event(auditv1.Network_ACTIVITY_OPEN)) }
+
+func (r Ruling) event(activity auditv1.Network_Activity) *auditv1.Event {
+	clip := func(s string) string { return safetext.Clip(s, maxFieldBytes) }
+	flow := &auditv1.Flow{Executable: clip(r.Executable), Pid: r.PID, Host: clip(r.Host), Port: uint32(r.Port)}
+	decision := &auditv1.Decision{
+		Rule: r.Rule, Engine: r.Engine, Reason: clip(r.Reason), Cause: string(r.Cause), Revision: r.Revision,
+	}
+	event := &auditv1.Event{Severity: auditv1.Severity_SEVERITY_INFO}
+	switch {
+	case r.failed():
+		activity, event.Severity, event.Message = auditv1.Network_ACTIVITY_FAIL, auditv1.Severity_SEVERITY_LOW, r.Reason
+	case r.Denied():
+		decision.Verdict, event.Severity = auditv1.Verdict_VERDICT_DENIED, auditv1.Severity_SEVERITY_MEDIUM
+	case r.Verdict == policy.Audit:
+		decision.Verdict = auditv1.Verdict_VERDICT_AUDITED
+	default:
+		decision.Verdict = auditv1.Verdict_VERDICT_ALLOWED
+	}
+	if r.Method == "" || r.failed() {
+		event.Detail = &auditv1.Event_Network{Network: &auditv1.Network{Activity: activity, Flow: flow, Decision: decision}}
+	} else {
+		event.Detail = &auditv1.Event_Http{Http: &auditv1.Http{
+			Flow: flow, Decision: decision, Method: clip(r.Method), Path: clip(r.Path), Tls: r.TLS,
+		}}
+	}
+	return event
+}
+
+// WithoutQuery returns the path of a request target that may be malformed. A query
+// or a login in it may be secret, and is left out.
+func WithoutQuery(target string) string {
+	if end := strings.IndexAny(target, "?#"); end >= 0 {
+		target = target[:end]
+	}
+	if _, rest, absolute := strings.Cut(target, "://"); absolute && !strings.HasPrefix(target, "/") {
+		_, path, _ := strings.Cut(rest, "/")
+		return "/" + path
+	}
+	return target
+}

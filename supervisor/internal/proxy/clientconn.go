@@ -1,0 +1,66 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"time"
+)
+
+// lingerTime bounds how long a refused client may go on sending before it is cut off.
+const lingerTime = 5 * time.Second
+
+// clientConn is the workload's side of a connection, with a look at what is coming.
+type clientConn struct {
+	net.Conn
+	ahead []byte
+}
+
+func newClientConn(conn net.Conn) *clientConn { return &clientConn{Conn: conn} }
+
+func (c *clientConn) Read(b []byte) (int, error) {
+	if len(c.ahead) == 0 {
+		return c.Conn.Read(b)
+	}
+	n := copy(b, c.ahead)
+	if c.ahead = c.ahead[n:]; len(c.ahead) == 0 {
+		c.ahead = nil
+	}
+	return n, nil
+}
+
+// readAhead adds to ahead whatever arrives next. A zero wait has no limit.
+func (c *clientConn) readAhead(wait time.Duration) error {
+	if wait > 0 {
+		_ = c.SetReadDeadline(time.Now().Add(wait))
+		defer c.SetReadDeadline(time.Time{}) //nolint:errcheck // fails only once closed
+	}
+	c.ahead = slices.Grow(c.ahead, 2048)
+	n, err := c.Conn.Read(c.ahead[len(c.ahead):cap(c.ahead)])
+	c.ahead = c.ahead[:len(c.ahead)+n]
+	if n > 0 {
+		return nil
+	}
+	return err
+}
+
+func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+// linger lets a client finish sending. Closing on unread input would reset the
+// connection, and the client would lose the reply that says why it was refused.
+func (c *clientConn) linger() {
+	_ = c.CloseWrite()
+	_ = c.SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.Copy(io.Discard, c.Conn)
+}
+
+func closeWrite(conn io.Closer) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
+
+func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }

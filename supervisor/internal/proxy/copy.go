@@ -1,0 +1,79 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+)
+
+const (
+	// A connection waits on a small buffer and borrows a large one only while data
+	// pours in, so thousands of quiet ones cost little.
+	smallBuffer = 4 << 10
+	largeBuffer = 128 << 10
+)
+
+var (
+	smallBuffers = sync.Pool{New: func() any { return new([smallBuffer]byte) }}
+	largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+)
+
+// pump passes each read on as it arrives, and says with the last that it is the last.
+func pump(src io.Reader, write func(chunk []byte, last bool) error) error {
+	small := smallBuffers.Get().(*[smallBuffer]byte)
+	defer smallBuffers.Put(small)
+	var large *[largeBuffer]byte
+	defer func() {
+		if large != nil {
+			largeBuffers.Put(large)
+		}
+	}()
+	for buffer := small[:]; ; {
+		n, err := src.Read(buffer)
+		last := errors.Is(err, io.EOF)
+		if n > 0 {
+			if err := write(buffer[:n], last); err != nil {
+				return err
+			}
+		}
+		switch {
+		case last:
+			return nil
+		case err != nil:
+			return err
+		case large == nil && n == smallBuffer:
+			large = largeBuffers.Get().(*[largeBuffer]byte)
+			buffer = large[:]
+		case large != nil && n < smallBuffer:
+			largeBuffers.Put(large)
+			large, buffer = nil, small[:]
+		}
+	}
+}
+
+// splice copies both ways, passing half-closes on, until both ways or ctx end. It closes both sides.
+func splice(ctx context.Context, a, b io.ReadWriteCloser) {
+	closeBoth := func() {
+		a.Close()
+		b.Close()
+	}
+	defer closeBoth()
+	defer context.AfterFunc(ctx, closeBoth)()
+	oneWay := func(dst, src io.ReadWriteCloser) {
+		err := pump(src, func(chunk []byte, _ bool) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			_, err := dst.Write(chunk)
+			return err
+		})
+		if err != nil || closeWrite(dst) != nil {
+			closeBoth()
+		}
+	}
+	var other sync.WaitGroup
+	other.Go(func() { oneWay(a, b) })
+	oneWay(b, a)
+	other.Wait()
+}

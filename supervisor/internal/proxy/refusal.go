@@ -1,0 +1,101 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/policy"
+	"github.com/openshell/openshell/supervisor/internal/guard"
+)
+
+// statuses holds every code that is not answered with 403.
+var statuses = map[string]int{
+	policy.CodeInvalidTarget:   http.StatusBadRequest,
+	guard.CodeMalformed:        http.StatusBadRequest,
+	"unsupported_proxy_scheme": http.StatusBadRequest,
+	guard.CodeHeadersTooLarge:  http.StatusRequestHeaderFieldsTooLarge,
+	guard.CodeUnreachable:      http.StatusBadGateway,
+	guard.CodeBusy:             http.StatusServiceUnavailable,
+}
+
+// refuse answers a request that goes no further.
+func (c *httpConn) refuse(w http.ResponseWriter, ruling guard.Ruling) {
+	status, header, body := refusal(ruling)
+	maps.Copy(w.Header(), header)
+	if !c.speaksHTTP2() {
+		c.closeAfterReply(w)
+	}
+	w.WriteHeader(status)
+	_, _ = w.Write(body)
+}
+
+func (c *httpConn) closeAfterReply(w http.ResponseWriter) {
+	w.Header().Set("Connection", "close")
+	c.unread.Store(true)
+}
+
+func (c *httpConn) speaksHTTP2() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return bytes.HasPrefix(c.head, http2Preface)
+}
+
+// writeRawRefusal answers on a connection that the HTTP server is not in a position to.
+func writeRawRefusal(conn io.Writer, ruling guard.Ruling) {
+	status, header, body := refusal(ruling)
+	var reply bytes.Buffer
+	_ = (&http.Response{
+		StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Header: header, Close: true,
+		ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body)),
+	}).Write(&reply)
+	_, _ = conn.Write(reply.Bytes())
+}
+
+func refusal(r guard.Ruling) (status int, header http.Header, body []byte) {
+	header = http.Header{"Content-Type": {"application/json"}}
+	if r.Rule != "" {
+		header.Set("X-OpenShell-Policy", safetext.Line(r.Rule))
+	}
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(refusalFields(r))
+	header.Set("Content-Length", strconv.Itoa(encoded.Len()))
+	status, known := statuses[r.Code]
+	if !known {
+		status = http.StatusForbidden
+	}
+	return status, header, encoded.Bytes()
+}
+
+func refusalFields(r guard.Ruling) map[string]any {
+	fields := map[string]any{"error": r.Code, "detail": r.Reason}
+	target := fmt.Sprintf("%s %s%s", r.Method, net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), r.Path)
+	switch {
+	case r.Code == guard.CodeAuthorityMismatch:
+		fields["message"] = r.Reason
+	case r.Code != policy.CodePolicyDenied && r.Code != policy.CodeSSRFDenied:
+	case r.Gate == policy.GateConnection:
+		fields["detail"], fields["reason"] = target+" "+cmp.Or(r.Detail, "not permitted by policy"), r.Reason
+	default:
+		request := map[string]any{
+			"layer": "l7", "method": r.Method, "path": r.Path, "host": r.Host, "port": r.Port, "binary": r.Executable,
+		}
+		maps.Copy(fields, request)
+		request["type"] = "rest_allow"
+		maps.Copy(fields, map[string]any{
+			"policy": r.Rule, "rule": strings.TrimSpace(r.Method + " " + r.Path), "protocol": "rest",
+			"rule_missing": request, "next_steps": []string{},
+		})
+	}
+	return fields
+}

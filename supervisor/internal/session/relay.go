@@ -1,0 +1,62 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+// relay joins one of the gateway's clients to a process stream, until the gateway ends it.
+func (s *Session) relay(ctx context.Context, id string, handler Handler) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	gateway, err := s.client.RelayExec(metadata.AppendToOutgoingContext(ctx, "openshell-relay", id))
+	if err != nil {
+		return
+	}
+	process, openErr := handler.Exec(ctx)
+	go func() {
+		err := openErr
+		for err == nil {
+			frame := &sessionv1.RelayedOutput_Output{}
+			if frame.Output, err = process.Recv(); err == nil && gateway.Send(&sessionv1.RelayedOutput{Frame: frame}) != nil {
+				return
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			failure := status.Convert(err)
+			_ = gateway.Send(&sessionv1.RelayedOutput{Frame: &sessionv1.RelayedOutput_Error{
+				Error: &sessionv1.RelayError{Code: uint32(failure.Code()), Message: failure.Message()},
+			}})
+		}
+		_ = gateway.CloseSend()
+	}()
+
+	for first := true; ; first = false {
+		input, err := gateway.Recv()
+		if err != nil {
+			return
+		}
+		if first && input.GetAttach() != nil {
+			s.countAttached(+1)
+			defer s.countAttached(-1)
+		}
+		// A failure shows in the output, which must still be delivered.
+		if openErr == nil {
+			_ = process.Send(input)
+		}
+	}
+}
+
+func (s *Session) countAttached(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.attached += change; s.attached == 0 && s.status.GetMainExit() != nil {
+		s.sendStatus()
+	}
+}

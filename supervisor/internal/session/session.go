@@ -1,0 +1,236 @@
+// Package session is the supervisor's link to the gateway. The link may be down for
+// any length of time: nothing that enforces policy waits on it.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/openshell/openshell/internal/token"
+	"github.com/openshell/openshell/internal/unixsock"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+const (
+	firstRetry = 20 * time.Millisecond
+	// slowestRetry is short because a local dial costs next to nothing, and a user is waiting.
+	slowestRetry = 500 * time.Millisecond
+	callTimeout  = 30 * time.Second
+	// maxMessageBytes leaves room for the largest policy with provenance for each grant.
+	maxMessageBytes = 32 << 20
+)
+
+// ErrOver means that the gateway no longer knows this run of the sandbox.
+var ErrOver = errors.New("the gateway says that this run of the sandbox is over")
+
+// Handler acts on what the gateway sends.
+type Handler interface {
+	// Welcome starts every session. Like Configure, it is never called concurrently.
+	Welcome(context.Context, *sessionv1.Welcome)
+	Configure(context.Context, *sessionv1.Config)
+	Exec(context.Context) (grpc.BidiStreamingClient[processv1.Input, processv1.Output], error)
+	FlushEvents(context.Context) error
+	Shutdown(grace time.Duration)
+}
+
+// Session is safe for concurrent use.
+type Session struct {
+	conn   *grpc.ClientConn
+	client sessionv1.SessionServiceClient
+	token  string
+
+	configuring sync.Mutex
+
+	mu       sync.Mutex
+	status   *sessionv1.Status
+	attached int // relays to the main process
+	stream   sessionv1.SessionService_OpenSessionClient
+	ended    chan struct{} // closed when stream ends
+	leaving  bool
+}
+
+// New prepares a session with the gateway at "unix:PATH".
+func New(address, sessionToken string) (*Session, error) {
+	path, ok := strings.CutPrefix(address, "unix:")
+	if !ok {
+		return nil, fmt.Errorf("gateway address %q is not of the form unix:PATH", address)
+	}
+	conn, err := grpc.NewClient("passthrough:///gateway",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return unixsock.Dial(ctx, "unix", path) }),
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstRetry, Multiplier: 2, Jitter: 0.2, MaxDelay: slowestRetry},
+			MinConnectTimeout: callTimeout,
+		}))
+	if err != nil {
+		return nil, err
+	}
+	return &Session{conn: conn, client: sessionv1.NewSessionServiceClient(conn), token: sessionToken, status: &sessionv1.Status{}}, nil
+}
+
+// Run keeps a session open until ctx ends, the session is closed, or the gateway answers [ErrOver].
+func (s *Session) Run(ctx context.Context, handler Handler) error {
+	for delay := firstRetry; ; delay = min(2*delay, slowestRetry) {
+		welcomed, err := s.serve(token.Attach(ctx, s.token), handler)
+		if status.Code(err) == codes.Unauthenticated {
+			return ErrOver
+		}
+		s.mu.Lock()
+		leaving := s.leaving
+		s.mu.Unlock()
+		if leaving {
+			return nil
+		}
+		if welcomed {
+			delay = firstRetry
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(delay):
+		}
+	}
+}
+
+func (s *Session) serve(ctx context.Context, handler Handler) (welcomed bool, err error) {
+	streamCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := s.client.OpenSession(streamCtx)
+	if err != nil {
+		return false, err
+	}
+	ended := make(chan struct{})
+	defer close(ended)
+	s.mu.Lock()
+	s.stream, s.ended = stream, ended
+	s.sendStatus()
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		s.stream = nil
+		s.mu.Unlock()
+	}()
+
+	for {
+		received, err := stream.Recv()
+		if err != nil {
+			return welcomed, err
+		}
+		switch message := received.GetMessage().(type) {
+		case *sessionv1.GatewayMessage_Welcome:
+			s.inTurn(func() { handler.Welcome(ctx, message.Welcome) })
+			if interval := message.Welcome.GetPollInterval().AsDuration(); interval > 0 && !welcomed {
+				go s.poll(streamCtx, interval, func(config *sessionv1.Config) { handler.Configure(ctx, config) })
+			}
+			welcomed = true
+		case *sessionv1.GatewayMessage_Config:
+			s.inTurn(func() { handler.Configure(ctx, message.Config) })
+		case *sessionv1.GatewayMessage_OpenRelay:
+			go s.relay(ctx, message.OpenRelay.GetId(), handler)
+		case *sessionv1.GatewayMessage_FlushEvents:
+			go s.flush(streamCtx, message.FlushEvents, handler)
+		case *sessionv1.GatewayMessage_Shutdown:
+			handler.Shutdown(message.Shutdown.GetGrace().AsDuration())
+		}
+	}
+}
+
+func (s *Session) inTurn(configure func()) {
+	s.configuring.Lock()
+	defer s.configuring.Unlock()
+	configure()
+}
+
+func (s *Session) poll(ctx context.Context, interval time.Duration, configure func(*sessionv1.Config)) {
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		s.inTurn(func() {
+			call, cancel := context.WithTimeout(ctx, callTimeout)
+			defer cancel()
+			if config, err := s.client.GetConfig(call, &sessionv1.GetConfigRequest{}); err == nil {
+				configure(config)
+			}
+		})
+	}
+}
+
+func (s *Session) flush(ctx context.Context, id uint64, handler Handler) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if handler.FlushEvents(ctx) == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.send(&sessionv1.SupervisorMessage{Message: &sessionv1.SupervisorMessage_Flushed{Flushed: id}})
+	}
+}
+
+// Update changes the status and tells the gateway, now or when it is back.
+func (s *Session) Update(change func(*sessionv1.Status)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(s.status)
+	s.sendStatus()
+}
+
+func (s *Session) sendStatus() {
+	current := proto.CloneOf(s.status)
+	// The gateway tears the sandbox down on this news, so it waits until clients have all the output.
+	if s.attached > 0 && !s.leaving {
+		current.MainExit = nil
+	}
+	s.send(&sessionv1.SupervisorMessage{Message: &sessionv1.SupervisorMessage_Status{Status: current}})
+}
+
+// send ignores failure: the stream's reader learns of it, and the next session repeats the status.
+func (s *Session) send(message *sessionv1.SupervisorMessage) {
+	if s.stream != nil {
+		_ = s.stream.Send(message)
+	}
+}
+
+// StoreEvents returns once the gateway has stored the events.
+func (s *Session) StoreEvents(ctx context.Context, events []*auditv1.Event) error {
+	ctx, cancel := context.WithTimeout(token.Attach(ctx, s.token), callTimeout)
+	defer cancel()
+	_, err := s.client.ReportEvents(ctx, &sessionv1.ReportEventsRequest{Events: events})
+	return err
+}
+
+// Close ends the session once the gateway has read the last status, or ctx ends.
+func (s *Session) Close(ctx context.Context) {
+	s.mu.Lock()
+	s.leaving = true
+	s.sendStatus()
+	stream, ended := s.stream, s.ended
+	if stream != nil {
+		_ = stream.CloseSend()
+		s.stream = nil
+	}
+	s.mu.Unlock()
+	if stream != nil {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+		}
+	}
+	s.conn.Close()
+}

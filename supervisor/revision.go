@@ -1,0 +1,144 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/policy"
+	"github.com/openshell/openshell/policy/gate"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+const (
+	maxErrorBytes = 4096
+	// These bound the search for symlinks, which is only advice.
+	maxCheckedBinaries = 1024
+	maxWarnings        = 20
+	checkTimeout       = 2 * time.Second
+)
+
+// loaded is the policy in force.
+type loaded struct {
+	mu           sync.Mutex
+	seen         *sessionv1.Config // the last one dealt with, loaded or not
+	policy       *policy.Policy    // nil while all traffic is denied
+	version      int64
+	global       bool
+	runtimeReady bool
+}
+
+// Configure puts a policy in force, or fails closed, and then tells the gateway.
+func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
+	l := &s.loaded
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Not by revision number alone: a restarted gateway may bring other options under the same one.
+	if config == nil || proto.Equal(l.seen, config) {
+		return
+	}
+	l.seen = config
+
+	next, engine, err := compile(config)
+	var failure string
+	switch {
+	case err == nil:
+		l.policy, l.version, l.global = next, config.GetPolicyVersion(), config.GetPolicyGlobal()
+		s.guard.Load(ctx, l.version, engine)
+		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
+			&auditv1.Config{PolicyVersion: l.version, PolicyHash: next.Hash()}, "Policy loaded")
+	case config.GetRetainLastValid() && l.policy != nil:
+		failure = safetext.Clip(err.Error(), maxErrorBytes)
+		s.recordConfig("RETAINED_PREVIOUS_POLICY", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
+			fmt.Sprintf("Policy not loaded, so version %d stays in force: %s", l.version, failure))
+	default:
+		failure = safetext.Clip(err.Error(), maxErrorBytes)
+		l.policy, l.version, l.global = nil, 0, false
+		s.guard.Load(ctx, 0, nil)
+		s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
+			"Policy not loaded, so all traffic is denied: "+failure)
+	}
+	warnings := s.checkBinaries(ctx)
+	s.session.Update(func(status *sessionv1.Status) {
+		status.ConfigRevision, status.ConfigError = config.GetRevision(), failure
+		status.PolicyVersion, status.PolicyGlobal, status.Warnings = l.version, l.global, warnings
+	})
+}
+
+func compile(config *sessionv1.Config) (*policy.Policy, *gate.Engine, error) {
+	parsed, _, err := policy.Parse("policy", []byte(config.GetPolicy()))
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := parsed.Unenforceable(); err != nil {
+		return nil, nil, err
+	}
+	options := gate.Options{Provenance: map[policy.Grant]policy.Provenance{}}
+	for _, cidr := range config.GetPublicCidrs() {
+		prefix, err := netip.ParsePrefix(cidr)
+		if err != nil {
+			return nil, nil, fmt.Errorf("public ranges: %w", err)
+		}
+		options.PublicCIDRs = append(options.PublicCIDRs, prefix)
+	}
+	for _, g := range config.GetGrants() {
+		provenance := policy.Provenance{Origin: policy.Origin(g.GetOrigin()), Author: g.GetAuthor()}
+		if g.GetExpireTime() != nil {
+			provenance.Expires = g.GetExpireTime().AsTime()
+		}
+		options.Provenance[policy.Grant{Binary: g.GetBinary(), Host: g.GetHost(), Port: uint16(g.GetPort()), Request: g.GetRequest()}] = provenance
+	}
+	engine, err := gate.New(parsed, options)
+	return parsed, engine, err
+}
+
+// checkBinaries warns of listed programs that are symlinks in the sandbox, and so
+// can never match. The caller holds loaded.mu.
+func (s *supervisor) checkBinaries(ctx context.Context) (warnings []string) {
+	if !s.loaded.runtimeReady || s.loaded.policy == nil {
+		return nil
+	}
+	rules := s.loaded.policy.Rules
+	literal := map[string]bool{}
+	for _, rule := range rules {
+		for _, binary := range rule.Binaries {
+			if !strings.Contains(binary.Path, "*") && len(literal) < maxCheckedBinaries {
+				literal[binary.Path] = true
+			}
+		}
+	}
+	if len(literal) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	realPaths, _ := s.channel.RealPaths(ctx, slices.Collect(maps.Keys(literal)))
+	for _, key := range slices.Sorted(maps.Keys(rules)) {
+		for _, binary := range rules[key].Binaries {
+			target, linked := realPaths[binary.Path]
+			if linked && len(warnings) < maxWarnings && !slices.Contains(rules[key].Binaries, policy.Binary{Path: target}) {
+				warning := fmt.Sprintf("rule '%s' lists %s, which is a symlink in the sandbox and so matches nothing; list %s instead", key, binary.Path, target)
+				warnings = append(warnings, safetext.Clip(warning, maxErrorBytes))
+				s.journal.Warn("policy", warning)
+			}
+		}
+	}
+	return warnings
+}
+
+func (s *supervisor) recordConfig(state string, severity auditv1.Severity, detail *auditv1.Config, message string) {
+	if detail == nil {
+		detail = &auditv1.Config{}
+	}
+	detail.State = state
+	s.journal.Record(&auditv1.Event{Severity: severity, Message: message, Detail: &auditv1.Event_Config{Config: detail}})
+}

@@ -1,0 +1,155 @@
+// Package supervisor is the only part of a sandbox that decides anything. It runs
+// outside the fence, one process per sandbox, and is the workload's only way out.
+// It takes its policy from the gateway, and keeps enforcing it while that is away.
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+	"github.com/openshell/openshell/supervisor/internal/channel"
+	"github.com/openshell/openshell/supervisor/internal/egress"
+	"github.com/openshell/openshell/supervisor/internal/guard"
+	"github.com/openshell/openshell/supervisor/internal/journal"
+	"github.com/openshell/openshell/supervisor/internal/proxy"
+	"github.com/openshell/openshell/supervisor/internal/session"
+	"github.com/openshell/openshell/supervisor/internal/standin"
+	"github.com/openshell/openshell/supervisor/internal/trust"
+)
+
+const (
+	maxBootstrapBytes = 64 << 10
+	// stopGrace is what the workload gets when the supervisor itself is told to end.
+	stopGrace = 10 * time.Second
+	// exitWait bounds each of the two last waits: for the runtime, and for the gateway.
+	exitWait = 4 * time.Second
+)
+
+type supervisor struct {
+	journal *journal.Journal
+	guard   *guard.Guard
+	names   *standin.Table
+	proxy   *proxy.Proxy
+	session *session.Session
+	channel *channel.Channel
+
+	// workload gets the first Welcome's.
+	workload chan *runtimev1.Workload
+	// stop gets the grace period of the first request to end.
+	stop chan time.Duration
+
+	loaded    loaded
+	ready     sync.Once
+	namesFull sync.Once
+}
+
+// Run supervises one run of one sandbox, described by the binary sessionv1.Bootstrap
+// that a driver writes to bootstrap. When ctx ends, it ends the workload and returns.
+func Run(ctx context.Context, bootstrap io.Reader) error {
+	encoded, err := io.ReadAll(io.LimitReader(bootstrap, maxBootstrapBytes))
+	if err != nil {
+		return err
+	}
+	var boot sessionv1.Bootstrap
+	if proto.Unmarshal(encoded, &boot) != nil || boot.GetSessionToken() == "" {
+		return errors.New("standard input holds no bootstrap; a driver starts this program, try `openshell sandbox create`")
+	}
+	s := &supervisor{
+		journal: journal.New(), names: &standin.Table{},
+		workload: make(chan *runtimev1.Workload, 1), stop: make(chan time.Duration, 1),
+	}
+	s.guard = guard.New(s.journal, egress.SystemLookup)
+	s.channel = channel.New(channel.Config{
+		ChannelSocket: boot.GetChannelSocket(), HandoffSocket: boot.GetHandoffSocket(), Token: boot.GetChannelToken(), Handler: s,
+	})
+	if s.session, err = session.New(boot.GetGatewayAddress(), boot.GetSessionToken()); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { s.Shutdown(stopGrace) })()
+	return s.run(context.WithoutCancel(ctx), boot.GetSandboxName())
+}
+
+func (s *supervisor) run(ctx context.Context, sandboxName string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer cancel()
+	// Once the gateway has disowned us, there is nobody to say goodbye to.
+	heard, disowned := context.WithCancel(ctx)
+	defer disowned()
+	background.Go(func() { s.journal.Ship(heard, s.session.StoreEvents) })
+	background.Go(func() {
+		if errors.Is(s.session.Run(ctx, s), session.ErrOver) {
+			s.guard.Load(ctx, 0, nil)
+			s.Shutdown(0)
+			disowned()
+		}
+	})
+
+	err := s.supervise(ctx, sandboxName)
+	if err != nil {
+		s.session.Update(func(status *sessionv1.Status) { status.Failure = err.Error() })
+	}
+	goodbye, stopWaiting := context.WithTimeout(heard, exitWait)
+	defer stopWaiting()
+	_ = s.journal.Flush(goodbye)
+	s.session.Close(goodbye)
+	return err
+}
+
+// supervise returns once the workload has ended, or cannot be run.
+func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
+	authority, err := trust.NewAuthority(sandboxName)
+	if err != nil {
+		return err
+	}
+	files, filesErr := authority.Files(os.Getenv("SSL_CERT_FILE"))
+	s.proxy = proxy.New(proxy.Config{
+		Guard: s.guard, Dialer: egress.NewDialer(egress.Config{}), Authority: authority, Names: s.names, Journal: s.journal,
+	})
+	defer s.proxy.Close()
+
+	setup := &runtimev1.Setup{Files: files}
+	select {
+	case <-s.stop:
+		return nil
+	case setup.Workload = <-s.workload:
+	}
+	// Only now, when the gateway is there to hear of it.
+	if filesErr != nil {
+		return filesErr
+	}
+	env := map[string]string{}
+	maps.Copy(env, setup.Workload.GetEnv())
+	trust.AddEnv(env)
+	proxy.AddEnv(env)
+	setup.Workload.Env = env
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- s.channel.Run(ctx, setup) }()
+	select {
+	case err = <-ended:
+	case grace := <-s.stop:
+		overdue := time.AfterFunc(grace+exitWait, cancel)
+		defer overdue.Stop()
+		s.channel.Shutdown(grace)
+		<-ended
+	}
+	// The driver knows better than we do why a runtime has gone.
+	if err != nil && !errors.Is(err, channel.ErrGone) {
+		return fmt.Errorf("the sandbox cannot run: %w", err)
+	}
+	return nil
+}
