@@ -1,17 +1,36 @@
-# `make build` needs only Go. The other targets install what they need and say so first.
+# `make build` needs only Go. The other targets install what they need, and say so.
 TOOLS := $(CURDIR)/.tools/bin
-PACKAGES := ./... ./proto/... ./sdk/go/...
-# Property tests are seeded so that a failure repeats. Override it to explore.
-RAPID_SEED ?= 1
-export RAPID_SEED
+SRT := @anthropic-ai/sandbox-runtime@0.0.83
 
-.PHONY: build test demo bench lint generate clean
+.PHONY: build demo test bench lint generate clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
+demo: build
+	@scripts/install-packages.sh demo
+	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/demo
+	@scripts/with-namespaces.sh "$(TOOLS)/demo" "$(CURDIR)/bin"
+
+test: build
+	@scripts/install-packages.sh test
+	scripts/test.sh
+
+bench: build
+	@scripts/install-packages.sh bench
+	test -x .tools/srt/node_modules/.bin/srt || npm install --prefix .tools/srt --no-fund --no-audit $(SRT)
+	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/bench
+	@scripts/with-namespaces.sh "$(TOOLS)/bench" "$(CURDIR)/bin" "$(CURDIR)/.tools/srt/node_modules/.bin/srt"
+
+lint:
+	@scripts/install-packages.sh lint
+	@scripts/install-tools.sh buf golangci-lint
+	"$(TOOLS)/golangci-lint" run ./... ./proto/... ./sdk/go/...
+	cd proto && "$(TOOLS)/buf" lint && "$(TOOLS)/buf" format --diff --exit-code
+	shellcheck .ci/run scripts/*.sh
+
 generate:
-	scripts/install-tools.sh buf protoc-gen-go protoc-gen-go-grpc
+	@scripts/install-tools.sh buf protoc-gen-go protoc-gen-go-grpc
 	cd proto && PATH="$(TOOLS):$$PATH" buf generate
 
 clean:

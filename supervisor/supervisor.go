@@ -145,7 +145,7 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 		overdue := time.AfterFunc(grace+exitWait, cancel)
 		defer overdue.Stop()
 		s.channel.Shutdown(grace)
-		<-ended
+		<-ended //nolint:errcheck // we asked for it to end, however it did
 	}
 	// The driver knows better than we do why a runtime has gone.
 	if err != nil && !errors.Is(err, channel.ErrGone) {

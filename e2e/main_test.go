@@ -1,0 +1,61 @@
+// Package e2e tests the whole system: the built programs and real clients, on the
+// real kernel, in a private network. Tests run one at a time, each as a new user.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"github.com/openshell/openshell/e2e/internal/testnet"
+)
+
+const buildVariable = "OPENSHELL_TEST_BUILD"
+
+// binDir holds our programs. toolsDir holds the probe, and is /tools in every sandbox.
+var binDir, toolsDir string
+
+func TestMain(m *testing.M) { os.Exit(run(m)) }
+
+func run(m *testing.M) int {
+	if testnet.Outside() {
+		dir, err := build()
+		defer os.RemoveAll(dir)
+		if err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		os.Setenv(buildVariable, dir)
+	}
+	if inside, status := testnet.Enter(); !inside {
+		return status
+	}
+	binDir, toolsDir = filepath.Join(os.Getenv(buildVariable), "bin"), filepath.Join(os.Getenv(buildVariable), "tools")
+	return m.Run()
+}
+
+func build() (string, error) {
+	dir, err := os.MkdirTemp("", "openshell-build")
+	if err != nil {
+		return "", err
+	}
+	builds := [][]string{
+		{"CGO_ENABLED=0", "go", "build", "-o", dir + "/bin/", "../cmd/..."},
+		{"CGO_ENABLED=0", "go", "build", "-o", dir + "/tools/", "./internal/probe"},
+	}
+	// The second run, as another user, tests the services as they are shipped.
+	if info, _ := debug.ReadBuildInfo(); os.Getenv(testnet.UserVariable) == "" &&
+		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		builds = append(builds, []string{"go", "build", "-race", "-o", dir + "/bin/", "../cmd/openshell-supervisor", "../cmd/openshell-gateway"})
+	}
+	for _, args := range builds {
+		if out, err := exec.Command("env", args...).CombinedOutput(); err != nil {
+			return dir, fmt.Errorf("%v: %w\n%s", args, err, out)
+		}
+	}
+	return dir, os.Chmod(dir, 0o755)
+}

@@ -1,0 +1,73 @@
+package importrules
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	module = "github.com/openshell/openshell/"
+	opa    = "github.com/open-policy-agent/opa"
+	sqlite = "modernc.org/sqlite"
+)
+
+func goTool(t *testing.T, args ...string) []string {
+	t.Helper()
+	cmd := exec.Command("go", args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), t.Output()
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Fields(string(out))
+}
+
+func forbid(t *testing.T, packages, why string, banned ...string) {
+	t.Helper()
+	dependencies := goTool(t, "list", "-deps", module+packages)
+	if len(dependencies) == 0 {
+		t.Fatalf("%s matches no package", packages)
+	}
+	for _, prefix := range banned {
+		if i := slices.IndexFunc(dependencies, func(d string) bool { return strings.HasPrefix(d+"/", prefix+"/") }); i >= 0 {
+			t.Errorf("%s links %s, but %s", packages, dependencies[i], why)
+		}
+	}
+}
+
+func TestServicesMeetOnlyThroughProto(t *testing.T) {
+	parts := []string{"audit", "cli", "drivers", "gateway", "sandbox", "supervisor"}
+	for _, part := range parts {
+		for _, other := range append(slices.Clone(parts), "services") {
+			if other != part {
+				forbid(t, part+"/...", "only cmd/ and services/ may join two parts", module+other)
+			}
+		}
+	}
+}
+
+func TestEachPartLinksOnlyWhatItsJobNeeds(t *testing.T) {
+	forbid(t, "cmd/openshell-sandbox", "the runtime decides and stores nothing", opa, sqlite, "database/sql", module+"policy")
+	forbid(t, "cmd/openshell-supervisor", "a supervisor stores nothing", sqlite)
+	forbid(t, "cmd/openshell-gateway", "the gateway is never on the path of traffic", opa)
+	forbid(t, "policy", "every part that reads a policy would carry the engine", opa)
+	forbid(t, "sdk/go/...", "the SDK is a module of its own", module+"internal", module+"policy")
+}
+
+func TestRuntimeIsStatic(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "openshell-sandbox")
+	goTool(t, "build", "-o", program, module+"cmd/openshell-sandbox")
+	file, err := elf.Open(program)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		t.Error("it needs a dynamic loader, which an image may lack")
+	}
+}

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that a make target needs and this machine lacks.
+set -euo pipefail
+
+# Each entry is a package and a file that shows it is there. Sandboxes see only
+# the system's folders, so a copy elsewhere on PATH would not do.
+demo=(curl:/usr/bin/curl python3-pip:/usr/bin/pip ca-certificates:/etc/ssl/certs/ca-certificates.crt)
+node=(nodejs:/usr/bin/node npm:/usr/bin/npm)
+case ${1:-} in
+  demo) needs=("${demo[@]}") ;;
+  test)
+    needs=("${demo[@]}" "${node[@]}" gcc:/usr/bin/gcc libc6-dev:/usr/include/stdio.h git:/usr/bin/git
+      default-jdk-headless:/usr/bin/javac musl-tools:/usr/bin/musl-gcc tmux:/usr/bin/tmux procps:/usr/bin/ps
+      'postgresql:/usr/lib/postgresql/*/bin/initdb' bubblewrap:/usr/bin/bwrap)
+    ;;
+  bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
+  lint) needs=(shellcheck:/usr/bin/shellcheck) ;;
+  *)
+    echo "usage: $0 demo|test|bench|lint" >&2
+    exit 2
+    ;;
+esac
+
+missing=()
+for need in "${needs[@]}"; do
+  compgen -G "${need#*:}" >/dev/null || missing+=("${need%%:*}")
+done
+((${#missing[@]} > 0)) || exit 0
+
+if ! command -v apt-get >/dev/null; then
+  echo "This is not Debian or Ubuntu. Install your system's counterparts of: ${missing[*]}" >&2
+  exit 1
+fi
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"

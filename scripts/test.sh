@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Runs every test with the race detector.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Property tests are seeded so that a failure repeats. Set another seed to explore.
+export RAPID_SEED=${RAPID_SEED:-1}
+go_test=(scripts/with-namespaces.sh go test -race -count=1 -timeout 20m)
+
+"${go_test[@]}" ./... ./proto/... ./sdk/go/...
+
+if ((EUID == 0)); then
+  echo "The whole-system tests again, as an ordinary user:"
+  OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" ./e2e
+fi
