@@ -54,7 +54,7 @@ type report struct {
 	file             string
 	tree             *document.Node // nil without a document
 	errors, warnings []Diagnostic
-	unread           []*document.Path // values that could not be decoded
+	unread           []string // paths of values that could not be decoded
 }
 
 func (r *report) full() bool { return len(r.errors) > maxErrors }
@@ -78,7 +78,11 @@ func (r *report) add(list *[]Diagnostic, limit int, path *document.Path, at docu
 
 // fail records an error, unless it may only be the echo of a value that could not be decoded.
 func (r *report) fail(path *document.Path, format string, args ...any) {
-	if !r.full() && !slices.ContainsFunc(r.unread, path.Related) {
+	if r.full() {
+		return
+	}
+	place := path.String()
+	if !slices.ContainsFunc(r.unread, func(unread string) bool { return document.Related(place, unread) }) {
 		r.add(&r.errors, maxErrors, path, document.Position{}, fmt.Sprintf(format, args...))
 	}
 }

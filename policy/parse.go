@@ -58,7 +58,7 @@ func load(name string, data []byte) (*Policy, *report) {
 		Retired: retiredKeys,
 		Full:    r.full,
 		Fail: func(path *document.Path, at document.Position, message string) {
-			r.unread = append(r.unread, path)
+			r.unread = append(r.unread, path.String())
 			r.add(&r.errors, maxErrors, path, at, message)
 		},
 		Warn: func(path *document.Path, at document.Position, message string) {

@@ -162,6 +162,9 @@ func (r *report) checkFilePaths(list *document.Path, paths []string, writable bo
 }
 
 func (r *report) checkIdentity(at *document.Path, name string) {
+	if name == "" && r.tree != nil && r.tree.Has(at) {
+		r.warn(at, "is empty, which leaves the choice to the driver; remove it, or use sandbox or a decimal id")
+	}
 	id, err := strconv.ParseUint(name, 10, 32)
 	if name != "" && name != "sandbox" && (err != nil || name[0] == '0' || id == math.MaxUint32) {
 		r.fail(at, "%s is not allowed; use sandbox, or a decimal id from 1 to 4294967294", quote(name))

@@ -11,10 +11,10 @@ func Nearest(word string, choices []string) string {
 	if len(word) > maxKeyBytes {
 		return ""
 	}
-	word = strings.ToLower(word)
+	word = strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(word))
 	best, limit := "", max(2, len(word)/4)
 	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(word, strings.ToLower(choice)); distance <= limit && distance < len(word) {
+		if distance := levenshtein.ComputeDistance(word, strings.ReplaceAll(choice, "-", "_")); distance <= limit && distance < len(word) {
 			best, limit = choice, distance-1
 		}
 	}

@@ -93,9 +93,8 @@ func (p *Path) String() string {
 	return p.parent.String() + "." + key
 }
 
-// Related reports whether one path lies at or inside the other.
-func (p *Path) Related(other *Path) bool {
-	a, b := p.String(), other.String()
+// Related reports whether one path lies at or inside the other, given as [Path.String] spells them.
+func Related(a, b string) bool {
 	if len(a) > len(b) {
 		a, b = b, a
 	}
@@ -110,6 +109,12 @@ func (n *Node) Locate(p *Path) Position {
 		return found.KeyAt
 	}
 	return found.At
+}
+
+// Has reports whether the document spells out p.
+func (n *Node) Has(p *Path) bool {
+	_, exact := n.find(p)
+	return exact
 }
 
 func (n *Node) find(p *Path) (_ *Node, exact bool) {
