@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/openshell/openshell/cli/internal/localgw"
+	"github.com/openshell/openshell/internal/home"
+	"github.com/openshell/openshell/internal/sibling"
+	openshell "github.com/openshell/openshell/sdk/go"
+)
+
+const (
+	defaultWorkspace = "default"
+	// globalScope names the policy and the settings of all sandboxes.
+	globalScope = "global"
+)
+
+func (a *app) localGateway() (localgw.Gateway, error) {
+	switch {
+	case a.workspace == "":
+		return localgw.Gateway{}, usagef("--workspace needs a name")
+	case a.workspace != defaultWorkspace:
+		return localgw.Gateway{}, &refusal{fmt.Sprintf("--workspace (or OPENSHELL_WORKSPACE) %q", a.workspace), noWorkspaces}
+	}
+	dirs, err := home.Find()
+	if err == nil {
+		err = refuseOtherGateway(dirs)
+	}
+	return localgw.Gateway{Dirs: dirs, Program: func() (string, error) { return sibling.Path("openshell-gateway") }}, err
+}
+
+// connect sets a.client. Its calls start the local gateway whenever none answers.
+func (a *app) connect() error {
+	gateway, err := a.localGateway()
+	if err != nil {
+		return err
+	}
+	a.client, err = openshell.New(gateway.Address(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) {
+		conn, started, err := gateway.DialOrStart(ctx, localgw.OnDemand())
+		if started {
+			a.trace("started the local gateway")
+		}
+		return conn, err
+	}))
+	return err
+}
+
+// connectIfRunning is like connect, but never starts a gateway.
+func (a *app) connectIfRunning() (localgw.Gateway, error) {
+	gateway, err := a.localGateway()
+	if err == nil {
+		a.client, err = openshell.New(gateway.Address(), openshell.WithDialer(gateway.Dial))
+	}
+	return gateway, err
+}
+
+// connectTo connects, and returns the resource name of the sandbox in args, or else of the last one used.
+func (a *app) connectTo(args []string) (string, error) {
+	if err := a.connect(); err != nil {
+		return "", err
+	}
+	if len(args) > 0 {
+		return a.resourceName(args[0])
+	}
+	if last := lastSandbox(); last != "" {
+		return a.resourceName(last)
+	}
+	return "", errors.New("no sandbox is named, and none has been used yet; `openshell sandbox list` shows the names")
+}
+
+// connectToScope is connectTo for commands that take --global in place of a sandbox.
+func (a *app) connectToScope(args []string, global bool) (string, error) {
+	switch {
+	case !global:
+		return a.connectTo(args)
+	case len(args) > 0:
+		return "", usagef("a sandbox's name and --global exclude each other; keep one")
+	}
+	return globalScope, a.connect()
+}
+
+func (a *app) resourceName(sandbox string) (string, error) {
+	if sandbox == "" || strings.Contains(sandbox, "/") {
+		return "", usagef("%q is not a sandbox's name; `openshell sandbox list` shows the names", sandbox)
+	}
+	return openshell.SandboxName(a.workspace, sandbox), nil
+}
+
+func (a *app) parent() string { return "workspaces/" + a.workspace }
+
+// shortName is the name that people use for a resource.
+func shortName(resource string) string { return resource[strings.LastIndex(resource, "/")+1:] }
+
+func workspaceOf(resource string) string {
+	workspace, _, _ := strings.Cut(strings.TrimPrefix(resource, "workspaces/"), "/")
+	return workspace
+}
+
+func lastSandboxFile() string {
+	dirs, _ := home.Find() // connect has reported any error
+	return filepath.Join(dirs.Config, "gateways", "local", "last_sandbox")
+}
+
+func lastSandbox() string {
+	name, _ := os.ReadFile(lastSandboxFile())
+	return strings.TrimSpace(string(name))
+}
+
+// remember makes the sandbox the default of later commands.
+func (a *app) remember(resource string) {
+	if lastSandbox() == shortName(resource) {
+		return
+	}
+	if err := replaceFile(lastSandboxFile(), shortName(resource)+"\n"); err != nil {
+		a.warn(fmt.Sprintf("cannot note %s as the last sandbox used, so name it in later commands: %v", shortName(resource), err))
+	}
+}
+
+func forget(resource string) {
+	if lastSandbox() == shortName(resource) {
+		os.Remove(lastSandboxFile())
+	}
+}
+
+// replaceFile never lets a reader see part of the text.
+func replaceFile(path, text string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	draft := fmt.Sprintf("%s.%d", path, os.Getpid())
+	if err := os.WriteFile(draft, []byte(text), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}

@@ -1,0 +1,50 @@
+package localgw
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The gateway outlives the command that starts it, so it gets only these variables
+// and none of the caller's secrets. Its options travel as flags.
+var (
+	passedNames = []string{
+		"HOME", "PATH",
+		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
+		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST",
+		"RES_OPTIONS", "LOCALDOMAIN",
+	}
+	passedPrefixes = []string{"XDG_", "OTEL_"}
+	// These are made absolute, since the gateway runs in another folder.
+	passedPaths     = []string{"OPENSHELL_HOME", "SSL_CERT_FILE", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "HOSTALIASES"}
+	passedPathLists = []string{"SSL_CERT_DIR", "KUBECONFIG"}
+)
+
+func environment(caller []string) []string {
+	passed := []string{} // nil would make os/exec pass everything
+	for _, entry := range caller {
+		name, value, _ := strings.Cut(entry, "=")
+		switch {
+		case slices.Contains(passedPaths, name):
+			passed = append(passed, name+"="+absolute(value))
+		case slices.Contains(passedPathLists, name):
+			paths := filepath.SplitList(value)
+			for i, path := range paths {
+				paths[i] = absolute(path)
+			}
+			passed = append(passed, name+"="+strings.Join(paths, string(filepath.ListSeparator)))
+		case slices.Contains(passedNames, name),
+			slices.ContainsFunc(passedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
+			passed = append(passed, entry)
+		}
+	}
+	return passed
+}
+
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil && path != "" {
+		return full
+	}
+	return path
+}

@@ -1,0 +1,74 @@
+package localgw
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The gateway's options. Each is a flag, and the variable that [Variable] names.
+const (
+	DeliveryMode = "config-delivery-mode"
+	PollInterval = "poll-interval"
+	FailureMode  = "policy-validation-failure-mode"
+	PublicCIDRs  = "public-cidrs"
+	IdleTimeout  = "idle-timeout"
+)
+
+// defaultIdleTimeout ends a gateway that nobody asked for by name.
+const defaultIdleTimeout = "15m"
+
+// Options maps an option's name to its value. The gateway validates them.
+type Options map[string]string
+
+// Variable returns the name of the environment variable that sets an option.
+func Variable(option string) string {
+	return "OPENSHELL_" + strings.ToUpper(strings.ReplaceAll(option, "-", "_"))
+}
+
+// OnDemand returns the options of a gateway that is started because a command needs one.
+func OnDemand() Options {
+	options := Options{IdleTimeout: defaultIdleTimeout}
+	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout} {
+		if value := os.Getenv(Variable(name)); value != "" {
+			options[name] = value
+		}
+	}
+	return options
+}
+
+func (o Options) arguments() []string {
+	var arguments []string
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		arguments = append(arguments, "--"+name, o[name])
+	}
+	return arguments
+}
+
+type launchRecord struct {
+	PID     int     `json:"pid"`
+	Options Options `json:"options"`
+}
+
+func (g Gateway) recordPath() string { return filepath.Join(g.Dirs.State, "gateway.options.json") }
+
+// record may fail unseen: the gateway's options then read as unknown.
+func (g Gateway) record(pid int, options Options) {
+	if data, err := json.Marshal(launchRecord{pid, options}); err == nil {
+		_ = os.WriteFile(g.recordPath(), data, 0o600)
+	}
+}
+
+// StartedWith returns the options that the gateway with that process id was given,
+// or none if it was not started by this package.
+func (g Gateway) StartedWith(pid int) Options {
+	var record launchRecord
+	data, err := os.ReadFile(g.recordPath())
+	if err != nil || json.Unmarshal(data, &record) != nil || record.PID != pid || record.Options == nil {
+		return Options{}
+	}
+	return record.Options
+}

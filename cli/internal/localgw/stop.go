@@ -1,0 +1,77 @@
+package localgw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
+	"time"
+
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
+)
+
+const (
+	// stopLimit is far beyond the time that a gateway gives its calls to finish.
+	stopLimit = 30 * time.Second
+	// recheckAfter is how long to wait for the lock before asking again who holds it.
+	recheckAfter = 100 * time.Millisecond
+)
+
+// Stop ends the gateway and returns once it is gone. Sandboxes keep running.
+func (g Gateway) Stop(ctx context.Context) (wasRunning bool, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, stopLimit,
+		fmt.Errorf("the gateway did not stop within %v; see %s", stopLimit, g.Dirs.GatewayLog()))
+	defer cancel()
+	var asked int32
+	for ctx.Err() == nil {
+		// Nobody answers while a gateway is starting or stopping, but its lock is held.
+		switch pid, err := g.askToStop(ctx, asked); {
+		case err != nil:
+			return false, err
+		case asked == 0:
+			asked = pid
+		case pid != 0 && pid != asked:
+			// Ours is gone, and a command that is attached to a sandbox has started the next.
+			return true, nil
+		}
+		attempt, done := context.WithTimeout(ctx, recheckAfter)
+		free, err := lock(attempt, g.Dirs.GatewayLock(), syscall.LOCK_SH)
+		expired := attempt.Err() != nil
+		done()
+		switch {
+		case err == nil:
+			return asked != 0, free.Close()
+		case errors.Is(err, fs.ErrNotExist):
+			return false, nil
+		case !expired:
+			return false, err
+		}
+	}
+	return false, context.Cause(ctx)
+}
+
+// askToStop returns the id of the process that answers, or zero. It asks only the first one.
+func (g Gateway) askToStop(ctx context.Context, asked int32) (int32, error) {
+	probe, err := g.Dial(ctx)
+	if errors.Is(err, ErrNotRunning) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	probe.Close()
+	client, err := openshell.New(g.Address(), openshell.WithDialer(g.Dial))
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	status, err := client.Gateway.GetStatus(ctx, new(gatewayv1.GetStatusRequest))
+	if err == nil && asked == 0 {
+		_, err = client.Gateway.StopGateway(ctx, new(gatewayv1.StopGatewayRequest))
+	}
+	if errors.Is(err, openshell.ErrUnavailable) {
+		err = nil
+	}
+	return status.GetPid(), err
+}

@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/cli/internal/relay"
+	"github.com/openshell/openshell/internal/safetext"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
+)
+
+// resumeWithin is how long a sandbox keeps its main process's output for a client that is away.
+const resumeWithin = 60 * time.Second
+
+// terminalFlags are --tty and --no-tty, of which the last one wins.
+type terminalFlags struct{ wanted *bool }
+
+func (t *terminalFlags) register(cmd *cobra.Command) {
+	add := func(name string, means bool, usage string) {
+		parsedFlag(cmd, &t.wanted, name, "bool", usage, func(text string) (*bool, error) {
+			on, err := strconv.ParseBool(text)
+			return new(on == means), err
+		}).NoOptDefVal = "true"
+	}
+	add("tty", true, "give the command a terminal (default: if input and output are terminals)")
+	add("no-tty", false, "give the command no terminal")
+}
+
+// terminal returns nil if the program is to have none.
+func (a *app) terminal(flags terminalFlags) *processv1.Terminal {
+	if flags.wanted != nil && !*flags.wanted || flags.wanted == nil && !relay.Interactive(a.stdin, a.stdout) {
+		return nil
+	}
+	return &processv1.Terminal{Type: safetext.Line(os.Getenv("TERM")), Size: relay.WindowSize(a.stdout, a.stdin)}
+}
+
+// launchFlags are what `sandbox create` and `run` have in common.
+type launchFlags struct {
+	policyFile           string
+	env, mounts          []string
+	limits               gatewayv1.Limits
+	terminal             terminalFlags
+	noCredentialWarnings bool
+}
+
+func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.policyFile, "policy", "", "policy `FILE`, in YAML or JSON (env OPENSHELL_SANDBOX_POLICY)")
+	flags.StringArrayVar(&f.env, "env", nil, envUsage)
+	flags.StringArrayVar(&f.mounts, "mount", nil, "show a host file or folder, read-only by default: `HOST[:PATH][:ro|rw]` (repeatable)")
+	flags.BoolVar(&f.noCredentialWarnings, "no-credential-warnings", false, "do not warn of variables that look like credentials")
+	parsedFlag(cmd, &f.limits.CpuMillis, "cpu", "CORES", "limit on processor time, such as 250m or 1.5", parse.CPUMillis)
+	parsedFlag(cmd, &f.limits.MemoryBytes, "memory", "BYTES", "limit on memory, such as 768Mi or 2Gi", parse.MemoryBytes)
+	parsedFlag(cmd, &f.limits.Processes, "pids-limit", "N", "limit on processes and threads", func(text string) (int64, error) {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil && n > 0 {
+			return n, nil
+		}
+		return 0, errors.New("choose a whole number above zero")
+	})
+	f.terminal.register(cmd)
+}
+
+// spec also settles which policy file applies.
+func (a *app) spec(cmd *cobra.Command, f *launchFlags, program []string, inherit func(string) (string, bool)) (*gatewayv1.SandboxSpec, error) {
+	if !cmd.Flags().Changed("policy") {
+		f.policyFile = os.Getenv("OPENSHELL_SANDBOX_POLICY")
+	} else if f.policyFile == "" {
+		return nil, usagef("--policy needs a file")
+	}
+	env, err := parse.Env(f.env, inherit)
+	if err != nil {
+		return nil, usagef("--env: %w", err)
+	}
+	mounts, err := parse.Mounts(f.mounts)
+	if err != nil {
+		return nil, usagef("--mount %w", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if parse.LooksSecret(name) && !f.noCredentialWarnings {
+			a.warn(name + " looks like a credential, and every program in the sandbox can read it (--no-credential-warnings silences this)")
+		}
+	}
+	return &gatewayv1.SandboxSpec{Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits}, nil
+}
+
+// launch is a sandbox that this command has created, and so must answer for.
+type launch struct {
+	*app
+	sandbox              *gatewayv1.Sandbox
+	signals              relay.Signals
+	provision, lifecycle patience
+}
+
+// create records the sandbox. From then on signals are caught, so that it can be removed again.
+func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxRequest) (*launch, error) {
+	provision, err := patienceFrom(provisionTimeout)
+	if err != nil {
+		return nil, err
+	}
+	lifecycle, err := patienceFrom(lifecycleTimeout)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.connect(); err != nil {
+		return nil, err
+	}
+	// Starting a gateway can take a while, and until it answers Ctrl-C may simply end us.
+	if _, err := a.client.Gateway.GetStatus(ctx, new(gatewayv1.GetStatusRequest)); err != nil {
+		return nil, err
+	}
+	a.trace("connected to the gateway")
+
+	// A signal does not cancel this call: we could not know whether it had taken effect.
+	signals := relay.CatchSignals()
+	ctx, cancel := context.WithTimeout(ctx, max(provision.limit, time.Second))
+	defer cancel()
+	request.Parent, request.RequestId = a.parent(), uuid.NewString()
+	created, err := a.client.Sandboxes.CreateSandbox(ctx, request)
+	if errors.Is(err, openshell.ErrUnavailable) { // the request's id makes a repeat safe
+		created, err = a.client.Sandboxes.CreateSandbox(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.trace("created sandbox " + shortName(created.GetSandbox().GetName()))
+	a.warn(created.GetWarnings()...)
+	return &launch{a, created.GetSandbox(), signals, provision, lifecycle}, nil
+}
+
+func (l *launch) awaitReady(ctx context.Context) error {
+	return l.signals.Interruptible(ctx, func(ctx context.Context) error {
+		ready, err := l.awaitStart(ctx, l.sandbox, l.provision)
+		if err == nil {
+			l.sandbox = ready
+			l.warnOfGaps(ready)
+		}
+		return err
+	})
+}
+
+// discard deletes the sandbox, and says so if it cannot. A signal ends only the wait.
+func (l *launch) discard(ctx context.Context) bool {
+	name, uid := l.sandbox.GetName(), l.sandbox.GetUid()
+	err := l.signals.Interruptible(ctx, func(ctx context.Context) error {
+		_, err := l.remove(ctx, name, uid, l.lifecycle)
+		return err
+	})
+	if err != nil {
+		l.warn(fmt.Sprintf("sandbox %s may still exist (%v); run `openshell sandbox delete %[1]s`", shortName(name), err))
+		return false
+	}
+	forget(name)
+	l.trace("deleted the sandbox")
+	return true
+}
+
+// attachment returns a relay to the main process of a sandbox.
+func (a *app) attachment(name string, signals relay.Signals, opened func()) *relay.Relay {
+	return &relay.Relay{
+		Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Signals: signals, ResumeWithin: resumeWithin,
+		Open: func(ctx context.Context, offset uint64) (*openshell.Process, error) {
+			process, err := a.client.Attach(ctx, name, offset)
+			if err == nil && opened != nil {
+				opened()
+			}
+			return process, err
+		},
+	}
+}
+
+// conclude turns the end of a relay into the end of the command.
+func (a *app) conclude(name string, result relay.Result, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case result.Detached:
+		fmt.Fprintln(a.stderr)
+		a.say("Detached. To return: openshell sandbox connect %s", shortName(name))
+	case result.TimedOut:
+		a.complain(errors.New("the command ran out of time and was killed; raise --timeout"))
+	}
+	return exitStatus(result.Code)
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// changeFlags are what `policy set` and `policy update` have in common.
+type changeFlags struct {
+	wait    bool
+	timeout time.Duration
+	format  string
+}
+
+func (f *changeFlags) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.wait, "wait", false, "return once the sandbox enforces the change")
+	secondsFlag(cmd, &f.timeout, 60, "how long to wait before exiting with 124")
+	outputFlag(cmd, &f.format)
+}
+
+func (a *app) policySetCommand() *cobra.Command {
+	var file string
+	var scope scopeFlags
+	var f changeFlags
+	cmd := &cobra.Command{
+		Use:   "set [SANDBOX] --policy FILE [flags]",
+		Short: "Replace a sandbox's policy while it runs",
+		Long: `Replace a sandbox's policy. Network rules take effect at once. The file, Landlock and
+process sections are fixed at creation: leave them out, and they stay as they are.`,
+		Example:           "  openshell policy set work --policy policy.yaml --wait",
+		Args:              atMost(1),
+		ValidArgsFunction: a.completeSandbox,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			request := new(gatewayv1.SetPolicyRequest)
+			if request.Policy, err = a.policyText(file); err != nil {
+				return err
+			}
+			if request.Scope, err = a.confirmedScope(args, scope, "replace the policy of every sandbox"); err != nil {
+				return err
+			}
+			change, err := a.client.Policies.SetPolicy(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			return a.followChange(cmd.Context(), request.GetScope(), change, f)
+		},
+	}
+	cmd.Flags().StringVar(&file, "policy", "", "policy `FILE`, in YAML or JSON")
+	required(cmd, "policy")
+	scope.register(cmd, "replace the policy of every sandbox")
+	f.register(cmd)
+	exclusive(cmd, "global", "wait")
+	return cmd
+}
+
+// followChange reports a change and, with --wait, what became of it. An unchanged
+// policy is waited for too, since its revision may be pending or have failed.
+func (a *app) followChange(ctx context.Context, scope string, change *gatewayv1.PolicyChange, f changeFlags) error {
+	a.warn(change.GetWarnings()...)
+	revision := change.GetRevision()
+	if change.GetUnchanged() {
+		a.say("· Policy unchanged (version %d, hash: %s)", revision.GetVersion(), shortHash(revision))
+	} else {
+		a.say("✓ Policy version %d submitted (hash: %s)", revision.GetVersion(), shortHash(revision))
+	}
+	var outcome error
+	if f.wait && (!change.GetUnchanged() || revision.GetState() != gatewayv1.RevisionState_REVISION_STATE_LOADED) {
+		revision, outcome = a.awaitRevision(ctx, scope, change, f.timeout)
+	}
+	record := struct {
+		revisionRecord
+		Unchanged bool `json:"unchanged"`
+	}{newRevisionRecord(revision), change.GetUnchanged()}
+	if err := a.output(f.format, record, func() error { return nil }); err != nil {
+		return err
+	}
+	return outcome
+}
+
+// awaitRevision returns the revision as it was last seen, even with an error.
+func (a *app) awaitRevision(ctx context.Context, scope string, change *gatewayv1.PolicyChange, timeout time.Duration) (*gatewayv1.PolicyRevision, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	version := change.GetRevision().GetVersion()
+	settled, err := a.client.Policies.WaitPolicyRevision(ctx, &gatewayv1.WaitPolicyRevisionRequest{Scope: scope, Version: version})
+	if errors.Is(err, context.DeadlineExceeded) {
+		a.say("✗ Timeout waiting for policy version %d to load", version)
+		return change.GetRevision(), exitStatus(exitTimeout)
+	} else if err != nil {
+		return change.GetRevision(), fmt.Errorf("policy version %d is stored, but cannot be waited for: %w", version, err)
+	}
+	for _, warning := range settled.GetWarnings() {
+		if !slices.Contains(change.GetWarnings(), warning) {
+			a.warn(warning)
+		}
+	}
+	switch revision := settled.GetRevision(); revision.GetState() {
+	case gatewayv1.RevisionState_REVISION_STATE_LOADED:
+		a.say("✓ Policy version %d loaded (active version: %d)", version, settled.GetActiveVersion())
+	case gatewayv1.RevisionState_REVISION_STATE_SUPERSEDED:
+		a.say("⚠ Policy version %d was superseded (active version: %d)", version, settled.GetActiveVersion())
+	default:
+		a.say("✗ Policy version %d failed to load: %s", version, revision.GetLoadError())
+		return revision, exitStatus(exitFailure)
+	}
+	return settled.GetRevision(), nil
+}

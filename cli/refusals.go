@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/openshell/openshell/internal/home"
+)
+
+const (
+	onlyLocal     = "only the local gateway can be used, and it starts by itself"
+	noProviders   = "sandboxes cannot be given credentials"
+	noImages      = "sandboxes show this machine's system folders; add others with --mount"
+	noTransfers   = "share a folder with --mount, or pipe through `sandbox exec`"
+	noInbound     = "nothing can connect into a sandbox"
+	noSSH         = "use `sandbox exec` or `sandbox connect`"
+	noWorkspaces  = "everything is in the workspace `default`"
+	noRestarts    = "use `sandbox start` to run the main process again"
+	noProposals   = "read denials with `logs`, and allow them with `policy update`"
+	noAccelerator = "sandboxes see no GPU"
+)
+
+// unsupported lists what OpenShell users may type that cannot be honoured yet. Under a
+// command, an entry is a subcommand with its alias, a flag with its shorthand and "="
+// if it takes a value, or a $variable.
+var unsupported = []struct{ under, entries, instead string }{
+	{"", "--gateway,g= --gateway-endpoint= --gateway-insecure", onlyLocal},
+	{"", "$OPENSHELL_GATEWAY $OPENSHELL_GATEWAY_ENDPOINT $OPENSHELL_GATEWAY_INSECURE $OPENSHELL_SYSTEM_GATEWAY_DIR", onlyLocal},
+	{"", "provider profile", noProviders},
+	{"", "rule,rl", noProposals},
+	{"", "forward,fwd service,svc", noInbound},
+	{"", "workspace,ws", noWorkspaces},
+	{"", "term", "use `sandbox list` and `logs --tail`"},
+	{"", "whoami", "use `status`"},
+	{"", "ssh-proxy", noSSH},
+	{"gateway", "add select remove login logout list", onlyLocal},
+	{"gateway", "info", "use `status`"},
+	{"run", "--provider=", noProviders},
+	{"run", "--from=", noImages},
+	{"sandbox", "upload download", noTransfers},
+	{"sandbox", "ssh-config", noSSH},
+	{"sandbox", "provider", noProviders},
+	{"sandbox", "template", "give the flags to `sandbox create`"},
+	{"sandbox connect", "--editor=", noSSH},
+	{"sandbox create", "--provider= --auto-providers --no-auto-providers", noProviders},
+	{"sandbox create", "--from=", noImages},
+	{"sandbox create", "--template= --driver-config-json=", "use --cpu, --memory, --env and --mount"},
+	{"sandbox create", "--gpu", noAccelerator},
+	{"sandbox create", "--upload= --no-git-ignore", noTransfers},
+	{"sandbox create", "--forward= --expose= --expose-authorization-mode=", noInbound},
+	{"sandbox create", "--editor=", noSSH},
+}
+
+type refusal struct{ what, instead string }
+
+func (r *refusal) Error() string { return r.what + " is not supported yet: " + r.instead }
+
+func installRefusals(root *cobra.Command) {
+	for _, row := range unsupported {
+		parent, _, _ := root.Find(strings.Fields(row.under))
+		for entry := range strings.FieldsSeq(row.entries) {
+			switch {
+			case strings.HasPrefix(entry, "--"):
+				refuseFlag(parent, entry[2:], row.instead)
+			case !strings.HasPrefix(entry, "$"):
+				names := strings.Split(entry, ",")
+				refused := &refusal{"`" + parent.CommandPath() + " " + names[0] + "`", row.instead}
+				parent.AddCommand(&cobra.Command{
+					Use: names[0], Aliases: names[1:], Hidden: true, DisableFlagParsing: true,
+					RunE: func(*cobra.Command, []string) error { return refused },
+				})
+			}
+		}
+	}
+}
+
+func refuseFlag(cmd *cobra.Command, entry, instead string) {
+	entry, takesValue := strings.CutSuffix(entry, "=")
+	name, shorthand, _ := strings.Cut(entry, ",")
+	refuse := func(string) error { return &refusal{"--" + name, instead} }
+	flag := cmd.PersistentFlags().VarPF(&parsedValue{set: refuse}, name, shorthand, "")
+	flag.Hidden = true
+	if !takesValue {
+		flag.NoOptDefVal = "true"
+	}
+}
+
+// refuseOtherGateway keeps a command that is meant for another gateway away from the local one.
+func refuseOtherGateway(dirs home.Dirs) error {
+	for _, row := range unsupported {
+		for entry := range strings.FieldsSeq(row.entries) {
+			if variable, ok := strings.CutPrefix(entry, "$"); ok && os.Getenv(variable) != "" {
+				return &refusal{variable, row.instead + "; unset the variable"}
+			}
+		}
+	}
+	selection := filepath.Join(dirs.Config, "active_gateway")
+	if _, err := os.Stat(selection); err == nil {
+		return &refusal{fmt.Sprintf("selecting a gateway (%s)", selection), onlyLocal + "; remove that file, or set OPENSHELL_HOME"}
+	}
+	return nil
+}

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/openshell/openshell/cli/internal/denials"
+	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/cli/internal/project"
+	"github.com/openshell/openshell/cli/internal/render"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+const exitNotFound = 127
+
+// What ordinary programs need beyond the default policy's files. The folders come from
+// the host, which may lack one; the rest is the sandbox's own.
+var (
+	everydayFolders   = []string{"/opt", "/sbin", "/lib64"}
+	everydayReadWrite = []string{"/dev/zero", "/dev/full", "/dev/random", "/dev/tty", "/dev/pts", "/dev/ptmx", "/dev/shm", "/var/tmp"}
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var f launchFlags
+	var allow []string
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- CMD ARGS...",
+		Short: "Run a command on the current folder in a throwaway sandbox",
+		Long: `Run CMD in a sandbox that shows the current folder, live and writable, and nothing else
+of your home folder. .git and the policy file are read-only. There is no network
+beyond --allow and --policy; at exit, what was denied is listed with the flag for it.`,
+		Example: `  openshell run -- make test
+  openshell run --allow pkg.example.com --mount ~/.cache/pip:/sandbox/.cache/pip:rw -- pip install --target lib demo`,
+		RunE: func(cmd *cobra.Command, program []string) error {
+			if len(program) == 0 {
+				return usagef("name a command, as in `openshell run -- make test`")
+			}
+			spec, err := a.spec(cmd, &f, program, os.LookupEnv)
+			if err != nil {
+				return err
+			}
+			rules, err := a.runPolicy(f.policyFile, allow)
+			if err != nil {
+				return err
+			}
+			view, err := planProject(spec.GetMounts(), f.policyFile)
+			if err != nil {
+				return err
+			}
+			a.warn(view.Warnings...)
+			spec.Workdir, spec.Mounts = view.Workdir, view.Mounts
+			spec.AwaitClient, spec.Lifetime = true, gatewayv1.Lifetime_LIFETIME_CLIENT
+			return a.run(cmd.Context(), spec, rules, view)
+		},
+	}
+	// Whatever follows CMD is its own, with or without "--".
+	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().StringArrayVar(&allow, "allow", nil, "let CMD and its children reach `HOST[:PORT]`, 443 by default (repeatable)")
+	f.register(cmd, "set a variable, or pass on yours: `NAME[=VALUE]` (repeatable)")
+	return cmd
+}
+
+func (a *app) runPolicy(file string, allow []string) (rules *policy.Policy, err error) {
+	rules = &policy.Policy{Version: 1}
+	if file != "" {
+		if rules, err = a.loadPolicy(file); err != nil {
+			return nil, err
+		}
+	}
+	if rules.Filesystem == nil {
+		files := rules.Files()
+		files.ReadOnly = slices.DeleteFunc(slices.Concat(files.ReadOnly, everydayFolders), func(path string) bool {
+			_, err := os.Stat(path)
+			return err != nil
+		})
+		files.ReadWrite = slices.Concat(files.ReadWrite, everydayReadWrite)
+		rules.Filesystem = &files
+	}
+	if rules, err = rules.WithAllowed(allow); err != nil {
+		return nil, usageError{err}
+	}
+	return rules, nil
+}
+
+func planProject(explicit []*gatewayv1.Mount, policyFile string) (*project.View, error) {
+	folder, err := parse.RealPath(".")
+	if err != nil {
+		return nil, err
+	}
+	if policyFile != "" && !filepath.IsAbs(policyFile) {
+		policyFile = folder + "/" + policyFile
+	}
+	return project.Plan(project.Request{Folder: folder, Homes: homeFolders(), PolicyFile: policyFile, Explicit: explicit})
+}
+
+// homeFolders returns the account's too, since HOME is often pointed elsewhere.
+func homeFolders() []string {
+	homes := []string{os.Getenv("HOME")}
+	if account, err := user.Current(); err == nil {
+		homes = append(homes, account.HomeDir)
+	}
+	return homes
+}
+
+func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, rules *policy.Policy, view *project.View) error {
+	l, err := a.create(ctx, &gatewayv1.CreateSandboxRequest{Spec: spec, Policy: string(rules.YAML())})
+	if err != nil {
+		return err
+	}
+	if err := l.awaitReady(ctx); err != nil {
+		l.discard(ctx)
+		return err
+	}
+	global := l.sandbox.GetStatus().GetPolicyGlobal()
+	if global {
+		a.warn("a global policy is in force, so --policy and --allow have no effect; see `openshell policy get --global`")
+	}
+
+	result, err := a.attachment(l.sandbox.GetName(), l.signals, nil).Run(ctx)
+	a.trace("the command has ended")
+	if result.NotLaunched && result.Code == exitNotFound {
+		a.suggestMount(spec.GetCommand()[0], view)
+	}
+	l.discard(ctx)
+	l.listDenials(ctx, &denials.Summary{Policy: rules, Global: global})
+	return a.conclude(l.sandbox.GetName(), result, err)
+}
+
+// listDenials comes after the deletion, when no process is left to add to them.
+func (l *launch) listDenials(ctx context.Context, summary *denials.Summary) {
+	request := &gatewayv1.ReadSandboxEventsRequest{
+		Name: l.sandbox.GetName(), Uid: l.sandbox.GetUid(), Query: &auditv1.Query{Filter: &auditv1.Filter{DeniedOnly: true}},
+	}
+	err := l.signals.Interruptible(ctx, func(ctx context.Context) error {
+		return l.readEvents(ctx, request, func(events []*auditv1.Event) error {
+			for _, event := range events {
+				summary.Add(event)
+			}
+			return nil
+		})
+	})
+	summary.Print(l.stderr)
+	if err != nil {
+		l.warn(fmt.Sprintf("cannot list what was denied: %v", err))
+	}
+}
+
+// suggestMount explains a program that the caller has and the sandbox does not.
+func (a *app) suggestMount(program string, view *project.View) {
+	found, err := exec.LookPath(program)
+	if err == nil {
+		found, err = parse.RealPath(found)
+	}
+	if err != nil {
+		return
+	}
+	if inside, shown := view.Inside(found); shown || strings.HasPrefix(found, "/usr/") || strings.HasPrefix(found, "/opt/") {
+		if !shown {
+			inside = found
+		}
+		if inside != program {
+			a.say("hint: your PATH is not passed on; call it as %s, or add --env PATH", render.ShellWord(inside))
+		}
+		return
+	}
+	a.say("hint: the sandbox does not show %s; add --mount %s and call it by that full path",
+		render.ShellWord(found), render.ShellWord(project.Installation(found, homeFolders())))
+}

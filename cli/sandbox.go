@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/openshell/openshell/cli/internal/parse"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
+)
+
+// The variables that say how many seconds to wait for a sandbox, and their default.
+const (
+	provisionTimeout = "OPENSHELL_PROVISION_TIMEOUT"
+	lifecycleTimeout = "OPENSHELL_LIFECYCLE_TIMEOUT"
+	defaultPatience  = 300 * time.Second
+)
+
+func (a *app) sandboxCommand() *cobra.Command {
+	return group("sandbox", "sb", "Create, use and delete sandboxes",
+		`  openshell sandbox create --name work --detach
+  openshell sandbox exec work -- ls
+  openshell sandbox delete work`,
+		a.sandboxCreateCommand(), a.sandboxGetCommand(), a.sandboxListCommand(), a.sandboxDeleteCommand(),
+		a.sandboxStopCommand(), a.sandboxStartCommand(), a.sandboxExecCommand(), a.sandboxConnectCommand())
+}
+
+// patience is a limit on waiting, and the variable that sets it.
+type patience struct {
+	variable string
+	limit    time.Duration
+}
+
+func patienceFrom(variable string) (patience, error) {
+	text := os.Getenv(variable)
+	if text == "" {
+		return patience{variable, defaultPatience}, nil
+	}
+	limit, err := parse.Seconds(text)
+	if err != nil {
+		return patience{}, usagef("%s: %w", variable, err)
+	}
+	return patience{variable, limit}, nil
+}
+
+// wait runs a wait for the sandbox to reach a goal.
+func (p patience) wait(ctx context.Context, sandbox *gatewayv1.Sandbox, goal string, wait func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, p.limit)
+	defer cancel()
+	err := wait(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("sandbox %s is not %s after %v; see `openshell sandbox get %[1]s`, or raise %[4]s",
+			shortName(sandbox.GetName()), goal, p.limit, p.variable)
+	}
+	return err
+}
+
+// awaitStart returns the sandbox once its main process could start. That may have ended since.
+func (a *app) awaitStart(ctx context.Context, sandbox *gatewayv1.Sandbox, p patience) (*gatewayv1.Sandbox, error) {
+	var now *gatewayv1.Sandbox
+	err := p.wait(ctx, sandbox, "ready", func(ctx context.Context) (err error) {
+		now, err = a.client.WaitForPhase(ctx, sandbox, gatewayv1.Phase_PHASE_READY, gatewayv1.Phase_PHASE_COMPLETED,
+			gatewayv1.Phase_PHASE_ERROR, gatewayv1.Phase_PHASE_STOPPED, gatewayv1.Phase_PHASE_DELETING)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if status := now.GetStatus(); status.GetPhase() != gatewayv1.Phase_PHASE_READY && status.ExitCode == nil {
+		return nil, fmt.Errorf("sandbox %s did not start: %s", shortName(now.GetName()), describePhase(status))
+	}
+	a.trace("the sandbox is ready")
+	return now, nil
+}
+
+// warnOfGaps names whatever the sandbox's policy asks for and does not get.
+func (a *app) warnOfGaps(sandbox *gatewayv1.Sandbox) {
+	skipped := sandbox.GetStatus().GetProtection().GetSkipped()
+	for _, path := range slices.Sorted(maps.Keys(skipped)) {
+		a.warn(fmt.Sprintf("the file rule for %s was skipped: %s", path, skipped[path]))
+	}
+	a.warn(sandbox.GetStatus().GetWarnings()...)
+}
+
+// remove returns once the sandbox is gone. It reports whether there was one.
+func (a *app) remove(ctx context.Context, name, uid string, p patience) (bool, error) {
+	sandbox, err := a.client.Sandboxes.DeleteSandbox(ctx, &gatewayv1.DeleteSandboxRequest{Name: name, Uid: uid})
+	if errors.Is(err, openshell.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, p.wait(ctx, sandbox, "gone", func(ctx context.Context) error { return a.client.WaitForDeletion(ctx, sandbox) })
+}
+
+func phaseName(phase gatewayv1.Phase) string {
+	return capitalise(strings.TrimPrefix(phase.String(), "PHASE_"))
+}
+
+func capitalise(word string) string { return strings.ToUpper(word[:1]) + strings.ToLower(word[1:]) }
+
+func describePhase(status *gatewayv1.SandboxStatus) string {
+	if status.GetMessage() != "" {
+		return status.GetMessage()
+	}
+	return "its phase is " + phaseName(status.GetPhase())
+}

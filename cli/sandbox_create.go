@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/cli/internal/relay"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
+)
+
+type createFlags struct {
+	launchFlags
+	name, workdir, approvalMode, restartPolicy, format string
+	labels                                             []string
+	detach, noKeep                                     bool
+}
+
+func (a *app) sandboxCreateCommand() *cobra.Command {
+	var f createFlags
+	cmd := &cobra.Command{
+		Use:   "create [flags] [-- CMD ARGS...]",
+		Short: "Create a sandbox and run its main process",
+		Long: `Create a sandbox and run CMD as its main process, or a login shell if there is none.
+The sandbox is kept after that process ends. On a terminal, Ctrl-P Ctrl-Q detaches.`,
+		Example: `  openshell sandbox create --name work --detach
+  openshell sandbox create --policy policy.yaml --mount ./src:/src:rw --workdir /src --no-keep -- make`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request, err := a.createRequest(cmd, &f, args)
+			if err != nil {
+				return err
+			}
+			return a.createSandbox(cmd.Context(), &f, request)
+		},
+	}
+	f.register(cmd, "set a variable for every process: `NAME=VALUE` (repeatable)")
+	flags := cmd.Flags()
+	flags.StringVar(&f.name, "name", "", "the sandbox's `NAME`, of at most 19 characters (default: generated)")
+	flags.StringArrayVar(&f.labels, "label", nil, "label for list --selector: `KEY=VALUE` (repeatable)")
+	flags.StringVar(&f.workdir, "workdir", "", "working `FOLDER` inside (default: the sandbox's home)")
+	flags.BoolVar(&f.detach, "detach", false, "return once the sandbox is ready")
+	flags.BoolVar(&f.noKeep, "no-keep", false, "delete the sandbox when its main process ends")
+	flags.Bool("keep", false, "the default")
+	choiceFlag(cmd, flags, &f.approvalMode, "approval-mode", "", "this sandbox's proposal_approval_mode", "", "manual", "auto")
+	choiceFlag(cmd, flags, &f.restartPolicy, "restart-policy", "", "", "never", "on-failure", "always")
+	cmd.Flag("keep").Hidden, cmd.Flag("restart-policy").Hidden = true, true
+	outputFlag(cmd, &f.format)
+	cmd.Flag("output").Usage = "print the sandbox's record; json and yaml imply --detach"
+	exclusive(cmd, "output", "no-keep")
+	exclusive(cmd, "keep", "no-keep")
+	return cmd
+}
+
+func (a *app) createRequest(cmd *cobra.Command, f *createFlags, args []string) (*gatewayv1.CreateSandboxRequest, error) {
+	own, program := splitAtDash(cmd, args)
+	if len(own) > 0 {
+		return nil, usagef("unexpected argument %q; name the sandbox with --name, and put its command after --", own[0])
+	}
+	if f.restartPolicy != "never" {
+		return nil, &refusal{"--restart-policy " + f.restartPolicy, noRestarts}
+	}
+	labels, err := parse.Labels(f.labels)
+	if err != nil {
+		return nil, usagef("--label: %w", err)
+	}
+	if len(program) == 0 {
+		f.terminal.wanted = new(true)
+		f.detach = f.detach || !relay.IsTerminal(a.stdin)
+	}
+	f.detach = f.detach || f.format != asTable
+	spec, err := a.spec(cmd, &f.launchFlags, program, nil)
+	if err != nil {
+		return nil, err
+	}
+	spec.Workdir, spec.AwaitClient = f.workdir, !f.detach
+	if f.noKeep {
+		spec.Lifetime = gatewayv1.Lifetime_LIFETIME_MAIN_PROCESS
+	}
+	request := &gatewayv1.CreateSandboxRequest{SandboxId: f.name, Spec: spec, Labels: labels}
+	if f.approvalMode != "" {
+		request.Settings = map[string]string{"proposal_approval_mode": f.approvalMode}
+	}
+	if f.policyFile != "" {
+		request.Policy, err = a.policyText(f.policyFile)
+	}
+	return request, err
+}
+
+func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewayv1.CreateSandboxRequest) error {
+	l, err := a.create(ctx, request)
+	if err != nil {
+		return err
+	}
+	name := l.sandbox.GetName()
+	switch err := l.awaitReady(ctx); {
+	case err == nil:
+	case f.noKeep && f.detach && errors.Is(err, openshell.ErrNotFound):
+		return a.print("Sandbox %s has already ended and been deleted.", shortName(name))
+	case errors.As(err, new(*relay.Interrupted)):
+		if l.discard(ctx) {
+			a.say("Interrupted: sandbox %s was deleted again.", shortName(name))
+		}
+		return err
+	case f.noKeep:
+		l.discard(ctx)
+		return err
+	default:
+		return fmt.Errorf("%w\nIt is kept for `openshell logs %s`; remove it with `openshell sandbox delete %[2]s`", err, shortName(name))
+	}
+	if !f.noKeep {
+		a.remember(name)
+	}
+	if f.detach {
+		return a.announce(ctx, l.sandbox, f.format)
+	}
+
+	if !f.noKeep {
+		a.say("Created sandbox: %s", shortName(name))
+	}
+	attachment := a.attachment(name, l.signals, nil)
+	attachment.Detachable = true
+	result, err := attachment.Run(ctx)
+	if f.noKeep && !result.Detached {
+		l.discard(ctx)
+	}
+	return a.conclude(name, result, err)
+}
+
+// announce reports a sandbox that is left to run by itself.
+func (a *app) announce(ctx context.Context, sandbox *gatewayv1.Sandbox, format string) error {
+	a.warnIfEnded(sandbox)
+	if format != asTable {
+		return a.showSandbox(ctx, sandbox, format)
+	}
+	if err := a.print("Created sandbox: %s", shortName(sandbox.GetName())); err != nil {
+		return err
+	}
+	return a.showProtection(sandbox.GetStatus().GetProtection())
+}
+
+func (a *app) warnIfEnded(sandbox *gatewayv1.Sandbox) {
+	if code := sandbox.GetStatus().GetExitCode(); code != 0 {
+		a.warn(fmt.Sprintf("the main process has already ended with status %d", code))
+	}
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/cli/internal/relay"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
+)
+
+type execFlags struct {
+	name, workdir string
+	env           []string
+	timeout       time.Duration
+	terminal      terminalFlags
+	noLoginShell  bool
+}
+
+func (a *app) sandboxExecCommand() *cobra.Command {
+	var f execFlags
+	cmd := &cobra.Command{
+		Use:   "exec [SANDBOX] [flags] -- CMD ARGS...",
+		Short: "Run a command in a sandbox, and exit with its status",
+		Example: `  openshell sandbox exec work -- pip install --target lib demo
+  tar c src | openshell sandbox exec work -- tar x`,
+		ValidArgsFunction: a.completeSandbox,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			own, program := splitAtDash(cmd, args)
+			if cmd.Flags().Changed("name") {
+				own = append([]string{f.name}, own...)
+			}
+			switch {
+			case len(program) == 0:
+				return usagef("put the command after --, as in `openshell sandbox exec work -- ls`")
+			case len(own) > 1:
+				return usagef("unexpected argument %q; name one sandbox, and put the command after --", own[1])
+			}
+			return a.exec(cmd.Context(), &f, own, program)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&f.name, "name", "n", "", "the `SANDBOX`, in place of the argument")
+	flags.StringVar(&f.workdir, "workdir", "", "`FOLDER` to run in (default: the sandbox's working folder)")
+	flags.StringArrayVar(&f.env, "env", nil, "set a variable: `NAME=VALUE` (repeatable)")
+	flags.BoolVar(&f.noLoginShell, "no-login-shell", false, "do not read the login shell's profile first")
+	secondsFlag(cmd, &f.timeout, 0, "kill the command after this long and exit 124; 0 means never")
+	f.terminal.register(cmd)
+	return cmd
+}
+
+func (a *app) exec(ctx context.Context, f *execFlags, sandbox, program []string) error {
+	env, err := parse.Env(f.env, nil)
+	if err != nil {
+		return usagef("--env: %w", err)
+	}
+	command := &processv1.Command{Argv: program, Env: env, Workdir: f.workdir, Terminal: a.terminal(f.terminal), LoginShell: !f.noLoginShell}
+	if f.timeout > 0 {
+		command.Timeout = durationpb.New(f.timeout)
+	}
+	name, err := a.connectTo(sandbox)
+	if err != nil {
+		return err
+	}
+	run := &relay.Relay{
+		Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Signals: relay.CatchSignals(),
+		Open: func(ctx context.Context, _ uint64) (*openshell.Process, error) {
+			process, err := a.client.Exec(ctx, name, command)
+			if err == nil {
+				a.remember(name)
+			}
+			return process, err
+		},
+	}
+	result, err := run.Run(ctx)
+	return a.conclude(name, result, err)
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/openshell/openshell/cli/internal/render"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+func (a *app) sandboxGetCommand() *cobra.Command {
+	var format string
+	var policyOnly bool
+	cmd := &cobra.Command{
+		Use:               "get [SANDBOX] [flags]",
+		Short:             "Show a sandbox, the protection in force and its policy",
+		Example:           "  openshell sandbox get work -o json",
+		Args:              atMost(1),
+		ValidArgsFunction: a.completeSandbox,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, err := a.connectTo(args)
+			if err != nil {
+				return err
+			}
+			if policyOnly {
+				current, err := a.client.Policies.GetPolicy(cmd.Context(), &gatewayv1.GetPolicyRequest{Scope: name})
+				if err != nil {
+					return err
+				}
+				return a.printPolicy(current.GetEffective())
+			}
+			sandbox, err := a.client.Sandboxes.GetSandbox(cmd.Context(), &gatewayv1.GetSandboxRequest{Name: name})
+			if err != nil {
+				return err
+			}
+			a.warnOfGaps(sandbox)
+			return a.showSandbox(cmd.Context(), sandbox, format)
+		},
+	}
+	outputFlag(cmd, &format)
+	cmd.Flags().BoolVar(&policyOnly, "policy-only", false, "print just the effective policy, as YAML")
+	exclusive(cmd, "output", "policy-only")
+	return cmd
+}
+
+func (a *app) showSandbox(ctx context.Context, sandbox *gatewayv1.Sandbox, format string) error {
+	current, err := a.client.Policies.GetPolicy(ctx, &gatewayv1.GetPolicyRequest{Scope: sandbox.GetName()})
+	if err != nil {
+		return err
+	}
+	record := newSandboxDetail(sandbox, current)
+	return a.output(format, record, func() error {
+		exitCode := ""
+		if record.ExitCode != nil {
+			exitCode = strconv.Itoa(int(*record.ExitCode))
+		}
+		var mounts []string
+		for _, mount := range record.Mounts {
+			mounts = append(mounts, mount.HostPath+":"+mount.Path+":"+mount.Mode)
+		}
+		fmt.Fprint(a.stdout, "Sandbox:\n\n")
+		err := render.Fields(a.stdout, "  ",
+			[2]string{"Id", record.ID},
+			[2]string{"Name", record.Name},
+			[2]string{"Phase", record.Phase},
+			[2]string{"Detail", sandbox.GetStatus().GetMessage()},
+			[2]string{"Exit code", exitCode},
+			[2]string{"Resource version", fmt.Sprint(record.ResourceVersion)},
+			[2]string{"Labels", joinPairs(record.Labels)},
+			[2]string{"Mounts", strings.Join(mounts, ", ")},
+			[2]string{"Policy source", record.PolicySource},
+			[2]string{"Revision", fmt.Sprint(record.Revision)})
+		if err == nil {
+			err = a.showProtection(sandbox.GetStatus().GetProtection())
+		}
+		if err != nil {
+			return err
+		}
+		fmt.Fprint(a.stdout, "\nPolicy:\n\n")
+		return a.printPolicy("  " + indentAfterFirst(strings.TrimSpace(current.GetEffective())))
+	})
+}
+
+// showProtection prints what the sandbox reports to be in force, and nothing if it reports none.
+func (a *app) showProtection(protection *gatewayv1.Protection) error {
+	if protection.GetLandlockAbi() == 0 {
+		return nil
+	}
+	var limits []string
+	if millis := protection.GetLimits().GetCpuMillis(); millis > 0 {
+		limits = append(limits, fmt.Sprintf("%g CPU", float64(millis)/1000))
+	}
+	if bytes := protection.GetLimits().GetMemoryBytes(); bytes > 0 {
+		limits = append(limits, fmt.Sprintf("%.0f MiB of memory", float64(bytes)/(1<<20)))
+	}
+	if processes := protection.GetLimits().GetProcesses(); processes > 0 {
+		limits = append(limits, fmt.Sprintf("%d processes", processes))
+	}
+	if limits == nil {
+		limits = []string{"none"}
+	}
+	return render.Fields(a.stdout, "  ",
+		[2]string{"Protection", fmt.Sprintf("Landlock ABI %d", protection.GetLandlockAbi())},
+		[2]string{"Read-only", strings.Join(protection.GetReadOnly(), " ")},
+		[2]string{"Read-write", strings.Join(protection.GetReadWrite(), " ")},
+		[2]string{"Limits", strings.Join(limits, ", ")})
+}
+
+func joinPairs(pairs map[string]string) string {
+	var joined []string
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		joined = append(joined, key+"="+pairs[key])
+	}
+	return strings.Join(joined, ", ")
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// sandboxRecord is a sandbox in the JSON of `sandbox list`. Scripts depend on its keys.
+type sandboxRecord struct {
+	ID                   string            `json:"id"`
+	Name                 string            `json:"name"`
+	Workspace            string            `json:"workspace"`
+	Labels               map[string]string `json:"labels"`
+	Annotations          struct{}          `json:"annotations"`
+	ResourceVersion      int64             `json:"resource_version"`
+	CreatedAt            string            `json:"created_at"`
+	Phase                string            `json:"phase"`
+	CurrentPolicyVersion int64             `json:"current_policy_version"`
+	ExitCode             *int32            `json:"exit_code"`
+	Conditions           []condition       `json:"conditions"`
+}
+
+type condition struct {
+	Type               string `json:"type"`
+	Status             string `json:"status"`
+	Reason             string `json:"reason"`
+	Message            string `json:"message"`
+	LastTransitionTime string `json:"last_transition_time"`
+}
+
+// sandboxDetail is a sandbox in the JSON of `sandbox get`. It leaves out the
+// environment and the command line, which may hold secrets.
+type sandboxDetail struct {
+	sandboxRecord
+	RestartPolicy string            `json:"restart_policy"`
+	Generation    int64             `json:"generation"`
+	Driver        string            `json:"driver"`
+	DriverDetails map[string]string `json:"driver_details"`
+	Mounts        []mountRecord     `json:"mounts"`
+	Protection    *protectionRecord `json:"protection"`
+	Warnings      []string          `json:"warnings"`
+	PolicySource  string            `json:"policy_source"`
+	Revision      int64             `json:"revision"`
+	Policy        policyDocument    `json:"policy"`
+}
+
+type mountRecord struct {
+	HostPath string `json:"host_path"`
+	Path     string `json:"path"`
+	Mode     string `json:"mode"`
+}
+
+type protectionRecord struct {
+	LandlockABI uint32            `json:"landlock_abi"`
+	ReadOnly    []string          `json:"read_only"`
+	ReadWrite   []string          `json:"read_write"`
+	Skipped     map[string]string `json:"skipped"`
+	CPUMillis   int64             `json:"cpu_millis"`
+	MemoryBytes int64             `json:"memory_bytes"`
+	Processes   int64             `json:"processes"`
+}
+
+func newSandboxRecord(sandbox *gatewayv1.Sandbox) sandboxRecord {
+	status := sandbox.GetStatus()
+	ready := condition{"Ready", "False", status.GetReason(), status.GetMessage(), status.GetTransitionTime().AsTime().Format(time.RFC3339)}
+	if status.GetPhase() == gatewayv1.Phase_PHASE_READY {
+		ready.Status = "True"
+	}
+	record := sandboxRecord{
+		ID: sandbox.GetUid(), Name: shortName(sandbox.GetName()), Workspace: workspaceOf(sandbox.GetName()),
+		Labels: object(sandbox.GetLabels()), ResourceVersion: sandbox.GetResourceVersion(), CreatedAt: tableTime(sandbox.GetCreateTime()),
+		Phase: phaseName(status.GetPhase()), CurrentPolicyVersion: status.GetPolicyVersion(), Conditions: []condition{ready},
+	}
+	if status != nil {
+		record.ExitCode = status.ExitCode
+	}
+	return record
+}
+
+func newSandboxDetail(sandbox *gatewayv1.Sandbox, current *gatewayv1.Policy) sandboxDetail {
+	status := sandbox.GetStatus()
+	detail := sandboxDetail{
+		sandboxRecord: newSandboxRecord(sandbox), RestartPolicy: "never", Generation: status.GetGeneration(),
+		Driver: status.GetDriver(), DriverDetails: object(status.GetDriverDetails()), Mounts: []mountRecord{}, Warnings: array(status.GetWarnings()),
+		PolicySource: policySource(current), Revision: current.GetRevision().GetVersion(), Policy: policyDocument(current.GetEffective()),
+	}
+	for _, mount := range sandbox.GetSpec().GetMounts() {
+		mode := "ro"
+		if mount.GetWritable() {
+			mode = "rw"
+		}
+		detail.Mounts = append(detail.Mounts, mountRecord{mount.GetHostPath(), mount.GetPath(), mode})
+	}
+	if p := status.GetProtection(); p != nil {
+		detail.Protection = &protectionRecord{
+			p.GetLandlockAbi(), array(p.GetReadOnly()), array(p.GetReadWrite()), object(p.GetSkipped()),
+			p.GetLimits().GetCpuMillis(), p.GetLimits().GetMemoryBytes(), p.GetLimits().GetProcesses(),
+		}
+	}
+	return detail
+}
+
+func tableTime(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.DateTime) }
+
+// array and object keep an empty collection from becoming null in JSON.
+func array[T any](items []T) []T { return append([]T{}, items...) }
+
+func object(pairs map[string]string) map[string]string {
+	if pairs == nil {
+		return map[string]string{}
+	}
+	return pairs
+}

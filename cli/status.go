@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/openshell/openshell/cli/internal/localgw"
+	"github.com/openshell/openshell/cli/internal/render"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// statusTimeout keeps a gateway that hangs from hanging whoever checks on it.
+const statusTimeout = 5 * time.Second
+
+type statusRecord struct {
+	Gateway        string `json:"gateway"`
+	Server         string `json:"server"`
+	Status         string `json:"status"`
+	Authentication struct {
+		Status string `json:"status"`
+	} `json:"authentication"`
+	Version      string   `json:"version,omitempty"`
+	Subject      string   `json:"subject,omitempty"`
+	Drivers      []string `json:"drivers,omitempty"`
+	PID          int32    `json:"pid,omitempty"`
+	DeliveryMode string   `json:"config_delivery_mode,omitempty"`
+	FailureMode  string   `json:"policy_validation_failure_mode,omitempty"`
+	Error        string   `json:"error,omitempty"`
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	var format string
+	cmd := &cobra.Command{
+		Use:     "status [flags]",
+		Short:   "Say whether the gateway is running",
+		Long:    "Say whether the gateway is running, without starting it. The exit status is 0 either way.",
+		Example: "  openshell status -o json",
+		Args:    atMost(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			gateway, err := a.connectIfRunning()
+			if err != nil {
+				return err
+			}
+			record := a.gatewayStatus(cmd.Context(), gateway)
+			return a.output(format, record, func() error {
+				return render.Fields(a.stdout, "",
+					[2]string{"Gateway", record.Gateway},
+					[2]string{"Server", record.Server},
+					[2]string{"Status", capitalise(record.Status)},
+					[2]string{"Authentication", capitalise(record.Authentication.Status)},
+					[2]string{"Version", record.Version},
+					[2]string{"Subject", record.Subject},
+					[2]string{"Detail", record.Error})
+			})
+		},
+	}
+	outputFlag(cmd, &format)
+	return cmd
+}
+
+func (a *app) gatewayStatus(ctx context.Context, gateway localgw.Gateway) statusRecord {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	status, err := a.client.Gateway.GetStatus(ctx, new(gatewayv1.GetStatusRequest))
+	record := statusRecord{
+		Gateway: "local", Server: gateway.Address(), Version: status.GetVersion(), Subject: status.GetSubject(), Drivers: status.GetDrivers(),
+		PID: status.GetPid(), DeliveryMode: status.GetConfigDeliveryMode(), FailureMode: status.GetPolicyValidationFailureMode(),
+	}
+	record.Authentication.Status = "unverified"
+	switch {
+	case err == nil:
+		record.Status, record.Authentication.Status = "connected", "authenticated"
+	case errors.Is(err, localgw.ErrNotRunning):
+		record.Status, record.Error = "disconnected", "the local gateway is not running; it starts when a command needs it"
+	default:
+		record.Status, record.Error = "error", err.Error()
+	}
+	return record
+}
