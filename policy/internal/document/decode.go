@@ -85,7 +85,7 @@ func (d *Decoder) decode(n *Node, v reflect.Value, path *Path, f field) {
 // decodeNumber reads decimal digits, quoted or not. A leading zero is refused
 // because YAML versions disagree on whether it means octal.
 func (d *Decoder) decodeNumber(n *Node, v reflect.Value, path *Path) {
-	text := strings.TrimSpace(n.Text)
+	text := strings.TrimSuffix(strings.TrimSpace(n.Text), ".0") // as programs with only floats write it
 	number, err := strconv.ParseInt(text, 10, 32)
 	plain := err == nil && strconv.FormatInt(number, 10) == text
 	switch {

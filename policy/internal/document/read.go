@@ -113,6 +113,8 @@ func syntaxError(text string, err error) *Error {
 		return errorAt(c.seek(max(int(bad.Offset)-1, 0)), "not valid JSON: %v; check commas, quotes and brackets, and remove any comments", bad)
 	}
 	for _, slip := range []struct{ expr, remedy string }{
+		{"(?m)^(```)", "remove the Markdown code fence"},
+		{`(?m)^\s*(//|/\*\s)`, "remove this comment: JSON has none, and those of YAML start with #"},
 		{`(?m)^ *(\t)[ \t]*[^ \t\n#]`, "indent with spaces, not tabs"},
 		{`(?m)^[^#\n]*?(\x{A0})`, "replace the no-break space with an ordinary one"},
 		{`(?m)^[^#"'\n]*?(?:: +|- +|[\[,] *)(\*)(?:[^\w]|$)`, "put a value that starts with * in quotes"},
