@@ -1,0 +1,168 @@
+// Package capture answers the system calls that the seccomp filter traps, and turns a
+// connect(2) to the outside into a loopback connection whose other end goes to the supervisor.
+//
+// It is not the fence. Whatever it lets continue in the kernel, where the caller may
+// since have rewritten the arguments, finds no interface but lo.
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/sandbox/internal/identity"
+)
+
+const (
+	// maxListeners bounds the commands that still have a living descendant.
+	maxListeners = 4096
+	// maxPending bounds the connects that await a verdict. More get EAGAIN.
+	maxPending = 4096
+)
+
+// A Supervisor judges connections and takes over those that it allows.
+type Supervisor interface {
+	// Ask fills in the attempt's id and returns the verdict: nil, or the error that connect gets.
+	Ask(attempt *runtimev1.ConnectAttempt) error
+	// HandOver must follow each allowed attempt, with a negative socket if it came to nothing.
+	HandOver(id uint64, socket int) error
+}
+
+// A Broker answers the trapped calls of all commands.
+type Broker struct {
+	supervisor Supervisor
+	identities identity.Resolver
+	sockets    socketTable
+	peers      peerTable
+	pending    chan struct{}
+	epoll      int
+
+	mu        sync.Mutex
+	listeners map[int32]*listener
+}
+
+// NewBroker starts a broker, which runs as long as the process.
+func NewBroker(supervisor Supervisor) (*Broker, error) {
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("create an epoll instance: %w", err)
+	}
+	b := &Broker{supervisor: supervisor, epoll: epoll, pending: make(chan struct{}, maxPending), listeners: map[int32]*listener{}}
+	go b.loop()
+	return b, nil
+}
+
+// Watch takes over a seccomp listener, and closes it when no process uses its filter any more.
+func (b *Broker) Watch(fd int) error {
+	l := newListener(fd)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	err := fmt.Errorf("%d earlier commands still have processes running", maxListeners)
+	if len(b.listeners) < maxListeners {
+		err = unix.EpollCtl(b.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+	}
+	if err != nil {
+		l.file.Close()
+		return err
+	}
+	b.listeners[int32(fd)] = l
+	return nil
+}
+
+// loop does nothing slow: until a call is received, a signal can still interrupt it.
+// It has its own epoll because a listener reports a passing error when its poll is
+// interrupted, which Go's edge-triggered poller would take for a lasting one.
+func (b *Broker) loop() {
+	var events [64]unix.EpollEvent
+	for {
+		n, err := unix.EpollWait(b.epoll, events[:], -1)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil {
+			log.Fatalf("wait for trapped calls: %v", err)
+		}
+		for _, event := range events[:n] {
+			b.mu.Lock()
+			l := b.listeners[event.Fd]
+			if event.Events&unix.EPOLLHUP != 0 {
+				delete(b.listeners, event.Fd)
+				_ = unix.EpollCtl(b.epoll, unix.EPOLL_CTL_DEL, int(event.Fd), nil) // It was added, so this holds.
+				l.file.Close()
+			}
+			b.mu.Unlock()
+			if event.Events == unix.EPOLLIN {
+				if c, err := l.receive(); err == nil {
+					b.answer(c)
+				}
+			}
+		}
+	}
+}
+
+func (b *Broker) answer(c *call) {
+	switch c.number {
+	case unix.SYS_SOCKET:
+		b.socket(c)
+	case unix.SYS_CONNECT:
+		b.connect(c)
+	case unix.SYS_BIND:
+		// The usual way to find a free port is bind, close, bind again: the duplicate must be gone by then.
+		b.sockets.sweep(onlyBound)
+		b.sockets.markBound(c.socketInode())
+		c.proceed()
+	case unix.SYS_LISTEN:
+		b.sockets.take(c.socketInode()).close()
+		c.proceed()
+	case unix.SYS_GETPEERNAME:
+		b.getpeername(c)
+	case unix.SYS_SETPRIORITY:
+		guardScheduling(c, c.intArg(1))
+	case unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETATTR, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER:
+		guardScheduling(c, c.intArg(0))
+	default:
+		c.finish(unix.ENOSYS)
+	}
+}
+
+// guardScheduling lets the workload reschedule its own threads, but not the runtime's.
+// The target must exist, or it could become one of ours after the check.
+func guardScheduling(c *call, target int) {
+	switch {
+	case target <= 0:
+		c.finish(unix.EINVAL)
+	case unix.Kill(target, 0) != nil:
+		c.finish(unix.ESRCH)
+	case unix.Tgkill(os.Getpid(), target, 0) == nil:
+		c.finish(unix.EPERM)
+	default:
+		c.proceed()
+	}
+}
+
+// socket makes the caller's TCP socket and keeps a duplicate to connect later. Swapping the
+// descriptor at connect instead would lose its options and its place in an epoll set.
+func (b *Broker) socket(c *call) {
+	family, kind := c.intArg(0), c.intArg(1)
+	if !b.sockets.hasRoom() {
+		c.proceed()
+		return
+	}
+	s, err := newSocket(family, kind)
+	if err != nil {
+		c.proceed()
+		return
+	}
+	number, err := c.returnDescriptor(s.fd, kind&unix.SOCK_CLOEXEC != 0)
+	if err != nil {
+		s.close()
+		c.finish(err)
+		return
+	}
+	b.sockets.add(s, slot{c.tid, number})
+}

@@ -1,0 +1,96 @@
+package harden
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/sandbox/internal/confine"
+)
+
+// CheckFence returns every reason why no workload may run here.
+func CheckFence() error {
+	_, landlock := confine.LandlockABI()
+	return errors.Join(checkInit(), checkUser(), checkCapabilities(), checkInterfaces(), checkRoutes(), landlock, confine.CheckSeccomp())
+}
+
+func checkInit() error {
+	if pid := os.Getpid(); pid != 1 {
+		return fmt.Errorf("the runtime is PID %d; the driver must start it as PID 1 of a new PID namespace", pid)
+	}
+	if self, _ := os.Readlink("/proc/self"); self != "1" {
+		return errors.New("/proc does not show the sandbox's PID namespace; the driver must mount a new one")
+	}
+	return nil
+}
+
+func checkUser() error {
+	uid, effectiveUID, savedUID := unix.Getresuid()
+	gid, effectiveGID, savedGID := unix.Getresgid()
+	if effectiveUID == 0 {
+		return errors.New("the runtime runs as root; the driver must start it as another user")
+	}
+	if uid != effectiveUID || uid != savedUID || gid != effectiveGID || gid != savedGID {
+		return errors.New("the runtime's real, effective and saved ids differ; the driver must set all three")
+	}
+	return nil
+}
+
+func checkCapabilities() error {
+	var halves [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &halves[0]); err != nil {
+		return fmt.Errorf("read the runtime's capabilities: %w", err)
+	}
+	var held uint64
+	for i, half := range halves {
+		held |= uint64(half.Permitted|half.Inheritable) << (32 * i)
+	}
+	if held != 0 {
+		return fmt.Errorf("the runtime holds capabilities (mask %#x); the driver must drop them all", held)
+	}
+	return nil
+}
+
+// checkInterfaces matters because calls that are not captured continue in the kernel.
+func checkInterfaces() error {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return fmt.Errorf("list the network interfaces: %w", err)
+	}
+	for _, i := range interfaces {
+		switch up, loopback := i.Flags&net.FlagUp != 0, i.Flags&net.FlagLoopback != 0; {
+		case up && !loopback:
+			return fmt.Errorf("network interface %q is up; the driver must give the sandbox only lo", i.Name)
+		case loopback && !up:
+			return errors.New("network interface lo is down; the driver must bring it up")
+		}
+	}
+	return nil
+}
+
+func checkRoutes() error {
+	for table, deviceColumn := range map[string]int{"/proc/net/route": 0, "/proc/net/ipv6_route": 9} {
+		text, err := os.ReadFile(table)
+		if errors.Is(err, os.ErrNotExist) {
+			continue // The kernel lacks this protocol.
+		}
+		if err != nil {
+			return err
+		}
+		for line := range strings.Lines(string(text)) {
+			fields := strings.Fields(line)
+			if len(fields) <= deviceColumn {
+				continue
+			}
+			// The others are the heading, and the mark of a route that leads nowhere.
+			if device := fields[deviceColumn]; device != "lo" && device != "Iface" && device != "*" {
+				return fmt.Errorf("network interface %q has a route; the driver must give the sandbox only lo", device)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package launch
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/sandbox/internal/freeze"
+)
+
+// killWait bounds the wait for a killed process that is stuck in the kernel.
+const killWait = 5 * time.Second
+
+// Why no process can be started just now.
+var (
+	ErrFrozen = errors.New("the sandbox is frozen until its supervisor returns")
+	ErrEnding = errors.New("the sandbox is stopping")
+)
+
+// Children is PID 1's view of all other processes. It reaps them, orphans included.
+type Children struct {
+	wake chan os.Signal
+	// gone is closed when the last process has been reaped after EndAll.
+	gone chan struct{}
+
+	// mu keeps reaping and freezing away from a fork, and signals away from a reused id.
+	mu      sync.Mutex
+	started map[int]*Child
+	frozen  *freeze.Frozen
+	ending  bool
+}
+
+// A Child is a process that the runtime started. It leads a session and a process group.
+type Child struct {
+	PID int
+	// Exited delivers the exit code once, which is 128+N after signal N.
+	Exited   <-chan int
+	exited   chan int
+	children *Children
+}
+
+// Reap starts reaping, for as long as the process runs. It is for PID 1 only.
+func Reap() *Children {
+	c := &Children{wake: make(chan os.Signal, 1), gone: make(chan struct{}), started: map[int]*Child{}}
+	signal.Notify(c.wake, unix.SIGCHLD)
+	go func() {
+		for range c.wake {
+			if c.reap() {
+				close(c.gone)
+				return
+			}
+		}
+	}()
+	return c
+}
+
+// reap reports whether the workload is over.
+func (c *Children) reap() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		if pid <= 0 {
+			return c.ending && errors.Is(err, unix.ECHILD)
+		}
+		if child := c.started[pid]; child != nil {
+			delete(c.started, pid)
+			code := status.ExitStatus()
+			if status.Signaled() {
+				code = 128 + int(status.Signal())
+			}
+			child.exited <- code
+		}
+	}
+}
+
+func (c *Children) add(fork func() (int, error)) (*Child, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.ending:
+		return nil, ErrEnding
+	case c.frozen != nil:
+		return nil, ErrFrozen
+	}
+	pid, err := fork()
+	if err != nil {
+		return nil, err
+	}
+	exited := make(chan int, 1)
+	c.started[pid] = &Child{PID: pid, Exited: exited, exited: exited, children: c}
+	return c.started[pid], nil
+}
+
+// SignalGroup signals the child's process group and reports true, unless the child has ended.
+func (child *Child) SignalGroup(signal unix.Signal) bool {
+	child.children.mu.Lock()
+	defer child.children.mu.Unlock()
+	return child.children.started[child.PID] == child && unix.Kill(-child.PID, signal) == nil
+}
+
+// Freeze stops every process, unless they are being ended.
+func (c *Children) Freeze() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.frozen == nil && !c.ending {
+		c.frozen = freeze.All()
+	}
+}
+
+// Thaw undoes Freeze.
+func (c *Children) Thaw() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.frozen != nil {
+		c.frozen.Thaw()
+		c.frozen = nil
+	}
+}
+
+// EndAll asks every process to end, kills those left after the grace period, and waits for them.
+func (c *Children) EndAll(grace time.Duration) {
+	c.mu.Lock()
+	c.ending, c.frozen = true, nil
+	c.mu.Unlock()
+	// An interactive shell ignores SIGTERM, and a stopped process sees neither until it continues.
+	if !c.signalAndWait(grace, unix.SIGHUP, unix.SIGTERM, unix.SIGCONT) {
+		c.signalAndWait(killWait, unix.SIGKILL)
+	}
+}
+
+func (c *Children) signalAndWait(limit time.Duration, signals ...unix.Signal) bool {
+	for _, signal := range signals {
+		_ = unix.Kill(-1, signal) // It fails only if there is no process.
+	}
+	select {
+	case c.wake <- unix.SIGCHLD:
+	default:
+	}
+	select {
+	case <-c.gone:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

@@ -1,0 +1,187 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/sandbox/internal/confine"
+	"github.com/openshell/openshell/sandbox/internal/procfs"
+)
+
+const (
+	// handshakeTimeout ends a launcher that the workload stopped. It outlasts any freeze.
+	handshakeTimeout = time.Minute
+	// stuckForkInterval is how often a fork that has not returned is looked into.
+	stuckForkInterval = 100 * time.Millisecond
+)
+
+// Config is what every command of a sandbox has in common.
+type Config struct {
+	Files       *confine.Files
+	RefuseSetID bool
+	// Watch takes over each command's seccomp listener.
+	Watch func(listener int) error
+}
+
+// A Spawner starts launchers, all from one thread, whose Landlock domain they share.
+type Spawner struct {
+	config   Config
+	children *Children
+	onThread chan func()
+}
+
+// NewSpawner returns a spawner, which lives as long as the process.
+func NewSpawner(config Config, children *Children) (*Spawner, error) {
+	s := &Spawner{config: config, children: children, onThread: make(chan func())}
+	ready := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		ready <- errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), confine.CloseOutsideSockets())
+		for job := range s.onThread {
+			job()
+		}
+	}()
+	return s, <-ready
+}
+
+// Start runs a command in a new session, whose controlling terminal stdio is if so marked.
+// If launched is false, the child has written the cause to its stderr and is exiting.
+func (s *Spawner) Start(request Request, stdio [3]*os.File, terminal bool) (child *Child, launched bool, err error) {
+	var tty *os.File
+	if terminal {
+		tty = stdio[0]
+	}
+	policy, err := s.config.Files.Policy(tty)
+	if err != nil {
+		return nil, false, err
+	}
+	defer policy.Close()
+	control, theirs, err := controlPair()
+	if err != nil {
+		return nil, false, err
+	}
+	defer control.Close()
+
+	attributes := &syscall.ProcAttr{
+		Env:   []string{"GOMAXPROCS=1", "GOGC=off"},
+		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), theirs.Fd(), s.config.Files.Baseline().Fd(), policy.Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal},
+	}
+	child, err = s.children.add(func() (pid int, err error) {
+		done := make(chan struct{})
+		s.onThread <- func() {
+			defer close(done)
+			pid, err = s.fork(attributes)
+		}
+		<-done
+		return pid, err
+	})
+	theirs.Close()
+	if err != nil {
+		return nil, false, err
+	}
+	if launched, err = s.handshake(control, request); err != nil {
+		child.SignalGroup(unix.SIGKILL)
+		return nil, false, err
+	}
+	return child, launched, nil
+}
+
+func controlPair() (*net.UnixConn, *os.File, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		theirs.Close()
+		return nil, nil, err
+	}
+	return conn.(*net.UnixConn), theirs, nil
+}
+
+// fork survives a workload that stops the child before its exec. Go forks with vfork, so
+// this thread would then hang, and the next garbage collection would hang all others.
+func (s *Spawner) fork(attributes *syscall.ProcAttr) (int, error) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	forked := make(chan struct{})
+	defer close(forked)
+	watchdog := time.AfterFunc(stuckForkInterval, func() { killStuckFork(forked) })
+	defer watchdog.Stop()
+
+	argv := []string{"openshell-sandbox", Subcommand}
+	if s.config.RefuseSetID {
+		argv = append(argv, RefuseSetIDFlag)
+	}
+	return syscall.ForkExec("/proc/self/exe", argv, attributes)
+}
+
+// killStuckFork knows the child by the runtime's name, which it bears until its exec.
+func killStuckFork(forked <-chan struct{}) {
+	self, _ := procfs.ReadStatus(os.Getpid())
+	for {
+		for _, p := range procfs.Workload() {
+			if p.Parent == self.PID && p.Name == self.Name && p.State == 'T' {
+				_ = unix.Kill(p.PID, unix.SIGKILL) // It may be gone already.
+			}
+		}
+		select {
+		case <-forked:
+			return
+		case <-time.After(stuckForkInterval):
+		}
+	}
+}
+
+// handshake sends the request only once the launcher is confined and its calls are answered.
+func (s *Spawner) handshake(control *net.UnixConn, request Request) (launched bool, err error) {
+	if err := control.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return false, err
+	}
+	var said [1]byte
+	rights := make([]byte, unix.CmsgSpace(4))
+	_, n, _, _, err := control.ReadMsgUnix(said[:], rights)
+	if errors.Is(err, io.EOF) || err == nil && said[0] != confinedByte {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("wait for the launcher: %w", err)
+	}
+	listener, err := soleDescriptor(rights[:n])
+	if err != nil {
+		return false, err
+	}
+	if err := s.config.Watch(listener); err != nil {
+		return false, err
+	}
+	if _, err := control.Write(request.encode()); err != nil {
+		return false, fmt.Errorf("instruct the launcher: %w", err)
+	}
+	if err := control.CloseWrite(); err != nil {
+		return false, err
+	}
+	if _, err = control.Read(said[:]); errors.Is(err, io.EOF) {
+		return true, nil
+	}
+	return false, err
+}
+
+func soleDescriptor(rights []byte) (int, error) {
+	if messages, err := unix.ParseSocketControlMessage(rights); err == nil && len(messages) == 1 {
+		if fds, err := unix.ParseUnixRights(&messages[0]); err == nil && len(fds) == 1 {
+			return fds[0], nil
+		}
+	}
+	return -1, errors.New("the runtime has no descriptor left for the command's seccomp listener")
+}

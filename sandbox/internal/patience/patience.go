@@ -1,0 +1,27 @@
+// Package patience says how long the runtime waits for others before it gives up.
+package patience
+
+import "time"
+
+// second is a variable so that tests can link a runtime whose long waits are short.
+var second = "1s"
+
+// The waits that end, or let go of, a workload.
+var (
+	// FirstSupervisor keeps a sandbox whose supervisor never started from living for ever.
+	FirstSupervisor = seconds(60)
+	// Reattach is how long a frozen workload waits for its supervisor to return.
+	Reattach = seconds(30)
+	// Client is how long the main process waits for the client that it was promised.
+	Client = seconds(60)
+	// Stop lies between asking a process to end and killing it, when nobody has chosen a time.
+	Stop = seconds(10)
+)
+
+func seconds(n time.Duration) time.Duration {
+	unit, err := time.ParseDuration(second)
+	if err != nil {
+		panic(err)
+	}
+	return n * unit
+}

@@ -1,0 +1,220 @@
+package process
+
+import (
+	"sync"
+
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+)
+
+const (
+	// replayCapacity is the main process's history.
+	replayCapacity = 1 << 20
+	// sendAhead is how far output may run ahead of the client that owns it. It is well under
+	// replayCapacity, so that what was lost in transit when a stream broke can still be replayed.
+	sendAhead = 256 << 10
+	// maxQueuedInput is the input window of one client, plus what an earlier one may have left.
+	maxQueuedInput = 2 << 20
+	// inputFrame is the most input in one frame.
+	inputFrame = 64 << 10
+)
+
+// A console lies between a command's streams and its clients.
+type console struct {
+	mu      sync.Mutex
+	changed sync.Cond
+
+	output ring
+	// owner is the client that may send input, and that output waits for.
+	owner   *client
+	clients int
+	// reserved makes output wait for an owner even while there is none.
+	reserved bool
+	// delivered is the offset that the latest owner has reached.
+	delivered uint64
+
+	input       []byte
+	inputClosed bool
+	// queued and taken count all input so far.
+	queued, taken uint64
+
+	ended bool
+	// exit is set once the output is complete.
+	exit *processv1.Exit
+	// settled is called, under the lock, whenever the console is left complete and without clients.
+	settled func(*processv1.Exit)
+}
+
+func newConsole(capacity int) *console {
+	c := &console{output: ring{capacity: capacity}, settled: func(*processv1.Exit) {}}
+	c.changed.L = &c.mu
+	return c
+}
+
+// update makes a change and wakes all who wait for one.
+func (c *console) update(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+	c.changed.Broadcast()
+}
+
+// write waits rather than overwrite output that is owed to an owner.
+func (c *console) write(p []byte, stderr bool) {
+	c.update(func() {
+		for len(p) > 0 && (c.owner != nil || c.reserved) && c.output.end+uint64(len(p))-c.delivered > c.window() {
+			c.changed.Wait()
+		}
+		c.output.write(p, stderr)
+	})
+}
+
+// window widens when the command has ended, so that its last output does not hold up its exit.
+func (c *console) window() uint64 {
+	if c.ended {
+		return uint64(c.output.capacity)
+	}
+	return sendAhead
+}
+
+func (c *console) noteEnded() { c.update(func() { c.ended = true }) }
+
+func (c *console) finish(exit *processv1.Exit) {
+	c.update(func() {
+		c.exit, c.input = exit, nil
+		c.settle()
+	})
+}
+
+func (c *console) settle() {
+	if c.exit != nil && c.clients == 0 {
+		c.settled(c.exit)
+	}
+}
+
+// nextInput waits for bytes to write, for the end of input, or for the console to be complete.
+func (c *console) nextInput() (p []byte, end, finished bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.input) == 0 && !c.inputClosed && c.exit == nil {
+		c.changed.Wait()
+	}
+	if n := min(len(c.input), inputFrame); n > 0 {
+		p, c.input = c.input[:n], c.input[n:]
+		return p, false, false
+	}
+	c.inputClosed = false
+	return nil, true, c.exit != nil
+}
+
+func (c *console) noteTaken(n int) { c.update(func() { c.taken += uint64(n) }) }
+
+// A client is one stream's place in a console. The console's lock guards it.
+type client struct {
+	*console
+	readOnly bool
+	offset   uint64
+	// overrun is set if output was overwritten before this client got it.
+	overrun bool
+	// inputBase is the input queued by earlier owners.
+	inputBase               uint64
+	discarded, acknowledged uint64
+	// failure ends the stream.
+	failure error
+}
+
+// join adds a client, which becomes the owner if there is none.
+func (c *console) join(offset uint64) *client {
+	k := &client{console: c}
+	c.update(func() {
+		k.offset = min(max(offset, c.output.start()), c.output.end)
+		k.readOnly, k.inputBase = c.owner != nil, c.queued
+		if !k.readOnly {
+			c.owner, c.delivered = k, k.offset
+		}
+		c.clients++
+	})
+	return k
+}
+
+func (k *client) leave() {
+	k.update(func() {
+		if k.owner == k {
+			k.owner = nil
+		}
+		if k.failure == nil {
+			k.failure = errLeft
+		}
+		k.clients--
+		k.settle()
+	})
+}
+
+func (k *client) fail(err error) {
+	k.update(func() {
+		if k.failure == nil {
+			k.failure = err
+		}
+	})
+}
+
+// queueInput waits only for a client that ignores its window.
+func (k *client) queueInput(p []byte) {
+	k.update(func() {
+		for !k.readOnly && len(k.input)+len(p) > maxQueuedInput && k.failure == nil {
+			k.changed.Wait()
+		}
+		if k.owner != k || k.exit != nil || k.failure != nil {
+			k.discarded += uint64(len(p))
+			return
+		}
+		k.input = append(k.input, p...)
+		k.queued += uint64(len(p))
+	})
+}
+
+func (k *client) closeInput() {
+	k.update(func() { k.inputClosed = k.inputClosed || k.owner == k })
+}
+
+// next waits for the next frame to send.
+func (k *client) next() (*processv1.Output, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for ; k.failure == nil; k.changed.Wait() {
+		if taken := k.inputTaken(); taken > k.acknowledged {
+			k.acknowledged = taken
+			return &processv1.Output{Frame: &processv1.Output_StdinTaken{StdinTaken: taken}}, nil
+		}
+		if k.offset < k.output.end {
+			return k.nextOutput(), nil
+		}
+		if k.exit != nil {
+			exit := &processv1.Exit{Code: k.exit.GetCode(), TimedOut: k.exit.GetTimedOut(), OutputLost: k.overrun}
+			return &processv1.Output{Frame: &processv1.Output_Exit{Exit: exit}}, nil
+		}
+	}
+	return nil, k.failure
+}
+
+func (k *client) inputTaken() uint64 {
+	if k.readOnly {
+		return k.discarded
+	}
+	return k.discarded + max(k.taken, k.inputBase) - k.inputBase
+}
+
+func (k *client) nextOutput() *processv1.Output {
+	if start := k.output.start(); k.offset < start {
+		k.offset, k.overrun = start, true
+	}
+	p, stderr := k.output.read(k.offset, outputFrame)
+	k.offset += uint64(len(p))
+	if !k.readOnly {
+		k.delivered = k.offset
+		k.changed.Broadcast()
+	}
+	if stderr {
+		return &processv1.Output{Frame: &processv1.Output_Stderr{Stderr: p}}
+	}
+	return &processv1.Output{Frame: &processv1.Output_Stdout{Stdout: p}}
+}

@@ -1,0 +1,203 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/internal/safetext"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/sandbox/internal/launch"
+)
+
+const (
+	// outputFrame is the most output in one frame.
+	outputFrame = 32 << 10
+	// drainGrace is how long the output of descendants is still passed on after a command has ended.
+	drainGrace = 100 * time.Millisecond
+	// terminalBuffer is more than the kernel holds between the two sides of a terminal.
+	terminalBuffer = 128 << 10
+	timedOutCode   = 124
+	// maxName keeps a log line short.
+	maxName = 256
+)
+
+// A job is a running command, connected to a console.
+type job struct {
+	child *launch.Child
+	stdio *stdio
+	// pid is zero if the program could not be launched.
+	pid      int32
+	timedOut atomic.Bool
+}
+
+// start runs a command. If that fails for good, the console gets the cause and an exit
+// code, and the job is nil. An error means that the sandbox takes no commands just now.
+func (m *Manager) start(command *processv1.Command, out *console) (*job, error) {
+	change := func(pid int32, exit *processv1.Exit) {
+		name := m.recipe.shell
+		if argv := command.GetArgv(); len(argv) > 0 {
+			name = argv[0]
+		}
+		m.events.ProcessChanged(&runtimev1.ProcessChange{Name: safetext.Clip(name, maxName), Pid: pid, Exit: exit})
+	}
+	if !m.slots.TryAcquire(1) {
+		return nil, errTooMany
+	}
+	j, err := m.spawn(command)
+	if err != nil {
+		m.slots.Release(1)
+		if errors.Is(err, launch.ErrFrozen) || errors.Is(err, launch.ErrEnding) {
+			return nil, err
+		}
+		exit := &processv1.Exit{Code: launch.CannotRun}
+		out.write(fmt.Appendf(nil, "openshell: cannot start the command: %v\n", err), command.GetTerminal() == nil)
+		change(0, exit)
+		out.finish(exit)
+		return nil, nil
+	}
+	if j.pid != 0 {
+		change(j.pid, nil)
+	}
+	go j.feed(out)
+	go func() {
+		defer m.slots.Release(1)
+		j.run(command.GetTimeout().AsDuration(), out, func(exit *processv1.Exit) { change(j.pid, exit) })
+	}()
+	return j, nil
+}
+
+func (m *Manager) spawn(command *processv1.Command) (*job, error) {
+	streams, err := openStdio(command.GetTerminal())
+	if err != nil {
+		return nil, err
+	}
+	defer streams.closeTheirs()
+	child, launched, err := m.spawner.Start(m.recipe.request(command), streams.theirs, streams.terminal != nil)
+	if err != nil {
+		streams.closeOurs()
+		return nil, err
+	}
+	j := &job{child: child, stdio: streams}
+	if launched {
+		j.pid = int32(child.PID)
+	}
+	return j, nil
+}
+
+// run returns once the command has ended and no descendant holds its output open.
+func (j *job) run(timeout time.Duration, out *console, ended func(*processv1.Exit)) {
+	if timeout > 0 {
+		timer := time.AfterFunc(timeout, func() {
+			j.timedOut.Store(true)
+			j.kill()
+		})
+		defer timer.Stop()
+	}
+	var drained, closed sync.WaitGroup
+	for i, file := range j.stdio.outputs {
+		drained.Add(1)
+		closed.Go(func() {
+			pump(file, func(p []byte) { out.write(p, i == 1) })
+			drained.Done()
+			// A descendant left in the background must neither block nor get SIGPIPE.
+			_, _ = io.Copy(io.Discard, file)
+		})
+	}
+	exit := &processv1.Exit{Code: int32(<-j.child.Exited)}
+	if j.timedOut.Load() && exit.Code == 128+int32(unix.SIGKILL) {
+		exit.Code, exit.TimedOut = timedOutCode, true
+	}
+	ended(exit)
+	out.noteEnded()
+	for _, file := range j.stdio.outputs {
+		_ = file.SetReadDeadline(time.Now().Add(drainGrace)) // A terminal may have been hung up.
+	}
+	drained.Wait()
+	out.finish(exit)
+	if j.stdio.terminal == nil {
+		j.stdio.input.Close()
+	}
+	closed.Wait()
+	j.stdio.closeOurs()
+}
+
+// pump passes on output until it ends or the read deadline passes. In that case it goes on to
+// empty the kernel's buffer once, which holds whatever else the command itself wrote.
+func pump(file *os.File, emit func([]byte)) {
+	buffer := make([]byte, outputFrame)
+	for {
+		n, err := file.Read(buffer)
+		emit(buffer[:n])
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+		if err != nil {
+			return
+		}
+	}
+	_ = file.SetReadDeadline(time.Time{}) // If the file is closed, what follows fails too.
+	budget := terminalBuffer
+	_ = withDescriptor(file, func(fd int) error {
+		if size, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0); err == nil {
+			budget = size
+		}
+		return nil
+	})
+	for budget > 0 {
+		var n int
+		if withDescriptor(file, func(fd int) (err error) { n, err = unix.Read(fd, buffer); return err }) != nil || n == 0 {
+			return
+		}
+		emit(buffer[:n])
+		budget -= n
+	}
+}
+
+// feed writes the console's input to the command, discarding it once nobody reads.
+func (j *job) feed(in *console) {
+	midLine := false
+	for {
+		p, end, finished := in.nextInput()
+		switch {
+		case finished:
+			return
+		case end:
+			j.stdio.endInput(midLine)
+			midLine = false
+		default:
+			_, _ = j.stdio.input.Write(p)
+			midLine = p[len(p)-1] != '\n'
+			in.noteTaken(len(p))
+		}
+	}
+}
+
+func (j *job) signal(signal unix.Signal) {
+	if !j.stdio.signalForeground(signal) {
+		j.child.SignalGroup(signal)
+	}
+}
+
+// kill includes a shell's foreground job, which is a process group of its own.
+func (j *job) kill() {
+	if j.child.SignalGroup(unix.SIGSTOP) {
+		j.stdio.signalForeground(unix.SIGKILL)
+		j.child.SignalGroup(unix.SIGKILL)
+	}
+}
+
+// hangUp tells a command that is still running that its client is gone for good.
+func (j *job) hangUp() {
+	if j.child.SignalGroup(unix.SIGHUP) {
+		j.stdio.input.Close()
+		j.child.SignalGroup(unix.SIGCONT)
+	}
+}

@@ -1,0 +1,141 @@
+// Package server is the runtime's life: it takes what the driver left it, serves the
+// supervisor, and exits when the workload is over.
+package server
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/protobuf/proto"
+
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/sandbox/internal/channel"
+	"github.com/openshell/openshell/sandbox/internal/harden"
+)
+
+// The descriptors that a driver passes.
+const (
+	channelFD = 3 + iota
+	handoffFD
+	bootstrapFD
+)
+
+const (
+	maxBootstrap = 64 << 10
+	// maxMessage has room for a Setup with certificate bundles in several formats.
+	maxMessage = 16 << 20
+	// maxStreams is above the limits on commands and attachments, which give better errors.
+	maxStreams = 1024
+	// streamWindow is fixed, which spares the pings that would measure one.
+	streamWindow = 1 << 20
+	// flushTimeout bounds the wait for slow readers of the last frames.
+	flushTimeout = 5 * time.Second
+	// A supervisor that is silent for pingAfter, and then for pingTimeout, counts as lost.
+	pingAfter, pingTimeout = 15 * time.Second, 10 * time.Second
+	// minClientPing is half of the least interval that supervisors use.
+	minClientPing = 5 * time.Second
+)
+
+// Serve runs the runtime. It returns nil if the supervisor ended it.
+func Serve(refuseSetID bool) error {
+	bootstrap, err := readBootstrap()
+	if err != nil {
+		return fmt.Errorf("read the bootstrap from descriptor %d: %w; only a sandbox driver can start this program", bootstrapFD, err)
+	}
+	calls, err := inheritListener(channelFD, "unix")
+	if err != nil {
+		return err
+	}
+	handoffs, err := inheritListener(handoffFD, "unixpacket")
+	if err != nil {
+		return err
+	}
+	// An unfit runtime still listens, so that the user learns the cause from the supervisor.
+	unfit := harden.CheckFence()
+	if unfit == nil {
+		unfit = harden.Protect()
+		calls, handoffs = channel.OutsidersOnly(calls), channel.OutsidersOnly(handoffs)
+	}
+	if unfit != nil {
+		log.Print(unfit)
+	}
+
+	gate := channel.NewGate(bootstrap)
+	s := newService(refuseSetID, unfit)
+	server := newGRPCServer(gate)
+	runtimev1.RegisterRuntimeServiceServer(server, s)
+	go s.supervisor.ServeHandoff(handoffs, gate)
+	go func() {
+		if err := server.Serve(calls); err != nil {
+			s.end(0, fmt.Errorf("serve the channel: %w", err))
+		}
+	}()
+
+	<-s.finished
+	cutOff := time.AfterFunc(flushTimeout, server.Stop)
+	defer cutOff.Stop()
+	server.GracefulStop()
+	return s.outcome
+}
+
+func newGRPCServer(gate *channel.Gate) *grpc.Server {
+	return grpc.NewServer(
+		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(streamWindow),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minClientPing, PermitWithoutStream: true}),
+		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			if err := gate.Admit(ctx); err != nil {
+				return nil, err
+			}
+			return handle(ctx, request)
+		}),
+		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			if err := gate.Admit(stream.Context()); err != nil {
+				return err
+			}
+			return handle(service, stream)
+		}),
+	)
+}
+
+func readBootstrap() (*runtimev1.Bootstrap, error) {
+	pipe := os.NewFile(bootstrapFD, "bootstrap")
+	defer pipe.Close()
+	data, err := io.ReadAll(io.LimitReader(pipe, maxBootstrap))
+	if err != nil {
+		return nil, err
+	}
+	bootstrap := &runtimev1.Bootstrap{}
+	if err := proto.Unmarshal(data, bootstrap); err != nil {
+		return nil, err
+	}
+	if bootstrap.GetSandboxUid() == "" || bootstrap.GetGeneration() <= 0 || len(bootstrap.GetGatewayPublicKey()) != ed25519.PublicKeySize {
+		return nil, errors.New("it lacks the sandbox's uid, its generation or the gateway's key")
+	}
+	return bootstrap, nil
+}
+
+func inheritListener(fd uintptr, network string) (net.Listener, error) {
+	file := os.NewFile(fd, network)
+	defer file.Close()
+	listener, err := net.FileListener(file)
+	if err == nil && listener.Addr().Network() != network {
+		err = fmt.Errorf("it is of type %s", listener.Addr().Network())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("descriptor %d must be a listening %s socket: %w", fd, network, err)
+	}
+	return listener, nil
+}

@@ -1,0 +1,153 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/sandbox/internal/channel"
+	"github.com/openshell/openshell/sandbox/internal/confine"
+	"github.com/openshell/openshell/sandbox/internal/patience"
+)
+
+// maxResolvedPaths is the contract's limit.
+const maxResolvedPaths = 1024
+
+type service struct {
+	runtimev1.UnimplementedRuntimeServiceServer
+	refuseSetID bool
+	supervisor  *channel.Supervisor
+
+	// mu makes a change of stream and the freeze or thaw that goes with it one step.
+	mu sync.Mutex
+	// refusal is the answer to every Setup, once there is one.
+	refusal  error
+	workload *workload
+	// deadline ends the runtime. It is set while there is no stream.
+	deadline *time.Timer
+	ending   bool
+
+	// finished is closed when no process is left, and outcome is set.
+	finished chan struct{}
+	outcome  error
+}
+
+func newService(refuseSetID bool, unfit error) *service {
+	s := &service{refuseSetID: refuseSetID, refusal: unfit, supervisor: channel.NewSupervisor(), finished: make(chan struct{})}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.endAfter(patience.FirstSupervisor, errors.New("no supervisor came"))
+	return s
+}
+
+func (s *service) Supervise(stream runtimev1.RuntimeService_SuperviseServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if first.GetSetup() == nil {
+		return status.Error(codes.InvalidArgument, "the first message must be setup")
+	}
+	w, link, err := s.connect(stream, first.GetSetup())
+	if err != nil {
+		return err
+	}
+	defer s.disconnect(link)
+	ready := &runtimev1.Ready{Confinement: w.confinement}
+	if err := stream.Send(&runtimev1.SuperviseResponse{Message: &runtimev1.SuperviseResponse_Ready{Ready: ready}}); err != nil {
+		return err
+	}
+	go w.processes.Begin()
+	return link.Run(func(grace time.Duration) { go s.end(grace, nil) }, s.finished)
+}
+
+func (s *service) connect(stream runtimev1.RuntimeService_SuperviseServer, setup *runtimev1.Setup) (*workload, *channel.Link, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ending {
+		return nil, nil, status.Error(codes.FailedPrecondition, "the sandbox is stopping")
+	}
+	if s.workload == nil && s.refusal == nil {
+		s.workload, s.refusal = prepare(setup, s.refuseSetID, s.supervisor)
+	}
+	if s.refusal != nil {
+		// Exiting at once could make the driver report a crash before the supervisor reports the cause.
+		s.endAfter(patience.Stop, s.refusal)
+		return nil, nil, status.Error(codes.FailedPrecondition, s.refusal.Error())
+	}
+	s.stopDeadline()
+	link := s.supervisor.Connect(stream)
+	s.workload.children.Thaw()
+	return s.workload, link, nil
+}
+
+func (s *service) disconnect(link *channel.Link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if link.Disconnect() && !s.ending {
+		log.Print("lost the supervisor; freezing the workload")
+		s.workload.children.Freeze()
+		s.endAfter(patience.Reattach, errors.New("the supervisor did not return"))
+	}
+}
+
+func (s *service) stopDeadline() {
+	if s.deadline != nil {
+		s.deadline.Stop()
+		s.deadline = nil
+	}
+}
+
+func (s *service) endAfter(wait time.Duration, cause error) {
+	s.stopDeadline()
+	s.deadline = time.AfterFunc(wait, func() { s.end(patience.Stop, cause) })
+}
+
+// end finishes the workload. Only the first call counts.
+func (s *service) end(grace time.Duration, cause error) {
+	s.mu.Lock()
+	w, repeated := s.workload, s.ending
+	s.ending = true
+	s.mu.Unlock()
+	if repeated {
+		return
+	}
+	if w != nil {
+		w.children.EndAll(grace)
+		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		defer cancel()
+		w.processes.Drain(ctx)
+	}
+	s.outcome = cause
+	close(s.finished)
+}
+
+func (s *service) Exec(stream runtimev1.RuntimeService_ExecServer) error {
+	s.mu.Lock()
+	w := s.workload
+	s.mu.Unlock()
+	if w == nil {
+		return status.Error(codes.FailedPrecondition, "the sandbox has not been set up")
+	}
+	return w.processes.Serve(stream)
+}
+
+func (s *service) ResolvePaths(_ context.Context, request *runtimev1.ResolvePathsRequest) (*runtimev1.ResolvePathsResponse, error) {
+	if n := len(request.GetPaths()); n > maxResolvedPaths {
+		return nil, status.Errorf(codes.InvalidArgument, "%d paths were given; send at most %d", n, maxResolvedPaths)
+	}
+	response := &runtimev1.ResolvePathsResponse{RealPaths: map[string]string{}}
+	for _, path := range request.GetPaths() {
+		if target, err := confine.RealPath(path); err == nil && target != path && utf8.ValidString(target) {
+			response.RealPaths[path] = target
+		}
+	}
+	return response, nil
+}

@@ -1,0 +1,91 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/sandbox/internal/capture"
+	"github.com/openshell/openshell/sandbox/internal/channel"
+	"github.com/openshell/openshell/sandbox/internal/confine"
+	"github.com/openshell/openshell/sandbox/internal/dnsrelay"
+	"github.com/openshell/openshell/sandbox/internal/harden"
+	"github.com/openshell/openshell/sandbox/internal/launch"
+	"github.com/openshell/openshell/sandbox/internal/process"
+)
+
+// filesDir is reserved by the driver for what the supervisor gives the workload to read.
+const filesDir = "/run/openshell"
+
+type workload struct {
+	confinement *runtimev1.Confinement
+	children    *launch.Children
+	processes   *process.Manager
+}
+
+// prepare acts on the first Setup. It undoes nothing on failure, since the runtime then exits.
+func prepare(setup *runtimev1.Setup, refuseSetID bool, supervisor *channel.Supervisor) (*workload, error) {
+	if err := writeFiles(setup.GetFiles()); err != nil {
+		return nil, err
+	}
+	rules := setup.GetWorkload().GetFiles()
+	files, confinement, err := confine.PinFiles(&runtimev1.FileRules{
+		Paths:           append(rules.GetPaths(), &runtimev1.PathRule{Path: filesDir, Optional: true}),
+		HardRequirement: rules.GetHardRequirement(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := dnsrelay.Start(supervisor.Resolve); err != nil {
+		return nil, err
+	}
+	broker, err := capture.NewBroker(supervisor)
+	if err != nil {
+		return nil, err
+	}
+	w := &workload{confinement: confinement, children: launch.Reap()}
+	spawner, err := launch.NewSpawner(launch.Config{Files: files, RefuseSetID: refuseSetID, Watch: broker.Watch}, w.children)
+	if err != nil {
+		return nil, err
+	}
+	if w.processes, err = process.NewManager(setup.GetWorkload(), spawner, supervisor); err != nil {
+		return nil, err
+	}
+	harden.ReserveThreads()
+	return w, nil
+}
+
+func writeFiles(files map[string][]byte) error {
+	root, err := os.OpenRoot(filesDir)
+	if err != nil {
+		return fmt.Errorf("the driver must reserve %s: %w", filesDir, err)
+	}
+	defer root.Close()
+	for name, content := range files {
+		if err := writeInPlace(root, name, content); err != nil {
+			return fmt.Errorf("write %q in %s: %w", name, filesDir, err)
+		}
+	}
+	return nil
+}
+
+// writeInPlace keeps the inode, which the driver may have mounted elsewhere too.
+func writeInPlace(root *os.Root, name string, content []byte) error {
+	if !filepath.IsLocal(name) {
+		return errors.New("the path leads outside that folder")
+	}
+	if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return err
+	}
+	// O_NONBLOCK keeps a FIFO from an earlier run from hanging this one.
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NONBLOCK, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}
