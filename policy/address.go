@@ -57,6 +57,7 @@ var (
 	// metadataRanges are cloud metadata services outside link-local space.
 	metadataRanges = parseRanges(
 		"100.100.100.200/32",     // Alibaba
+		"fd00:100::100:200/128",  // Alibaba
 		"168.63.129.16/32",       // Azure's host agent
 		"192.0.0.192/32",         // Oracle, classic
 		"fd00:c1::a9fe:a9fe/128", // Oracle
