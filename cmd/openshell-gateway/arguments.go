@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/netip"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/openshell/openshell/gateway"
+	"github.com/openshell/openshell/policy"
+)
+
+const (
+	noDescriptor = -1
+	// minPollInterval keeps a slip of units from making supervisors spin.
+	minPollInterval = 10 * time.Millisecond
+)
+
+type arguments struct {
+	options gateway.Options
+	readyFD int
+	version bool
+}
+
+// option comes from its flag, else from the variable of the same name, else from its default.
+type option struct {
+	flag, fallback, usage string
+	parse                 func(string) error
+}
+
+func (o option) variable() string {
+	return "OPENSHELL_" + strings.ToUpper(strings.ReplaceAll(o.flag, "-", "_"))
+}
+
+func parseArguments(words []string, getenv func(string) string, help io.Writer) (arguments, error) {
+	var args arguments
+	var poll bool
+	options := []option{
+		{"config-delivery-mode", "push", "how supervisors learn of changes: push or poll", choice("push", "poll", &poll)},
+		{"poll-interval", "10s", "how often supervisors ask in poll mode", duration(minPollInterval, &args.options.PollInterval)},
+		{"policy-validation-failure-mode", "fail_closed", "what a sandbox does with a policy that it cannot load: fail_closed or retain_last_valid",
+			choice("fail_closed", "retain_last_valid", &args.options.RetainLastValid)},
+		{"public-cidrs", "", "internal ranges to treat as public, separated by commas", ranges(&args.options.PublicCIDRs)},
+		{"idle-timeout", "0", "exit after this long with no call and no running sandbox; 0 means never", duration(0, &args.options.IdleTimeout)},
+	}
+	flags := flag.NewFlagSet("openshell-gateway", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.IntVar(&args.readyFD, "ready-fd", noDescriptor, "write one byte to this descriptor, and close it, once listening")
+	flags.BoolVar(&args.version, "version", false, "print the version")
+	for _, o := range options {
+		flags.String(o.flag, cmp.Or(getenv(o.variable()), o.fallback), o.usage+" ($"+o.variable()+")")
+	}
+	switch err := flags.Parse(words); {
+	case errors.Is(err, flag.ErrHelp):
+		flags.SetOutput(help)
+		flags.Usage()
+		return args, err
+	case err != nil:
+		return args, fmt.Errorf("%w; see --help", err)
+	case flags.NArg() > 0:
+		return args, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0))
+	case args.version:
+		return args, nil
+	case getenv("OPENSHELL_DB_URL") != "":
+		// The value is not shown: it may hold a password.
+		return args, errors.New("OPENSHELL_DB_URL is not supported yet; unset it to use SQLite in the state folder")
+	}
+	for _, o := range options {
+		if err := o.parse(flags.Lookup(o.flag).Value.String()); err != nil {
+			return args, fmt.Errorf("--%s (%s): %w", o.flag, o.variable(), err)
+		}
+	}
+	if !poll {
+		args.options.PollInterval = 0
+	}
+	return args, nil
+}
+
+func choice(usual, other string, isOther *bool) func(string) error {
+	return func(value string) error {
+		if *isOther = value == other; value != usual && value != other {
+			return fmt.Errorf("%q is not a mode; use %s or %s", value, usual, other)
+		}
+		return nil
+	}
+}
+
+func duration(least time.Duration, result *time.Duration) func(string) error {
+	return func(value string) (err error) {
+		if *result, err = time.ParseDuration(value); err != nil || *result < least {
+			return fmt.Errorf("%q is not a duration of at least %v; write it as 500ms, 10s or 15m", value, least)
+		}
+		return nil
+	}
+}
+
+func ranges(result *[]netip.Prefix) func(string) error {
+	return func(value string) error {
+		for entry := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+			prefix, err := policy.ParseAllowedIP(entry)
+			if err != nil {
+				return fmt.Errorf("%q: %w", entry, err)
+			}
+			*result = append(*result, prefix)
+		}
+		return nil
+	}
+}

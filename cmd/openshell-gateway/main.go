@@ -1,0 +1,76 @@
+// Command openshell-gateway runs one user's gateway, with the audit service and the local
+// driver in the same process. The CLI starts it when it is needed.
+//
+// It exits with 0 when it is stopped or idle, 1 on an error, 2 on bad usage, and 3 if a
+// gateway is already running. Sandboxes keep running in every case.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/version"
+	"github.com/openshell/openshell/services/allinone"
+)
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	args, err := parseArguments(os.Args[1:], os.Getenv, os.Stdout)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	if err != nil {
+		return fail(2, err)
+	}
+	if args.version {
+		fmt.Println("openshell-gateway", version.Current)
+		return 0
+	}
+	ready, err := readySignal(args.readyFD)
+	if err != nil {
+		return fail(2, err)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	err = allinone.Run(ctx, allinone.Config{Options: args.options, Ready: ready, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
+	switch {
+	case errors.Is(err, allinone.ErrRunning):
+		return fail(3, err)
+	case err != nil && ctx.Err() == nil:
+		return fail(1, err)
+	}
+	return 0
+}
+
+func fail(code int, err error) int {
+	fmt.Fprintln(os.Stderr, "openshell-gateway:", safetext.Lines(err.Error()))
+	return code
+}
+
+// readySignal returns what tells the starter that we are listening, or nil if nobody asked.
+func readySignal(fd int) (func(), error) {
+	if fd == noDescriptor {
+		return nil, nil
+	}
+	// An inherited descriptor has this flag clear; one that has it set is our runtime's own.
+	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 || fd <= unix.Stderr {
+		return nil, fmt.Errorf("--ready-fd %d is not an inherited descriptor above 2; pass the writing end of a pipe", fd)
+	}
+	unix.CloseOnExec(fd)
+	pipe := os.NewFile(uintptr(fd), "ready")
+	return func() {
+		// The starter may have given up, which is no reason not to serve.
+		_, _ = pipe.Write([]byte{1})
+		pipe.Close()
+	}, nil
+}

@@ -1,0 +1,191 @@
+// Package gateway is the control plane: it serves users, keeps sandboxes' policies and
+// settings, runs their life cycle through a driver, and relays their processes' streams.
+//
+// It is never on the path of a workload's traffic, and sandboxes keep running, under the
+// policy they have, while it is away. It serves only the user who runs it, on a Unix socket.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/openshell/openshell/gateway/internal/api"
+	"github.com/openshell/openshell/gateway/internal/authz"
+	"github.com/openshell/openshell/gateway/internal/idle"
+	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/lifecycle"
+	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/sessions"
+	"github.com/openshell/openshell/gateway/internal/signing"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/version"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+const (
+	// maxRequestBytes holds the largest policy file and the rest of its request.
+	maxRequestBytes = policy.MaxDocumentBytes + 4<<20
+	// windowBytes is how much of a stream is held for a reader that has fallen behind.
+	windowBytes = 1 << 20
+	// lastReplyWait lets calls under way answer, StopGateway among them, before connections are cut.
+	lastReplyWait = 500 * time.Millisecond
+)
+
+// Config is what a gateway needs.
+type Config struct {
+	// StateDir holds the database and the signing key. It must exist, and be owner-only.
+	StateDir string
+	// SocketPath is where supervisors find the listener that is given to [Gateway.Serve].
+	SocketPath string
+	// Owner is how records and events name the user who runs the gateway.
+	Owner  string
+	Driver driverv1.DriverServiceClient
+	Audit  auditv1.AuditServiceClient
+	Logger *slog.Logger
+	Options
+
+	// timing is shortened by tests.
+	timing lifecycle.Timing
+}
+
+// Options are an operator's choices. The zero value is the default.
+type Options struct {
+	// PollInterval, if it is not zero, has supervisors ask for changes instead of being told.
+	PollInterval time.Duration
+	// RetainLastValid keeps a sandbox's previous policy when a new one does not load, rather than stop its traffic.
+	RetainLastValid bool
+	// PublicCIDRs are internal ranges to treat as public.
+	PublicCIDRs []netip.Prefix
+	// IdleTimeout, if it is not zero, ends Serve after that long with no open call and no running sandbox.
+	IdleTimeout time.Duration
+}
+
+// Gateway is one gateway, which serves once.
+type Gateway struct {
+	db         *store.DB
+	reconciler *lifecycle.Reconciler
+	server     *grpc.Server
+	rim        *rim
+	// stopped ends when a caller or idleness asks the gateway to exit.
+	stopped  context.Context
+	endCalls func()
+}
+
+// Open opens the gateway's state and takes up its sandboxes.
+func Open(ctx context.Context, config Config) (*Gateway, error) {
+	db, err := store.Open(ctx, filepath.Join(config.StateDir, "gateway.db"))
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{db: db}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.timing = cmp.Or(config.timing, lifecycle.DefaultTiming())
+	if err := g.wire(ctx, config); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return g, nil
+}
+
+func (g *Gateway) wire(ctx context.Context, config Config) error {
+	key, err := signing.Load(filepath.Join(config.StateDir, "signing-key.json"))
+	if err != nil {
+		return err
+	}
+	capabilities, err := config.Driver.GetCapabilities(ctx, &driverv1.GetCapabilitiesRequest{})
+	if err != nil {
+		return fmt.Errorf("ask the driver what it can do: %w", err)
+	}
+	// The options are part of every supervisor's configuration, and may have changed.
+	if err := g.db.Write(ctx, func(tx store.Tx) error { return tx.Touch(store.Global) }); err != nil {
+		return err
+	}
+	var stop func()
+	g.stopped, stop = context.WithCancel(context.Background())
+	events := journal.Journal{Audit: config.Audit, Logger: config.Logger}
+	keeper := &policies.Keeper{Journal: events, Home: capabilities.GetHome(), RetainLastValid: config.RetainLastValid}
+	for _, prefix := range config.PublicCIDRs {
+		keeper.PublicCIDRs = append(keeper.PublicCIDRs, prefix.String())
+	}
+	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Journal: events, PollInterval: config.PollInterval})
+	g.rim = &rim{
+		door:   authz.Door{DB: g.db, Key: key.Public().(ed25519.PublicKey), Owner: config.Owner},
+		idle:   idle.New(config.IdleTimeout, stop),
+		logger: config.Logger,
+	}
+	g.rim.serving, g.endCalls = context.WithCancel(context.Background())
+	// Idleness counts from here, unless a sandbox is running.
+	defer g.rim.idle.Hold()()
+	g.reconciler, err = lifecycle.Start(ctx, lifecycle.Config{
+		DB: g.db, Driver: config.Driver, Sessions: hub, Policies: keeper, Journal: events, Idle: g.rim.idle,
+		Key: key, Address: "unix:" + config.SocketPath, Timing: config.timing, Logger: config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	g.server = grpc.NewServer(append(g.rim.options(),
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(4*windowBytes),
+		grpc.WaitForHandlers(true))...)
+	sessionv1.RegisterSessionServiceServer(g.server, hub)
+	api.Register(g.server, api.Config{
+		DB: g.db, Policies: keeper, Sessions: hub, Reconciler: g.reconciler, Journal: events,
+		Driver: config.Driver, Capabilities: capabilities, Timing: config.timing,
+		Status: config.status(capabilities), Stop: stop,
+	})
+	return nil
+}
+
+func (o Options) status(driver *driverv1.Capabilities) *gatewayv1.GatewayStatus {
+	described := &gatewayv1.GatewayStatus{
+		Version: version.Current, Drivers: []string{driver.GetName()}, Pid: int32(os.Getpid()),
+		ConfigDeliveryMode: "push", PolicyValidationFailureMode: "fail_closed",
+	}
+	if o.PollInterval > 0 {
+		described.ConfigDeliveryMode = "poll"
+	}
+	if o.RetainLastValid {
+		described.PolicyValidationFailureMode = "retain_last_valid"
+	}
+	return described
+}
+
+// Serve answers calls until ctx ends, a caller stops the gateway, or it has been idle for long enough.
+// It closes the listener.
+func (g *Gateway) Serve(ctx context.Context, listener *net.UnixListener) error {
+	failed := make(chan error, 1)
+	go func() { failed <- g.server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	case <-g.stopped.Done():
+	}
+	// First, so that the streams cut below are not taken for clients that have gone.
+	g.reconciler.Close()
+	g.endCalls()
+	defer time.AfterFunc(lastReplyWait, g.server.Stop).Stop()
+	g.server.GracefulStop()
+	<-failed
+	return nil
+}
+
+// Close releases the gateway's state. Sandboxes keep running.
+func (g *Gateway) Close() error {
+	g.reconciler.Close()
+	g.server.Stop()
+	return g.db.Close()
+}

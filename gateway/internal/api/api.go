@@ -1,0 +1,100 @@
+// Package api serves people and their programs. It checks requests and records wishes;
+// package lifecycle acts on them.
+package api
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/openshell/openshell/gateway/internal/authz"
+	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/lifecycle"
+	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/sessions"
+	"github.com/openshell/openshell/gateway/internal/store"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// Config is what the services need.
+type Config struct {
+	DB           *store.DB
+	Policies     *policies.Keeper
+	Sessions     *sessions.Hub
+	Reconciler   *lifecycle.Reconciler
+	Journal      journal.Journal
+	Driver       driverv1.DriverServiceClient
+	Capabilities *driverv1.Capabilities
+	Timing       lifecycle.Timing
+	// Status is the answer to GetStatus, without the caller.
+	Status *gatewayv1.GatewayStatus
+	// Stop asks the process to exit, and returns at once.
+	Stop func()
+}
+
+type server struct {
+	gatewayv1.UnimplementedGatewayServiceServer
+	gatewayv1.UnimplementedSandboxServiceServer
+	gatewayv1.UnimplementedPolicyServiceServer
+	gatewayv1.UnimplementedSettingsServiceServer
+	Config
+}
+
+// Register adds the services to a server.
+func Register(registrar grpc.ServiceRegistrar, config Config) {
+	s := &server{Config: config}
+	gatewayv1.RegisterGatewayServiceServer(registrar, s)
+	gatewayv1.RegisterSandboxServiceServer(registrar, s)
+	gatewayv1.RegisterPolicyServiceServer(registrar, s)
+	gatewayv1.RegisterSettingsServiceServer(registrar, s)
+}
+
+func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {
+	current := proto.CloneOf(s.Status)
+	current.Subject = authz.Caller(ctx).Subject
+	return current, nil
+}
+
+func (s *server) StopGateway(context.Context, *gatewayv1.StopGatewayRequest) (*gatewayv1.StopGatewayResponse, error) {
+	s.Stop()
+	return &gatewayv1.StopGatewayResponse{}, nil
+}
+
+// follow calls look with a sandbox now and after each change to it, until look is done or fails.
+func (s *server) follow(ctx context.Context, at ref, look func(store.Tx, *store.Sandbox) (done bool, err error), also ...string) error {
+	sandbox, err := s.read(ctx, at)
+	if err != nil {
+		return err
+	}
+	at.uid = sandbox.UID()
+	changed, stop := s.DB.Listen(append(also, store.SandboxTopic(at.uid))...)
+	defer stop()
+	for {
+		var done bool
+		err := s.DB.Read(ctx, func(tx store.Tx) error {
+			sandbox, err := at.find(tx)
+			if err == nil {
+				done, err = look(tx, sandbox)
+			}
+			return err
+		})
+		if done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (s *server) read(ctx context.Context, at ref) (sandbox *store.Sandbox, err error) {
+	err = s.DB.Read(ctx, func(tx store.Tx) error {
+		sandbox, err = at.find(tx)
+		return err
+	})
+	return sandbox, err
+}

@@ -1,0 +1,140 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/openshell/openshell/gateway/internal/authz"
+	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/lifecycle"
+	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/settings"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSandboxRequest) (*gatewayv1.CreateSandboxResponse, error) {
+	sandbox, err := s.newSandbox(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]string{}
+	for key, value := range request.GetSettings() {
+		if values[key], err = settings.Parse(key, value); err != nil {
+			return nil, err
+		}
+	}
+	change := policies.Change{Sandbox: sandbox, From: byCaller(ctx), Document: new(request.GetPolicy())}
+	if earlier, err := s.rehearse(ctx, change); err != nil || earlier != nil {
+		return earlier, err
+	}
+
+	var response *gatewayv1.CreateSandboxResponse
+	err = s.DB.Write(ctx, func(tx store.Tx) (err error) {
+		if response, err = checkNew(tx, sandbox); err != nil || response != nil {
+			return err
+		}
+		s.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_INSTALL, false, "created by "+change.From.Author))
+		outcome, err := s.Policies.Admit(tx, change)
+		if err != nil {
+			return err
+		}
+		response = &gatewayv1.CreateSandboxResponse{Sandbox: sandbox.Resource, Warnings: outcome.Warnings}
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if err := s.putSetting(ctx, tx, sandbox, key, new(values[key])); err != nil {
+				return err
+			}
+		}
+		if len(values) > 0 {
+			resolved, err := settings.Resolve(tx, sandbox.Scope())
+			if err != nil {
+				return err
+			}
+			response.Warnings = append(response.Warnings, resolved.GetWarnings()...)
+		}
+		if err := lifecycle.Create(tx, s.Policies, sandbox); err != nil {
+			return err
+		}
+		tx.AfterCommit(func() { s.Reconciler.Adopt(sandbox.UID()) })
+		return tx.PutSandbox(sandbox)
+	})
+	return response, err
+}
+
+func byCaller(ctx context.Context) policy.Provenance {
+	return policy.Provenance{Origin: policy.OriginUser, Author: authz.Caller(ctx).Subject}
+}
+
+func (s *server) newSandbox(ctx context.Context, request *gatewayv1.CreateSandboxRequest) (*store.Sandbox, error) {
+	workspace, err := parseParent(request.GetParent())
+	if err != nil {
+		return nil, err
+	}
+	at := ref{workspace, cmp.Or(request.GetSandboxId(), generateName()), uuid.NewString()}
+	if err := cmp.Or(checkName(at.name), checkCreate(request)); err != nil {
+		return nil, err
+	}
+	return &store.Sandbox{
+		Workspace: workspace, Name: at.name, RequestID: request.GetRequestId(),
+		Resource: &gatewayv1.Sandbox{
+			Name: at.String(), Uid: at.uid, Labels: request.GetLabels(),
+			Spec:       cmp.Or(request.GetSpec(), &gatewayv1.SandboxSpec{}),
+			Status:     &gatewayv1.SandboxStatus{Driver: s.Capabilities.GetName()},
+			CreateTime: timestamppb.Now(), Creator: authz.Caller(ctx).Subject,
+		},
+	}, nil
+}
+
+// checkNew returns the answer to an earlier copy of the request, or refuses a name that is taken.
+func checkNew(tx store.Tx, sandbox *store.Sandbox) (*gatewayv1.CreateSandboxResponse, error) {
+	if sandbox.RequestID != "" {
+		earlier, err := tx.SandboxMadeBy(sandbox.Workspace, sandbox.RequestID)
+		if err != nil {
+			return nil, err
+		}
+		if earlier != nil {
+			return &gatewayv1.CreateSandboxResponse{Sandbox: earlier.Resource}, nil
+		}
+	}
+	other, err := tx.SandboxNamed(sandbox.Workspace, sandbox.Name)
+	switch {
+	case other == nil:
+		return nil, err
+	case other.Desired == store.Deleted:
+		return nil, fault.SandboxExists.New("sandbox %q already exists and is being deleted; try again once it is gone", sandbox.Name)
+	}
+	return nil, fault.SandboxExists.New("sandbox %q already exists; choose another name, or run `openshell sandbox delete %s`", sandbox.Name, sandbox.Name)
+}
+
+// rehearse asks admission and the driver about a sandbox without storing anything, so that a refusal leaves nothing.
+func (s *server) rehearse(ctx context.Context, change policies.Change) (earlier *gatewayv1.CreateSandboxResponse, err error) {
+	change.DryRun = true
+	err = s.DB.Read(ctx, func(tx store.Tx) (err error) {
+		if earlier, err = checkNew(tx, change.Sandbox); err != nil || earlier != nil {
+			return err
+		}
+		outcome, err := s.Policies.Admit(tx, change)
+		if err != nil {
+			return err
+		}
+		global, _, err := policies.Applicable(tx, nil)
+		if err != nil {
+			return err
+		}
+		return s.Policies.FixWorkloadUnder(cmp.Or(global, outcome.Revision), change.Sandbox)
+	})
+	if err != nil || earlier != nil {
+		return earlier, err
+	}
+	_, err = s.Driver.ValidateSandbox(ctx, &driverv1.ValidateSandboxRequest{Spec: lifecycle.DriverSpec(change.Sandbox)})
+	return nil, fault.Passed("DRIVER_REFUSED", err)
+}

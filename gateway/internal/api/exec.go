@@ -1,0 +1,183 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/lifecycle"
+	"github.com/openshell/openshell/gateway/internal/sessions"
+	"github.com/openshell/openshell/gateway/internal/store"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+)
+
+const (
+	maxStdinFrameBytes = 64 << 10
+	// causeWait is how long a broken stream waits for the reconciler to learn why it broke.
+	causeWait = time.Second
+)
+
+type execStream = grpc.BidiStreamingServer[gatewayv1.ExecSandboxRequest, processv1.Output]
+
+func (s *server) ExecSandbox(client execStream) error {
+	ctx := client.Context()
+	first, err := client.Recv()
+	if err != nil {
+		return fault.InvalidRequest.New("the stream ended before its first message, which names the sandbox")
+	}
+	at, err := parseRef(first.GetName(), "")
+	if err != nil {
+		return err
+	}
+	attach := first.GetInput().GetAttach() != nil
+	if !attach && first.GetInput().GetStart() == nil {
+		return fault.InvalidRequest.New("the first frame must be start or attach")
+	}
+	if err := checkCommand(first.GetInput().GetStart()); err != nil {
+		return err
+	}
+	sandbox, err := s.read(ctx, at)
+	if err != nil {
+		return err
+	}
+	at.uid = sandbox.UID()
+	var relay *sessions.Relay
+	if attach {
+		leave := s.Reconciler.Attend(at.uid)
+		// A client that was turned away has yet to read why, or to try again.
+		defer func() { leave(relay != nil || ctx.Err() != nil) }()
+	}
+	if relay, err = s.openRelay(ctx, at, sandbox); err != nil {
+		return err
+	}
+	defer relay.Close()
+	if err := copyFrames(client, relay, first.GetInput()); !errors.Is(err, errRelayBroke) {
+		return err
+	}
+	return s.whyBroken(ctx, at)
+}
+
+// openRelay waits, for a bounded time, for a sandbox that is starting or whose supervisor is reconnecting.
+func (s *server) openRelay(ctx context.Context, at ref, sandbox *store.Sandbox) (*sessions.Relay, error) {
+	wait := s.Timing.Patience
+	if sandbox.Stage != store.Launched || sandbox.Status().GetProtection() == nil {
+		wait += s.Timing.StopGrace + s.Timing.Start
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for ended := (*sessions.Session)(nil); ; {
+		var view sessions.View
+		err := s.follow(ctx, at, func(_ store.Tx, sandbox *store.Sandbox) (bool, error) {
+			if sandbox.Desired != store.Running {
+				return false, lifecycle.NotRunning(sandbox)
+			}
+			view = s.Sessions.View(sandbox.Run())
+			return sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_READY && view.Ready() && view.Session != ended, nil
+		})
+		var relay *sessions.Relay
+		if err == nil {
+			relay, err = view.Session.OpenRelay(ctx)
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			return nil, notConnected(at)
+		}
+		if !errors.Is(err, sessions.ErrEnded) {
+			return relay, err
+		}
+		ended = view.Session
+	}
+}
+
+func notConnected(at ref) error {
+	return fault.NotConnected.New("the supervisor of sandbox %q does not answer; see `openshell sandbox get %s`, or stop and start it", at.name, at.name)
+}
+
+var errRelayBroke = errors.New("the relay ended before the process did")
+
+// copyFrames relays one frame at a time each way, so each side is slowed by the other. After
+// the exit it waits for the client to finish, which tells the supervisor that nothing is lost.
+func copyFrames(client execStream, relay *sessions.Relay, first *processv1.Input) error {
+	inputErr := make(chan error, 1)
+	go func() {
+		err := copyInput(client, relay, first)
+		inputErr <- err
+		if err != nil {
+			relay.Close()
+		}
+	}()
+	defer context.AfterFunc(client.Context(), relay.Close)()
+	for {
+		relayed, err := relay.Recv()
+		if err != nil {
+			select {
+			case err := <-inputErr:
+				return cmp.Or(err, errRelayBroke)
+			default:
+				return errRelayBroke
+			}
+		}
+		if failure := relayed.GetError(); failure != nil {
+			err := fault.Passed("PROCESS_REFUSED", status.Error(codes.Code(failure.GetCode()), failure.GetMessage()))
+			if err == nil || fault.ServiceFailed.Is(err) {
+				return fmt.Errorf("%w: %s", errRelayBroke, failure.GetMessage())
+			}
+			return err
+		}
+		if err := client.Send(relayed.GetOutput()); err != nil {
+			return err
+		}
+		if relayed.GetOutput().GetExit() != nil {
+			select {
+			case <-inputErr:
+			case <-relay.Context().Done():
+			}
+			return nil
+		}
+	}
+}
+
+// copyInput returns nil when the client has no more to say, which leaves the output flowing.
+func copyInput(client execStream, relay *sessions.Relay, input *processv1.Input) error {
+	for {
+		// A failure shows in the output, which must still be delivered.
+		_ = relay.Send(input)
+		request, err := client.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		switch input = request.GetInput(); {
+		case input.GetFrame() == nil || input.GetStart() != nil || input.GetAttach() != nil:
+			return fault.InvalidRequest.New("a frame after the first must be stdin, close_stdin, resize or signal")
+		case len(input.GetStdin()) > maxStdinFrameBytes:
+			return fault.InvalidRequest.New("a frame holds %d bytes of input; send at most %d in each", len(input.GetStdin()), maxStdinFrameBytes)
+		}
+	}
+}
+
+// whyBroken names the sandbox's fate if that is what broke a stream.
+func (s *server) whyBroken(ctx context.Context, at ref) error {
+	ctx, cancel := context.WithTimeout(ctx, min(causeWait, s.Timing.Patience))
+	defer cancel()
+	err := s.follow(ctx, at, func(_ store.Tx, sandbox *store.Sandbox) (bool, error) {
+		if sandbox.Desired != store.Running {
+			return false, lifecycle.NotRunning(sandbox)
+		}
+		return false, nil
+	})
+	if ctx.Err() != nil {
+		return fault.NotConnected.New("the link to sandbox %q broke before the process ended; see `openshell logs %s`", at.name, at.name)
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package api
+
+import (
+	"context"
+
+	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/policy"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+func (s *server) GetPolicy(ctx context.Context, request *gatewayv1.GetPolicyRequest) (*gatewayv1.Policy, error) {
+	found := &gatewayv1.Policy{}
+	return found, s.DB.Read(ctx, func(tx store.Tx) error {
+		sandbox, err := findScope(tx, request.GetScope())
+		if err != nil {
+			return err
+		}
+		revision, scope, err := policies.Applicable(tx, sandbox)
+		if err != nil {
+			return err
+		}
+		if sandbox == nil && revision != nil && revision.Info.GetState() == gatewayv1.RevisionState_REVISION_STATE_LOADED {
+			found.ActiveVersion = revision.Info.GetVersion()
+		}
+		if request.GetVersion() != 0 {
+			scope = policies.ScopeOf(sandbox)
+			if revision, err = findRevision(tx, scope, request.GetVersion()); err != nil {
+				return err
+			}
+		}
+		if revision == nil {
+			return fault.NoRevision.New("there is no global policy; set one with `openshell policy set --global`")
+		}
+		found.Revision, found.Global = revision.Info, scope == store.Global
+		found.Base, found.Effective = revision.Policy, s.Policies.Effective(revision, sandbox)
+		if sandbox != nil {
+			found.ActiveVersion = activeVersion(sandbox, scope)
+		}
+		if found.ConfigRevision, err = policies.ConfigRevision(tx, policies.ScopeOf(sandbox)); err != nil {
+			return err
+		}
+		if request.GetIncludeGrants() {
+			found.Grants, err = policies.Grants(tx, scope, revision)
+		}
+		return err
+	})
+}
+
+// activeVersion is the version in force in a sandbox, if that is one of the scope's.
+func activeVersion(sandbox *store.Sandbox, scope store.Scope) int64 {
+	if sandbox.Status().GetPolicyGlobal() != (scope == store.Global) {
+		return 0
+	}
+	return sandbox.Status().GetPolicyVersion()
+}
+
+func findRevision(tx store.Tx, scope store.Scope, version int64) (*store.Revision, error) {
+	revision, err := tx.Revision(scope, version)
+	if err == nil && revision == nil {
+		err = fault.NoRevision.New("policy version %d not found; `openshell policy list` shows the versions that are kept", version)
+	}
+	return revision, err
+}
+
+func (s *server) SetPolicy(ctx context.Context, request *gatewayv1.SetPolicyRequest) (*gatewayv1.PolicyChange, error) {
+	return s.changePolicy(ctx, request.GetScope(), policies.Change{Document: new(request.GetPolicy())})
+}
+
+func (s *server) UpdatePolicy(ctx context.Context, request *gatewayv1.UpdatePolicyRequest) (*gatewayv1.PolicyChange, error) {
+	if request.GetScope() == globalScope {
+		return nil, fault.InvalidRequest.New("the global policy cannot be edited in parts; replace it with `openshell policy set --global`")
+	}
+	return s.changePolicy(ctx, request.GetScope(), policies.Change{DryRun: request.GetValidateOnly(), Update: &policy.Update{
+		AddEndpoints: request.GetAddEndpoints(), Binaries: request.GetBinaries(), RuleName: request.GetRuleName(),
+		AddAllow: request.GetAddAllow(), AddDeny: request.GetAddDeny(),
+		RemoveEndpoints: request.GetRemoveEndpoints(), RemoveRules: request.GetRemoveRules(),
+		AnyBinary: request.GetAnyBinary(), EndpointPath: request.EndpointPath,
+	}})
+}
+
+func (s *server) DeleteGlobalPolicy(ctx context.Context, _ *gatewayv1.DeleteGlobalPolicyRequest) (*gatewayv1.DeleteGlobalPolicyResponse, error) {
+	change, err := s.changePolicy(ctx, globalScope, policies.Change{Lift: true})
+	return &gatewayv1.DeleteGlobalPolicyResponse{Deleted: !change.GetUnchanged()}, err
+}
+
+// changePolicy reads and writes in one transaction, so concurrent edits lose nothing.
+func (s *server) changePolicy(ctx context.Context, scope string, change policies.Change) (*gatewayv1.PolicyChange, error) {
+	transact := s.DB.WriteSynced
+	if change.DryRun {
+		transact = s.DB.Read
+	}
+	change.From = byCaller(ctx)
+	result := &gatewayv1.PolicyChange{}
+	return result, transact(ctx, func(tx store.Tx) (err error) {
+		if change.Sandbox, err = findScope(tx, scope); err != nil {
+			return err
+		}
+		outcome, err := s.Policies.Admit(tx, change)
+		if err != nil {
+			return err
+		}
+		result.Unchanged, result.Warnings = outcome.Unchanged, outcome.Warnings
+		if outcome.Revision != nil {
+			result.Revision, result.Policy = outcome.Revision.Info, outcome.Revision.Policy
+		}
+		return nil
+	})
+}

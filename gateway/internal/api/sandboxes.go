@@ -1,0 +1,117 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/openshell/openshell/gateway/internal/authz"
+	"github.com/openshell/openshell/gateway/internal/lifecycle"
+	"github.com/openshell/openshell/gateway/internal/store"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+const (
+	defaultSandboxPage = 100
+	// maxPageBytes ends a page early, so that with one more sandbox it fits a client's default limit of 4 MiB.
+	maxPageBytes = 1 << 20
+)
+
+func (s *server) GetSandbox(ctx context.Context, request *gatewayv1.GetSandboxRequest) (*gatewayv1.Sandbox, error) {
+	at, err := parseRef(request.GetName(), "")
+	if err != nil {
+		return nil, err
+	}
+	sandbox, err := s.read(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	return sandbox.Resource, nil
+}
+
+func (s *server) ListSandboxes(ctx context.Context, request *gatewayv1.ListSandboxesRequest) (*gatewayv1.ListSandboxesResponse, error) {
+	workspace, parentErr := parseParent(request.GetParent())
+	if workspace == store.AllWorkspaces {
+		parentErr = nil
+	}
+	size, sizeErr := pageSize(request.GetPageSize(), defaultSandboxPage)
+	last, tokenErr := parsePageToken(request.GetParent(), request.GetPageToken())
+	if err := cmp.Or(parentErr, sizeErr, tokenErr); err != nil {
+		return nil, err
+	}
+	lastWorkspace, lastName, _ := strings.Cut(last, "/")
+	page, pageBytes := &gatewayv1.ListSandboxesResponse{}, 0
+	return page, s.DB.Read(ctx, func(tx store.Tx) error {
+		return tx.Sandboxes(workspace, lastWorkspace, lastName, func(sandbox *store.Sandbox) bool {
+			for key, wanted := range request.GetLabels() {
+				if value, ok := sandbox.Resource.GetLabels()[key]; !ok || value != wanted {
+					return true
+				}
+			}
+			if len(page.GetSandboxes()) == size || pageBytes >= maxPageBytes {
+				page.NextPageToken = makePageToken(request.GetParent(), last)
+				return false
+			}
+			page.Sandboxes, pageBytes = append(page.Sandboxes, sandbox.Resource), pageBytes+proto.Size(sandbox.Resource)
+			last = sandbox.Workspace + "/" + sandbox.Name
+			return true
+		})
+	})
+}
+
+func (s *server) WatchSandbox(request *gatewayv1.WatchSandboxRequest, stream grpc.ServerStreamingServer[gatewayv1.Sandbox]) error {
+	at, err := parseRef(request.GetName(), request.GetUid())
+	if err != nil {
+		return err
+	}
+	var latest *gatewayv1.Sandbox
+	for {
+		// Sending waits for the client, so it happens outside any transaction.
+		err := s.follow(stream.Context(), at, func(_ store.Tx, sandbox *store.Sandbox) (bool, error) {
+			sent := latest.GetResourceVersion()
+			latest = sandbox.Resource
+			return latest.GetResourceVersion() != sent, nil
+		})
+		if err != nil {
+			return err
+		}
+		at.uid = latest.GetUid()
+		if err := stream.Send(latest); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *server) StopSandbox(ctx context.Context, request *gatewayv1.StopSandboxRequest) (*gatewayv1.Sandbox, error) {
+	return s.wish(ctx, request.GetName(), "", lifecycle.Stop)
+}
+
+func (s *server) StartSandbox(ctx context.Context, request *gatewayv1.StartSandboxRequest) (*gatewayv1.Sandbox, error) {
+	return s.wish(ctx, request.GetName(), "", lifecycle.Run)
+}
+
+func (s *server) DeleteSandbox(ctx context.Context, request *gatewayv1.DeleteSandboxRequest) (*gatewayv1.Sandbox, error) {
+	return s.wish(ctx, request.GetName(), request.GetUid(), func(sandbox *store.Sandbox) error {
+		lifecycle.Delete(sandbox, "asked for by "+authz.Caller(ctx).Subject)
+		return nil
+	})
+}
+
+func (s *server) wish(ctx context.Context, name, uid string, record func(*store.Sandbox) error) (resource *gatewayv1.Sandbox, err error) {
+	at, err := parseRef(name, uid)
+	if err != nil {
+		return nil, err
+	}
+	err = s.DB.Write(ctx, func(tx store.Tx) error {
+		sandbox, err := at.find(tx)
+		if err != nil {
+			return err
+		}
+		resource = sandbox.Resource
+		return lifecycle.Edit(tx, sandbox, func() error { return record(sandbox) })
+	})
+	return resource, err
+}

@@ -1,0 +1,48 @@
+package authz
+
+import (
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+// Role is a kind of caller.
+type Role int
+
+const (
+	// Owner is the user whose local gateway this is, outside any sandbox.
+	Owner Role = iota + 1
+	// Supervisor holds the session token of a sandbox's current generation.
+	Supervisor
+)
+
+// table says who may call each method. A method with no row is refused.
+var table = map[string]Role{
+	gatewayv1.GatewayService_GetStatus_FullMethodName:   Owner,
+	gatewayv1.GatewayService_StopGateway_FullMethodName: Owner,
+
+	gatewayv1.SandboxService_CreateSandbox_FullMethodName:     Owner,
+	gatewayv1.SandboxService_GetSandbox_FullMethodName:        Owner,
+	gatewayv1.SandboxService_ListSandboxes_FullMethodName:     Owner,
+	gatewayv1.SandboxService_WatchSandbox_FullMethodName:      Owner,
+	gatewayv1.SandboxService_StopSandbox_FullMethodName:       Owner,
+	gatewayv1.SandboxService_StartSandbox_FullMethodName:      Owner,
+	gatewayv1.SandboxService_DeleteSandbox_FullMethodName:     Owner,
+	gatewayv1.SandboxService_ExecSandbox_FullMethodName:       Owner,
+	gatewayv1.SandboxService_ReadSandboxEvents_FullMethodName: Owner,
+
+	gatewayv1.PolicyService_GetPolicy_FullMethodName:           Owner,
+	gatewayv1.PolicyService_SetPolicy_FullMethodName:           Owner,
+	gatewayv1.PolicyService_UpdatePolicy_FullMethodName:        Owner,
+	gatewayv1.PolicyService_DeleteGlobalPolicy_FullMethodName:  Owner,
+	gatewayv1.PolicyService_ListPolicyRevisions_FullMethodName: Owner,
+	gatewayv1.PolicyService_WaitPolicyRevision_FullMethodName:  Owner,
+
+	gatewayv1.SettingsService_GetSettings_FullMethodName:   Owner,
+	gatewayv1.SettingsService_SetSetting_FullMethodName:    Owner,
+	gatewayv1.SettingsService_DeleteSetting_FullMethodName: Owner,
+
+	sessionv1.SessionService_OpenSession_FullMethodName:  Supervisor,
+	sessionv1.SessionService_GetConfig_FullMethodName:    Supervisor,
+	sessionv1.SessionService_ReportEvents_FullMethodName: Supervisor,
+	sessionv1.SessionService_RelayExec_FullMethodName:    Supervisor,
+}

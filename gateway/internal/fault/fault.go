@@ -1,0 +1,100 @@
+// Package fault holds the errors that the gateway shows to its callers. Any other error
+// is internal: the caller learns only that it happened, and the log has the rest.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/internal/safetext"
+)
+
+const (
+	domain = "openshell"
+	// maxMessageBytes keeps a status within the header limits of any gRPC client.
+	maxMessageBytes = 4096
+)
+
+// Kind is a class of error. Its reason is part of the API, and never changes.
+type Kind struct {
+	code   codes.Code
+	reason string
+}
+
+// The kinds of error. Unauthenticated makes a supervisor end its workload, so it is never
+// used for a failure that may pass.
+var (
+	InvalidRequest   = Kind{codes.InvalidArgument, "INVALID_REQUEST"}
+	InvalidPolicy    = Kind{codes.InvalidArgument, "INVALID_POLICY"}
+	NoWorkspace      = Kind{codes.NotFound, "WORKSPACE_NOT_FOUND"}
+	NoSandbox        = Kind{codes.NotFound, "SANDBOX_NOT_FOUND"}
+	NoRevision       = Kind{codes.NotFound, "REVISION_NOT_FOUND"}
+	NoRelay          = Kind{codes.NotFound, "RELAY_NOT_FOUND"}
+	SandboxExists    = Kind{codes.AlreadyExists, "SANDBOX_EXISTS"}
+	NotRunning       = Kind{codes.FailedPrecondition, "SANDBOX_NOT_RUNNING"}
+	ManagedGlobally  = Kind{codes.FailedPrecondition, "MANAGED_GLOBALLY"}
+	StoredPolicy     = Kind{codes.FailedPrecondition, "STORED_POLICY_INVALID"}
+	NotConnected     = Kind{codes.Unavailable, "SUPERVISOR_NOT_CONNECTED"}
+	ServiceFailed    = Kind{codes.Unavailable, "SERVICE_UNAVAILABLE"}
+	SessionReplaced  = Kind{codes.Aborted, "SESSION_REPLACED"}
+	TooManyProcesses = Kind{codes.ResourceExhausted, "TOO_MANY_EXECS"}
+	Unauthenticated  = Kind{codes.Unauthenticated, "UNAUTHENTICATED"}
+	MethodNotAllowed = Kind{codes.PermissionDenied, "METHOD_NOT_ALLOWED"}
+	internal         = Kind{codes.Internal, "INTERNAL"}
+)
+
+// Error is an error whose message is meant for the caller.
+type Error struct {
+	kind    Kind
+	message string
+}
+
+func (e *Error) Error() string { return e.message }
+
+// New returns an error of this kind. The message names the cause and the remedy.
+func (k Kind) New(format string, args ...any) error {
+	return &Error{k, fmt.Sprintf(format, args...)}
+}
+
+// Is reports whether err is of this kind.
+func (k Kind) Is(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.kind == k
+}
+
+// Passed hands on another part's refusal of the caller's request. Any other failure of that
+// part becomes [ServiceFailed], so that its codes are never mistaken for the gateway's own.
+func Passed(reason string, err error) error {
+	switch failure := status.Convert(err); failure.Code() {
+	case codes.OK:
+		return nil
+	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange, codes.ResourceExhausted, codes.NotFound:
+		return &Error{Kind{failure.Code(), reason}, failure.Message()}
+	default:
+		return &Error{ServiceFailed, failure.Message()}
+	}
+}
+
+// Status turns a handler's error into what the caller gets, and reports whether it was unexpected.
+func Status(ctx context.Context, err error) (_ error, unexpected bool) {
+	if err == nil {
+		return nil, false
+	}
+	if ctx.Err() != nil {
+		return status.FromContextError(ctx.Err()).Err(), false
+	}
+	e, expected := errors.AsType[*Error](err)
+	if !expected {
+		e = &Error{internal, "the gateway failed; its log has the cause"}
+	}
+	plain := status.New(e.kind.code, safetext.Clip(e.message, maxMessageBytes))
+	if detailed, err := plain.WithDetails(&errdetails.ErrorInfo{Domain: domain, Reason: e.kind.reason}); err == nil {
+		return detailed.Err(), !expected
+	}
+	return plain.Err(), !expected
+}

@@ -1,0 +1,81 @@
+package lifecycle
+
+import (
+	"context"
+	"crypto/ed25519"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/token"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+func (w *worker) planNext(tx store.Tx, sandbox *store.Sandbox) error {
+	// The driver is ahead if the database was restored from a backup.
+	sandbox.Status().Generation = max(sandbox.Status().GetGeneration(), w.instances.generation(w.uid))
+	err := plan(tx, w.Policies, sandbox)
+	if fault.StoredPolicy.Is(err) {
+		w.fail(tx, sandbox, reasonConfiguration, err.Error())
+		return nil
+	}
+	return err
+}
+
+func (w *worker) launch(sandbox *store.Sandbox) error {
+	request, err := w.startRequest(sandbox)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
+	defer cancel()
+	instance, startErr := w.Driver.StartSandbox(ctx, request)
+	if status.Code(startErr) == codes.Unavailable && !w.passed(&w.progress.unreadySince, w.Timing.Start) {
+		return startErr
+	}
+	if startErr == nil {
+		w.instances.noteStart(instance)
+	}
+	return w.advance(sandbox, func(tx store.Tx, sandbox *store.Sandbox) error {
+		if startErr != nil {
+			w.fail(tx, sandbox, reasonStartFailed, status.Convert(startErr).Message())
+		} else {
+			sandbox.Stage, sandbox.Status().DriverDetails = store.Launched, instance.GetDetails()
+		}
+		return nil
+	})
+}
+
+func (w *worker) startRequest(sandbox *store.Sandbox) (*driverv1.StartSandboxRequest, error) {
+	run := sandbox.Run()
+	sessionToken, err := token.Sign(w.Key, token.Session, run)
+	if err != nil {
+		return nil, err
+	}
+	channelToken, err := token.Sign(w.Key, token.Channel, run)
+	return &driverv1.StartSandboxRequest{
+		Spec:       DriverSpec(sandbox),
+		Generation: run.Generation,
+		Runtime: &runtimev1.Bootstrap{
+			SandboxUid: run.SandboxUID, Generation: run.Generation, GatewayPublicKey: w.Key.Public().(ed25519.PublicKey),
+		},
+		Supervisor: &sessionv1.Bootstrap{
+			SandboxUid: run.SandboxUID, SandboxName: sandbox.Name, Generation: run.Generation,
+			GatewayAddress: w.Address, SessionToken: sessionToken, ChannelToken: channelToken,
+		},
+	}, err
+}
+
+// fail ends a generation for a cause other than its main process.
+func (w *worker) fail(tx store.Tx, sandbox *store.Sandbox, reason, message string) {
+	finish(sandbox, store.Stopped)
+	setPhase(sandbox, gatewayv1.Phase_PHASE_ERROR, reason, message)
+	w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_STOP, true, message))
+}

@@ -1,0 +1,129 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/sessions"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/safetext"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+// maxWarnings bounds what a supervisor can add to a record.
+const maxWarnings = 64
+
+// observe brings the record of a launched generation in line with what its supervisor and driver say.
+func (w *worker) observe(read *store.Sandbox) error {
+	view, instance := w.Sessions.View(read.Run()), w.instances.of(read.Run())
+	reason, cause := w.failure(read, view, instance)
+	news := view.Status != nil && view.Status != w.progress.recorded
+	ready := view.Ready() && instance.GetRunning()
+	if !news && reason == "" && ready == (read.Status().GetPhase() == gatewayv1.Phase_PHASE_READY) {
+		return nil
+	}
+	return w.advance(read, func(tx store.Tx, sandbox *store.Sandbox) error {
+		if news {
+			if err := policies.NoteStatus(tx, sandbox, view.Status); err != nil {
+				return err
+			}
+			copyStatus(sandbox.Status(), view.Status)
+			tx.AfterCommit(func() { w.progress.recorded = view.Status })
+		}
+		if confinement := view.Status.GetConfinement(); confinement != nil && sandbox.Status().GetProtection() == nil {
+			sandbox.Status().Protection = protection(confinement, instance.GetLimits())
+			w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_START, false,
+				fmt.Sprintf("generation %d started", sandbox.Run().Generation)))
+		}
+		switch {
+		case view.Status.GetMainExit() != nil:
+			w.mainEnded(tx, sandbox, view.Status.GetMainExit().GetCode())
+		case reason != "":
+			w.fail(tx, sandbox, reason, cause)
+		case ready:
+			setPhase(sandbox, gatewayv1.Phase_PHASE_READY, "", "")
+		case sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_READY:
+			awaitSupervisor(sandbox)
+		}
+		return nil
+	})
+}
+
+// failure says why a generation cannot go on, if it cannot.
+func (w *worker) failure(sandbox *store.Sandbox, view sessions.View, instance *driverv1.Instance) (reason, cause string) {
+	switch {
+	case view.Status.GetFailure() != "":
+		return reasonFailed, view.Status.GetFailure()
+	case !instance.GetRunning():
+		// The supervisor knows the cause better, and its last status may still be on the way.
+		if view.Session == nil || w.passed(&w.progress.endedSince, w.Timing.Patience) {
+			return reasonInstanceEnded, cmp.Or(instance.GetMessage(), "the sandbox's processes were ended from outside the gateway")
+		}
+	case view.Ready():
+		w.progress.unreadySince = time.Time{}
+	case sandbox.Status().GetProtection() == nil:
+		if w.passed(&w.progress.unreadySince, w.Timing.Start) {
+			return reasonTimedOut, fmt.Sprintf("the supervisor did not report the sandbox ready within %v", w.Timing.Start)
+		}
+	case w.passed(&w.progress.unreadySince, w.Timing.Reconnect):
+		return reasonNotConnected, fmt.Sprintf("the supervisor did not come back within %v", w.Timing.Reconnect)
+	}
+	return "", ""
+}
+
+func (w *worker) mainEnded(tx store.Tx, sandbox *store.Sandbox, code int32) {
+	phase, reason := gatewayv1.Phase_PHASE_COMPLETED, reasonCompleted
+	if code != 0 {
+		phase, reason = gatewayv1.Phase_PHASE_ERROR, reasonMainFailed
+	}
+	desired := store.Stopped
+	if sandbox.Resource.GetSpec().GetLifetime() != gatewayv1.Lifetime_LIFETIME_UNSPECIFIED {
+		phase, desired = gatewayv1.Phase_PHASE_DELETING, store.Deleted
+	}
+	message := fmt.Sprintf("the main process exited with status %d", code)
+	finish(sandbox, desired)
+	setPhase(sandbox, phase, reason, message)
+	sandbox.Status().ExitCode = &code
+	w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_STOP, code != 0, message))
+}
+
+func copyStatus(to *gatewayv1.SandboxStatus, from *sessionv1.Status) {
+	to.PolicyVersion, to.PolicyGlobal, to.Warnings = from.GetPolicyVersion(), from.GetPolicyGlobal(), nil
+	warnings := from.GetWarnings()
+	if cause := from.GetConfigError(); cause != "" {
+		effect := "the previous one stays in force"
+		if from.GetPolicyVersion() == 0 {
+			effect = "all traffic is denied"
+		}
+		warnings = append([]string{fmt.Sprintf("the latest policy did not load, so %s: %s", effect, cause)}, warnings...)
+	}
+	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
+		to.Warnings = append(to.Warnings, safetext.Clip(warning, maxMessageBytes))
+	}
+}
+
+func protection(confinement *runtimev1.Confinement, limits *driverv1.Limits) *gatewayv1.Protection {
+	p := &gatewayv1.Protection{
+		LandlockAbi: confinement.GetLandlockAbi(),
+		Skipped:     map[string]string{},
+		Limits:      &gatewayv1.Limits{CpuMillis: limits.GetCpuMillis(), MemoryBytes: limits.GetMemoryBytes(), Processes: limits.GetProcesses()},
+	}
+	for _, rule := range confinement.GetApplied() {
+		if rule.GetWritable() {
+			p.ReadWrite = append(p.ReadWrite, rule.GetPath())
+		} else {
+			p.ReadOnly = append(p.ReadOnly, rule.GetPath())
+		}
+	}
+	for _, skipped := range confinement.GetSkipped() {
+		p.Skipped[skipped.GetPath()] = safetext.Clip(skipped.GetReason(), maxMessageBytes)
+	}
+	return p
+}

@@ -1,0 +1,90 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/store"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// drained asks the supervisor to leave, and reports whether it has or has had its time. It
+// reports its last events before it closes its session, so the driver may then end it.
+func (w *worker) drained(sandbox *store.Sandbox) bool {
+	var grace time.Duration
+	// Starting means that a start overtook a stop.
+	if phase := sandbox.Status().GetPhase(); phase == gatewayv1.Phase_PHASE_STOPPING || phase == gatewayv1.Phase_PHASE_STARTING {
+		grace = w.Timing.StopGrace
+	}
+	p, view := &w.progress, w.Sessions.View(sandbox.Run())
+	if view.Session == nil {
+		left := p.told != nil || view.Status.GetFailure() != "" || !w.instances.of(sandbox.Run()).GetRunning()
+		return left || w.passed(&p.endingSince, w.Timing.Patience)
+	}
+	if p.told == nil || grace < p.grace {
+		p.endingSince, p.grace, p.told = time.Now(), grace, nil
+	}
+	if p.told != view.Session {
+		p.told = view.Session
+		view.Session.Shutdown(p.grace)
+	}
+	return w.passed(&p.endingSince, p.grace+w.Timing.Patience)
+}
+
+// halt has the driver end what is left of a generation.
+func (w *worker) halt(sandbox *store.Sandbox) error {
+	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
+	defer cancel()
+	_, err := w.Driver.StopSandbox(ctx, &driverv1.StopSandboxRequest{Uid: w.uid})
+	if err != nil && status.Code(err) != codes.NotFound {
+		return w.cleanupFailed(sandbox, err)
+	}
+	return w.advance(sandbox, func(tx store.Tx, sandbox *store.Sandbox) error {
+		sandbox.Stage = store.Over
+		current := sandbox.Status()
+		current.PolicyVersion, current.PolicyGlobal, current.DriverDetails = 0, false, nil
+		if current.GetPhase() == gatewayv1.Phase_PHASE_STOPPING {
+			setPhase(sandbox, gatewayv1.Phase_PHASE_STOPPED, "", "")
+			w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_STOP, false, "stopped"))
+		}
+		tx.AfterCommit(func() { w.Sessions.Forget(sandbox.Run()) })
+		return nil
+	})
+}
+
+// remove has the driver delete the sandbox. The record goes last, so an interrupted removal is repeated.
+func (w *worker) remove(sandbox *store.Sandbox) error {
+	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
+	defer cancel()
+	if _, err := w.Driver.DeleteSandbox(ctx, &driverv1.DeleteSandboxRequest{Uid: w.uid}); err != nil {
+		return w.cleanupFailed(sandbox, err)
+	}
+	message := "deleted"
+	if why := sandbox.Status().GetMessage(); why != "" && sandbox.Status().GetReason() != reasonCleanupFailed {
+		message += ": " + why
+	}
+	w.Journal.Record(sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_REMOVE, false, message))
+	if err := w.DB.Write(w.ctx, func(tx store.Tx) error { return tx.DeleteSandbox(sandbox) }); err != nil {
+		return err
+	}
+	w.Sessions.Forget(sandbox.Run())
+	w.instances.forget(w.uid)
+	return nil
+}
+
+// cleanupFailed shows whoever waits for a stop or a delete why it takes long, and returns the cause.
+func (w *worker) cleanupFailed(read *store.Sandbox, cause error) error {
+	return errors.Join(cause, w.advance(read, func(_ store.Tx, sandbox *store.Sandbox) error {
+		if phase := sandbox.Status().GetPhase(); phase == gatewayv1.Phase_PHASE_STOPPING || phase == gatewayv1.Phase_PHASE_DELETING {
+			setPhase(sandbox, phase, reasonCleanupFailed, "the driver failed, and is being asked again: "+status.Convert(cause).Message())
+		}
+		return nil
+	}))
+}

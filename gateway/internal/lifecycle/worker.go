@@ -1,0 +1,175 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/openshell/openshell/gateway/internal/sessions"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/token"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+const (
+	// driverTimeout bounds a call to the driver, so that a hung one shows as an error.
+	driverTimeout = 2 * time.Minute
+	firstRetry    = 50 * time.Millisecond
+	slowestRetry  = 10 * time.Second
+)
+
+type backoff struct{ delay time.Duration }
+
+// wait reports false if ctx ended first.
+func (b *backoff) wait(ctx context.Context) bool {
+	b.delay = min(max(2*b.delay, firstRetry), slowestRetry)
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(b.delay):
+		return true
+	}
+}
+
+// worker reconciles one sandbox. All its fields may be lost: a restart only lengthens waits.
+type worker struct {
+	*Reconciler
+	uid string
+	// release is set while the sandbox keeps the gateway from going idle.
+	release func()
+	// alarm is when the last step wants to be repeated even if nothing changes.
+	alarm           time.Time
+	unattendedSince time.Time
+	progress        progress
+}
+
+// progress is what a worker remembers of one generation.
+type progress struct {
+	run token.Subject
+	// recorded is the last status that reached the database.
+	recorded *sessionv1.Status
+	// unreadySince, endedSince and endingSince start the bounded waits.
+	unreadySince, endedSince, endingSince time.Time
+	// told was asked to shut down, with that grace.
+	told  *sessions.Session
+	grace time.Duration
+}
+
+func (w *worker) run() {
+	defer w.stayBusy(false)
+	changed, stop := w.DB.Listen(store.SandboxTopic(w.uid))
+	defer stop()
+	var retry backoff
+	for {
+		w.alarm = time.Time{}
+		sandbox, err := w.DB.Sandbox(w.ctx, w.uid)
+		if err == nil && sandbox == nil {
+			return
+		}
+		if err == nil {
+			err = w.step(sandbox)
+		}
+		if w.ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			w.Logger.Warn("cannot reconcile a sandbox; retrying", "uid", w.uid, "error", err)
+			// Notices are ignored meanwhile: the worker's own writes cause them too.
+			if !retry.wait(w.ctx) {
+				return
+			}
+			continue
+		}
+		retry = backoff{}
+		var alarm <-chan time.Time
+		if !w.alarm.IsZero() {
+			alarm = time.After(time.Until(w.alarm))
+		}
+		select {
+		case <-w.ctx.Done():
+			return
+		case <-changed:
+		case <-alarm:
+		}
+	}
+}
+
+func (w *worker) stayBusy(busy bool) {
+	if busy && w.release == nil {
+		w.release = w.Idle.Hold()
+	} else if !busy && w.release != nil {
+		w.release()
+		w.release = nil
+	}
+}
+
+// passed reports whether wait has passed since *start, which it sets on first use. If not, it sets the alarm.
+func (w *worker) passed(start *time.Time, wait time.Duration) bool {
+	if start.IsZero() {
+		*start = time.Now()
+	}
+	deadline := start.Add(wait)
+	if !time.Now().Before(deadline) {
+		return true
+	}
+	if w.alarm.IsZero() || deadline.Before(w.alarm) {
+		w.alarm = deadline
+	}
+	return false
+}
+
+// step does the next thing. Whatever it writes wakes the worker again.
+func (w *worker) step(sandbox *store.Sandbox) error {
+	if w.progress.run != sandbox.Run() {
+		w.progress = progress{run: sandbox.Run()}
+	}
+	abandoned := w.abandoned(sandbox)
+	settled := sandbox.Stage == store.Over && sandbox.Desired == store.Stopped
+	w.stayBusy(!settled || abandoned || !w.alarm.IsZero())
+	switch {
+	case abandoned:
+		return w.advance(sandbox, func(_ store.Tx, sandbox *store.Sandbox) error {
+			Delete(sandbox, "no client came for it")
+			return nil
+		})
+	case sandbox.Stage == store.Planned:
+		return w.launch(sandbox)
+	case sandbox.Stage == store.Launched:
+		return w.observe(sandbox)
+	case sandbox.Stage == store.Ending && !w.drained(sandbox):
+		return nil
+	case sandbox.Desired == store.Deleted:
+		return w.remove(sandbox)
+	case sandbox.Stage == store.Ending:
+		return w.halt(sandbox)
+	case sandbox.Desired == store.Running:
+		return w.advance(sandbox, w.planNext)
+	}
+	return nil
+}
+
+// advance edits the record unless a wish has changed it since it was read, which wakes the worker anyway.
+func (w *worker) advance(read *store.Sandbox, edit func(store.Tx, *store.Sandbox) error) error {
+	return w.change(w.uid, func(tx store.Tx, sandbox *store.Sandbox) error {
+		if sandbox.Resource.GetResourceVersion() != read.Resource.GetResourceVersion() {
+			return nil
+		}
+		return edit(tx, sandbox)
+	})
+}
+
+// abandoned reports whether a throwaway sandbox has waited long enough for its client.
+func (w *worker) abandoned(sandbox *store.Sandbox) bool {
+	lifetime := sandbox.Resource.GetSpec().GetLifetime()
+	switch {
+	case lifetime == gatewayv1.Lifetime_LIFETIME_UNSPECIFIED || sandbox.Desired == store.Deleted:
+		return false
+	case sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_ERROR:
+		failed := sandbox.Status().GetTransitionTime().AsTime()
+		return w.passed(&failed, w.Timing.Client)
+	case lifetime != gatewayv1.Lifetime_LIFETIME_CLIENT || w.countClient(w.uid, 0) > 0:
+		w.unattendedSince = time.Time{}
+		return false
+	}
+	return w.passed(&w.unattendedSince, w.Timing.Client)
+}

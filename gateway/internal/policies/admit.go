@@ -1,0 +1,240 @@
+// Package policies decides which policy applies to a sandbox, and is the only way to change one.
+//
+// Every change passes [Keeper.Admit], and every reader of the effective policy goes through
+// [Keeper.Effective].
+package policies
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"math"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+const (
+	// maxPolicyBytes is the format's limit on a policy, here in canonical JSON without indentation.
+	maxPolicyBytes = 262_144
+	// keptRevisions is how far back one can roll.
+	keptRevisions = 200
+)
+
+// Keeper holds what is the same for every sandbox.
+type Keeper struct {
+	Journal journal.Journal
+	// Home is the driver's private folder.
+	Home            string
+	RetainLastValid bool
+	PublicCIDRs     []string
+}
+
+// Change is one change to one scope's policy. Exactly one of Document, Update and Lift is set.
+type Change struct {
+	// Sandbox is nil for the global policy.
+	Sandbox *store.Sandbox
+	// From is given to the grants that the scope has never had before.
+	From policy.Provenance
+
+	// Document replaces the policy. An empty one gives a new sandbox the default policy.
+	Document *string
+	Update   *policy.Update
+	// Lift removes the global policy.
+	Lift bool
+
+	// DryRun stores nothing, and so may run in a read-only transaction.
+	DryRun bool
+}
+
+// Outcome is what came of a change.
+type Outcome struct {
+	// Revision is the new one, or the current one if nothing changed. After a dry run it has no version.
+	Revision  *store.Revision
+	Unchanged bool
+	Warnings  []string
+}
+
+// ScopeOf returns a sandbox's scope, or the global one for nil.
+func ScopeOf(sandbox *store.Sandbox) store.Scope {
+	if sandbox == nil {
+		return store.Global
+	}
+	return sandbox.Scope()
+}
+
+// Admit is the one door: it checks a change, stores it as a revision with its provenance, and records the event.
+func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
+	scope := ScopeOf(change.Sandbox)
+	current, err := currentRevision(tx, scope)
+	if err != nil {
+		return nil, err
+	}
+	if change.Lift {
+		return k.lift(tx, change, current)
+	}
+	overridden, err := checkOverride(tx, change, current)
+	if err != nil {
+		return nil, err
+	}
+	next, warnings, err := propose(change, current)
+	if err != nil {
+		return nil, err
+	}
+	if err := check(next, change.Sandbox); err != nil {
+		return nil, err
+	}
+	outcome := &Outcome{Warnings: append(warnings, overridden...)}
+	hash := next.Hash()
+	if current != nil && current.Info.GetHash() == hash && current.Info.GetState() != gatewayv1.RevisionState_REVISION_STATE_FAILED {
+		outcome.Revision, outcome.Unchanged = current, true
+		return outcome, nil
+	}
+	outcome.Revision = &store.Revision{Policy: string(next.YAML()), Info: &gatewayv1.PolicyRevision{Hash: hash, Author: change.From.Author}}
+	if change.DryRun {
+		return outcome, nil
+	}
+	if err := addRevision(tx, change.Sandbox, outcome); err != nil {
+		return nil, err
+	}
+	if err := recordProvenance(tx, scope, next, change.From); err != nil {
+		return nil, err
+	}
+	state, message := "SUBMITTED", "policy set"
+	if change.Update != nil {
+		state, message = "MERGED", "policy updated"
+	} else if change.Sandbox == nil {
+		message = "global policy set"
+	}
+	return outcome, k.Announce(tx, change.Sandbox, journal.Config(state, change.From.Author, outcome.Revision.Info, message+" by "+change.From.Author))
+}
+
+// lift always goes through, since it revokes. A sandbox whose own policy no longer loads then fails closed.
+func (k *Keeper) lift(tx store.Tx, change Change, current *store.Revision) (*Outcome, error) {
+	if current == nil || change.DryRun {
+		return &Outcome{Revision: current, Unchanged: current == nil}, nil
+	}
+	if err := tx.Supersede(store.Global, math.MaxInt64, 0); err != nil {
+		return nil, err
+	}
+	if err := tx.SetPolicyVersion(store.Global, 0); err != nil {
+		return nil, err
+	}
+	event := journal.Config("REMOVED", change.From.Author, current.Info, "global policy lifted by "+change.From.Author)
+	return &Outcome{Revision: current}, k.Announce(tx, nil, event)
+}
+
+// Announce records a change in the log of its sandbox. A global one, for a nil sandbox, goes
+// in the gateway's log and in that of every sandbox, since it changes what each may do.
+func (k *Keeper) Announce(tx store.Tx, sandbox *store.Sandbox, event *auditv1.Event) error {
+	k.Journal.RecordOnCommit(tx, sandbox, event)
+	if sandbox != nil {
+		return nil
+	}
+	return tx.Sandboxes(store.AllWorkspaces, "", "", func(each *store.Sandbox) bool {
+		k.Journal.RecordOnCommit(tx, &store.Sandbox{Workspace: each.Workspace, Name: each.Name, Resource: &gatewayv1.Sandbox{Uid: each.UID()}}, event)
+		return true
+	})
+}
+
+// checkOverride refuses to edit a sandbox's policy under a global one, and warns of storing its first.
+func checkOverride(tx store.Tx, change Change, current *store.Revision) (warnings []string, err error) {
+	global, err := tx.ScopeState(store.Global)
+	switch {
+	case err != nil || change.Sandbox == nil || global.PolicyVersion == 0:
+		return nil, err
+	case current != nil:
+		return nil, fault.ManagedGlobally.New("the policy is managed globally, so a sandbox's own cannot be changed; first run `openshell policy delete --global`")
+	}
+	return []string{"a global policy is in force; this sandbox's own policy applies only once that is lifted"}, nil
+}
+
+// propose returns the whole policy that a change asks for, with its start-up sections filled in.
+func propose(change Change, current *store.Revision) (next *policy.Policy, warnings []string, err error) {
+	var base *policy.Policy
+	var baseErr error
+	if current != nil {
+		base, baseErr = parseStored(current)
+	}
+	switch {
+	case change.Update != nil && base == nil:
+		return nil, nil, cmp.Or(baseErr, fault.NoRevision.New("there is no policy to update; set one first"))
+	case change.Update != nil:
+		next, warnings, err = base.Apply(*change.Update)
+	case *change.Document == "" && current == nil && change.Sandbox != nil:
+		next = policy.Default()
+	default:
+		var diagnostics []policy.Diagnostic
+		next, diagnostics, err = policy.Parse("policy", []byte(*change.Document))
+		for _, diagnostic := range diagnostics {
+			warnings = append(warnings, diagnostic.String())
+		}
+	}
+	var more []string
+	switch {
+	case err != nil || base == nil:
+		// A stored policy that no longer parses must not stand in the way of its repair.
+	case change.Sandbox != nil:
+		next, more, err = policy.Succeed(base, next)
+	default:
+		// The global policy belongs to no start, so its start-up sections may change.
+		next.Filesystem, next.Landlock, next.Process = cmp.Or(next.Filesystem, base.Filesystem), cmp.Or(next.Landlock, base.Landlock), cmp.Or(next.Process, base.Process)
+	}
+	if err != nil {
+		return nil, nil, fault.InvalidPolicy.New("%v", err)
+	}
+	return next.WithStartupDefaults(), append(warnings, more...), nil
+}
+
+func check(next *policy.Policy, sandbox *store.Sandbox) error {
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, next.JSON()); err != nil {
+		return err
+	}
+	if compact.Len() > maxPolicyBytes {
+		return fault.InvalidPolicy.New("the policy takes %d bytes as JSON and the limit is %d; join hosts or paths with wildcards", compact.Len(), maxPolicyBytes)
+	}
+	effective := compose(next, sandbox)
+	err := effective.Validate()
+	if err == nil {
+		err = effective.Unenforceable()
+	}
+	if err != nil {
+		return fault.InvalidPolicy.New("%v", err)
+	}
+	return nil
+}
+
+func addRevision(tx store.Tx, sandbox *store.Sandbox, outcome *Outcome) error {
+	scope, info := ScopeOf(sandbox), outcome.Revision.Info
+	info.State, info.CreateTime = gatewayv1.RevisionState_REVISION_STATE_PENDING, timestamppb.Now()
+	// Older revisions are retired by a supervisor's report, unless no report is to come.
+	retire := sandbox == nil || sandbox.Desired == store.Stopped
+	if sandbox == nil {
+		running, err := tx.AnyRunning()
+		if err != nil {
+			return err
+		}
+		if running {
+			outcome.Warnings = append(outcome.Warnings, "running sandboxes keep their filesystem_policy, landlock and process sections; "+
+				"those of the global policy apply to sandboxes started from now on")
+		} else {
+			info.State, info.LoadTime = gatewayv1.RevisionState_REVISION_STATE_LOADED, info.GetCreateTime()
+		}
+	}
+	if err := tx.AddRevision(scope, outcome.Revision, keptRevisions); err != nil {
+		return err
+	}
+	if retire {
+		if err := tx.Supersede(scope, info.GetVersion(), 0); err != nil {
+			return err
+		}
+	}
+	return tx.SetPolicyVersion(scope, info.GetVersion())
+}

@@ -1,0 +1,99 @@
+package policies
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/policy"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+// maxRetiredGrants bounds the remembered authors of plain grants that the policy no longer has.
+// Other grants are never forgotten: a rollback would bring them back as trusted.
+const maxRetiredGrants = 10_000
+
+func atomOf(grant policy.Grant) store.Atom {
+	return store.Atom{Binary: grant.Binary, Host: grant.Host, Port: uint32(grant.Port), Request: grant.Request}
+}
+
+func recordProvenance(tx store.Tx, scope store.Scope, next *policy.Policy, from policy.Provenance) error {
+	retired, err := tx.Grants(scope)
+	if err != nil {
+		return err
+	}
+	var fresh []store.Atom
+	for _, grant := range next.Grants() {
+		atom := atomOf(grant)
+		if _, known := retired[atom]; !known {
+			fresh = append(fresh, atom)
+		}
+		delete(retired, atom)
+	}
+	provenance := store.Provenance{Origin: string(from.Origin), Author: from.Author}
+	if !from.Expires.IsZero() {
+		provenance.Expiry = timestamppb.New(from.Expires)
+	}
+	if err := tx.AddGrants(scope, fresh, provenance); err != nil {
+		return err
+	}
+	maps.DeleteFunc(retired, func(_ store.Atom, p store.Provenance) bool {
+		return p.Origin != string(policy.OriginUser) || p.Expiry != nil
+	})
+	if len(retired) <= maxRetiredGrants {
+		return nil
+	}
+	return tx.ForgetGrants(scope, slices.Collect(maps.Keys(retired)))
+}
+
+// Grants lists a revision's grants and where each came from.
+func Grants(tx store.Tx, scope store.Scope, revision *store.Revision) ([]*gatewayv1.Grant, error) {
+	parsed, err := parseStored(revision)
+	if err != nil {
+		return nil, err
+	}
+	known, err := tx.Grants(scope)
+	if err != nil {
+		return nil, err
+	}
+	var grants []*gatewayv1.Grant
+	for _, grant := range parsed.Grants() {
+		atom := atomOf(grant)
+		from := known[atom]
+		grants = append(grants, &gatewayv1.Grant{
+			Binary: atom.Binary, Host: atom.Host, Port: atom.Port, Request: atom.Request,
+			Origin: cmp.Or(from.Origin, string(policy.OriginUser)), Author: from.Author, ExpireTime: from.Expiry,
+		})
+	}
+	return grants, nil
+}
+
+// notableGrants lists the grants of a revision that a user did not simply write.
+func notableGrants(tx store.Tx, scope store.Scope, revision *store.Revision) ([]*sessionv1.Grant, error) {
+	notable, err := tx.GrantsOtherThan(scope, string(policy.OriginUser))
+	if err != nil || len(notable) == 0 {
+		return nil, err
+	}
+	// If we cannot tell which are current, all are sent: a supervisor that can read the policy must not trust them.
+	atoms := slices.Collect(maps.Keys(notable))
+	if parsed, err := parseStored(revision); err == nil {
+		atoms = nil
+		for _, grant := range parsed.Grants() {
+			atoms = append(atoms, atomOf(grant))
+		}
+	}
+	var grants []*sessionv1.Grant
+	for _, atom := range atoms {
+		if from, ok := notable[atom]; ok {
+			grants = append(grants, &sessionv1.Grant{
+				Binary: atom.Binary, Host: atom.Host, Port: atom.Port, Request: atom.Request,
+				Origin: from.Origin, Author: from.Author, ExpireTime: from.Expiry,
+			})
+		}
+	}
+	return grants, nil
+}

@@ -1,0 +1,59 @@
+// Package signing keeps the key that signs sandboxes' tokens.
+package signing
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const formatVersion = 1
+
+// keyFile lists keys newest first, which leaves room for rotation.
+type keyFile struct {
+	Version int      `json:"version"`
+	Seeds   [][]byte `json:"ed25519_seeds"`
+}
+
+// Load returns the key in the file at path, making one if there is no file. A file that
+// cannot be read is never replaced, since a new key ends every running sandbox.
+func Load(path string) (ed25519.PrivateKey, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return create(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var file keyFile
+	// The decoder's error could quote the key.
+	parsed := json.Unmarshal(data, &file) == nil
+	if file.Version > formatVersion {
+		return nil, fmt.Errorf("%s was written by a newer version of OpenShell (format %d); upgrade OpenShell", path, file.Version)
+	}
+	if !parsed || file.Version != formatVersion || len(file.Seeds) == 0 || len(file.Seeds[0]) != ed25519.SeedSize {
+		return nil, fmt.Errorf("the signing key in %s is damaged; restore it, or remove it to get a new one, which ends running sandboxes", path)
+	}
+	return ed25519.NewKeyFromSeed(file.Seeds[0]), os.Chmod(path, 0o600)
+}
+
+func create(path string) (ed25519.PrivateKey, error) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".signing-key-*")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(file.Name())
+	err = json.NewEncoder(file).Encode(keyFile{Version: formatVersion, Seeds: [][]byte{key.Seed()}})
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return nil, fmt.Errorf("write %s: %w", path, err)
+	}
+	return key, os.Rename(file.Name(), path)
+}

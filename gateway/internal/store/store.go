@@ -1,0 +1,69 @@
+// Package store holds the gateway's records and all of its SQL. It decides nothing.
+package store
+
+import (
+	"context"
+	"embed"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/openshell/openshell/internal/sqlstore"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// DB is safe for concurrent use.
+type DB struct{ *sqlstore.DB }
+
+// Tx is one transaction.
+type Tx struct{ sql *sqlstore.Tx }
+
+// Open opens the database at path, making it if need be.
+func Open(ctx context.Context, path string) (*DB, error) {
+	db, err := sqlstore.Open(ctx, path, migrations)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{db}, nil
+}
+
+// Read runs fn on one snapshot.
+func (db *DB) Read(ctx context.Context, fn func(Tx) error) error {
+	return db.DB.Read(ctx, wrap(fn))
+}
+
+// Write commits what fn did, unless it returns an error. Writes run one at a time.
+func (db *DB) Write(ctx context.Context, fn func(Tx) error) error {
+	return db.DB.Write(ctx, wrap(fn))
+}
+
+// WriteSynced is Write for a change that may take a permission away, which a loss of power must not bring back.
+func (db *DB) WriteSynced(ctx context.Context, fn func(Tx) error) error {
+	return db.DB.WriteSynced(ctx, wrap(fn))
+}
+
+func wrap(fn func(Tx) error) func(*sqlstore.Tx) error {
+	return func(tx *sqlstore.Tx) error { return fn(Tx{tx}) }
+}
+
+// AfterCommit runs action if the transaction commits.
+func (tx Tx) AfterCommit(action func()) { tx.sql.AfterCommit(action) }
+
+// SandboxTopic is notified when a sandbox's record, revision states, session or instance change.
+func SandboxTopic(uid string) string { return "sandbox/" + uid }
+
+func toNanos(t *timestamppb.Timestamp) int64 {
+	if t == nil {
+		return 0
+	}
+	return t.AsTime().UnixNano()
+}
+
+func fromNanos(nanos int64) *timestamppb.Timestamp {
+	if nanos == 0 {
+		return nil
+	}
+	return timestamppb.New(time.Unix(0, nanos))
+}

@@ -1,0 +1,108 @@
+// Package allinone runs the gateway, the audit service and the local driver in one process,
+// for one user. They meet through the same gRPC contracts as when they run apart.
+package allinone
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"google.golang.org/grpc"
+
+	"github.com/openshell/openshell/audit"
+	"github.com/openshell/openshell/drivers/local"
+	"github.com/openshell/openshell/gateway"
+	"github.com/openshell/openshell/internal/home"
+	"github.com/openshell/openshell/internal/inproc"
+	"github.com/openshell/openshell/internal/sibling"
+	"github.com/openshell/openshell/internal/unixsock"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+)
+
+// ErrRunning means that another gateway has the state folder.
+var ErrRunning = errors.New("a gateway is already running")
+
+// supervisorVariables are all that a supervisor gets of the gateway's environment: whom to trust, and how to resolve names.
+var supervisorVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN", "RES_OPTIONS"}
+
+// Config is what [Run] needs beyond the environment, which says where the state is.
+type Config struct {
+	Options gateway.Options
+	// Ready, if it is set, is called once the socket takes calls.
+	Ready  func()
+	Logger *slog.Logger
+}
+
+// Run serves until ctx ends or the gateway is asked to stop. Sandboxes keep running after it.
+func Run(ctx context.Context, config Config) error {
+	dirs, err := home.Find()
+	if err != nil {
+		return err
+	}
+	lock, err := claimState(dirs)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	programs, err := sibling.Dir()
+	if err != nil {
+		return err
+	}
+	events, err := audit.Open(ctx, audit.Config{Path: filepath.Join(dirs.State, "audit.db"), Logger: config.Logger})
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	driver, err := local.New(local.Config{
+		StateDir: filepath.Join(dirs.State, "local"), ProgramDir: programs,
+		Hidden: hiddenDirs(dirs), SupervisorEnv: supervisorEnv(), Logger: config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer driver.Close()
+	services, stop, err := inproc.Serve(func(registrar grpc.ServiceRegistrar) {
+		auditv1.RegisterAuditServiceServer(registrar, events)
+		driverv1.RegisterDriverServiceServer(registrar, driver)
+	})
+	if err != nil {
+		return err
+	}
+	defer stop()
+	g, err := gateway.Open(ctx, gateway.Config{
+		StateDir: dirs.State, SocketPath: dirs.GatewaySocket(), Owner: ownerName(),
+		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(services),
+		Options: config.Options, Logger: config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer g.Close()
+
+	// With the lock held, any socket here is a dead gateway's.
+	if err := os.Remove(dirs.GatewaySocket()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	listener, err := unixsock.Listen("unix", dirs.GatewaySocket())
+	if err != nil {
+		return err
+	}
+	defer os.Remove(dirs.GatewaySocket())
+	if config.Ready != nil {
+		config.Ready()
+	}
+	return g.Serve(ctx, listener)
+}
+
+func supervisorEnv() (env []string) {
+	for _, name := range supervisorVariables {
+		if value, set := os.LookupEnv(name); set {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
