@@ -1,0 +1,53 @@
+package local
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/openshell/openshell/drivers/local/internal/fence"
+	"github.com/openshell/openshell/drivers/local/internal/hostid"
+)
+
+// openAsRoot opens a mount's source for a stage whose borrowed id could neither
+// reach it nor use it.
+func (d *Driver) openAsRoot(step fence.Step, workload hostid.Identity) (*os.File, error) {
+	fd, err := fence.OpenTree(step.Source, step.Writable)
+	if err != nil {
+		return nil, err
+	}
+	tree := os.NewFile(uintptr(fd), step.Source)
+	if step.Origin != fence.Project && (step.Origin != fence.Program || runnableByAll(tree)) {
+		return tree, nil
+	}
+	err = d.mapper.Map(fd, workload)
+	switch {
+	case err == nil:
+	case step.Writable:
+		tree.Close()
+		return nil, fmt.Errorf("--mount %s: it cannot be id-mapped (%w), which a writable mount needs when root starts the sandbox; "+
+			"mount it read-only, move it to a filesystem such as ext4, XFS or Btrfs, or run as an ordinary user", step.Source, err)
+	default:
+		d.config.Logger.Warn("a read-only mount cannot be id-mapped, so only what everyone may read is readable", "path", step.Source, "error", err)
+	}
+	return tree, nil
+}
+
+func runnableByAll(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&0o005 == 0o005
+}
+
+// openStageProgram copes with programs that were built under a strict umask.
+func (d *Driver) openStageProgram(workload hostid.Identity) (*os.File, error) {
+	program, err := os.Open(d.program(stageProgram))
+	if err != nil || !workload.Borrowed || runnableByAll(program) {
+		return program, err
+	}
+	program.Close()
+	source, err := filepath.EvalSymlinks(program.Name())
+	if err != nil {
+		return nil, err
+	}
+	return d.openAsRoot(fence.Step{Source: source, Origin: fence.Program}, workload)
+}

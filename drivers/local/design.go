@@ -1,0 +1,143 @@
+package local
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/drivers/local/internal/cgroup"
+	"github.com/openshell/openshell/drivers/local/internal/fence"
+	"github.com/openshell/openshell/drivers/local/internal/hostid"
+	"github.com/openshell/openshell/drivers/local/internal/layout"
+	"github.com/openshell/openshell/drivers/local/internal/state"
+	"github.com/openshell/openshell/internal/kernelcheck"
+	"github.com/openshell/openshell/internal/safetext"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+)
+
+const (
+	// defaultID is the workload's uid and gid unless the policy gives numbers.
+	defaultID = 1000
+	// maxLabel is the longest hostname. A uid, which names a folder, gets the same.
+	maxLabel = 64
+	// maxMessage keeps an explanation readable in a listing, and within gRPC's trailers.
+	maxMessage = 2048
+)
+
+var label = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// blueprint is all that can be decided about a sandbox before anything is made.
+type blueprint struct {
+	plan     fence.Plan
+	sources  map[string]string
+	group    cgroup.Group
+	identity hostid.Identity
+}
+
+// design checks a spec against this machine. Its errors are gRPC statuses.
+func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*blueprint, error) {
+	var b blueprint
+	asked := cgroup.Limits{CPUMillis: spec.GetLimits().GetCpuMillis(), MemoryBytes: spec.GetLimits().GetMemoryBytes(), Processes: spec.GetLimits().GetProcesses()}
+	if err := errors.Join(b.readSpec(spec), asked.Check()); err != nil {
+		return nil, refuse(codes.InvalidArgument, err)
+	}
+	runtime, err := d.checkMachine()
+	if err == nil {
+		b.identity, err = d.identity()
+	}
+	if err == nil {
+		// The random part keeps apart the groups of drivers that share a parent group.
+		b.group, err = cgroup.Plan("openshell-"+spec.GetUid()+"-"+rand.Text()[:8], asked, kernelcheck.FindCgroup)
+	}
+	if err == nil && record.Damaged && len(spec.GetMounts()) > 0 {
+		err = errors.New("the record of this sandbox's mounts was lost, so they cannot be trusted to lead where they did; delete it and create it again")
+	}
+	if err != nil {
+		return nil, refuse(codes.FailedPrecondition, err)
+	}
+
+	request := layout.Request{
+		Sources: record.Sources, Home: filepath.Join(d.dir, spec.GetUid(), homeDir), Runtime: runtime,
+		ProgramDir: d.config.ProgramDir, Hidden: d.config.Hidden,
+	}
+	for _, m := range spec.GetMounts() {
+		request.Mounts = append(request.Mounts, layout.Mount{HostPath: m.GetHostPath(), Path: m.GetPath(), Writable: m.GetWritable()})
+	}
+	files, err := layout.Build(request)
+	if err != nil {
+		return nil, refuse(codes.InvalidArgument, err)
+	}
+	for _, step := range files.Steps {
+		if b.identity.Borrowed && step.Origin == fence.SystemAlias && step.Writable {
+			return nil, refuse(codes.InvalidArgument, fmt.Errorf("--mount %s: a workload never gets root's access to a system folder; mount it read-only, or mount a copy", step.Source))
+		}
+	}
+	b.plan.Links, b.plan.Steps, b.plan.RefuseSetid, b.sources = files.Links, files.Steps, b.identity.Borrowed, files.Sources
+	return &b, nil
+}
+
+func (b *blueprint) readSpec(spec *driverv1.SandboxSpec) (err error) {
+	if spec.GetImage() != "" {
+		return errors.New("--from: the local driver cannot run an image; leave the flag out to use this machine's programs")
+	}
+	b.plan.Hostname = spec.GetName()
+	if err := checkLabel("name", spec.GetName()); err != nil {
+		return err
+	}
+	if b.plan.UID, err = parseID("run_as_user", spec.GetUser()); err != nil {
+		return err
+	}
+	b.plan.GID, err = parseID("run_as_group", spec.GetGroup())
+	return err
+}
+
+// checkMachine returns the real path of the runtime.
+func (d *Driver) checkMachine() (string, error) {
+	if err := kernelcheck.Missing(kernelcheck.Run()); err != nil {
+		return "", err
+	}
+	for _, name := range []string{stageProgram, runtimeProgram, supervisorProgram} {
+		if err := unix.Access(d.program(name), unix.X_OK); err != nil {
+			return "", fmt.Errorf("%s cannot be run: %w; keep all the programs that `make build` makes in one folder", d.program(name), err)
+		}
+	}
+	return filepath.EvalSymlinks(d.program(runtimeProgram))
+}
+
+func parseID(field, value string) (int, error) {
+	if value == "" || value == "sandbox" {
+		return defaultID, nil
+	}
+	id, err := strconv.ParseUint(value, 10, 32)
+	if err != nil || id == 0 || id == math.MaxUint32 {
+		return 0, fmt.Errorf("process.%s: %.64q cannot be used; give `sandbox` or a number from 1 to %d", field, value, math.MaxUint32-1)
+	}
+	return int(id), nil
+}
+
+func checkUID(uid string) error { return checkLabel("uid", uid) }
+
+func checkLabel(field, value string) error {
+	if len(value) > maxLabel || !label.MatchString(value) {
+		return fmt.Errorf("the sandbox %s %.80q cannot be used; give 1 to %d letters, digits, dots, dashes and underscores, starting with a letter or digit", field, value, maxLabel)
+	}
+	return nil
+}
+
+// refuse escapes the cause, since a path in it may be of a workload's choosing.
+func refuse(code codes.Code, cause error) error {
+	return status.Error(code, printable(cause.Error()))
+}
+
+func printable(text string) string {
+	return safetext.Clip(safetext.Line(strings.ReplaceAll(text, "\n", "; ")), maxMessage)
+}

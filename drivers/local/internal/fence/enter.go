@@ -1,0 +1,67 @@
+package fence
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// environment is the base of the workload's.
+var environment = []string{
+	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+	"HOME=" + Home, "USER=" + account, "LOGNAME=" + account, "LANG=C.UTF-8",
+}
+
+// Enter returns only if it failed, having told the driver why. Capabilities, cgroups
+// and keyrings belong to a thread, so it must stay on the one that executes the runtime.
+func Enter() {
+	report := os.NewFile(ReportFD, "report")
+	err := enter(report)
+	fmt.Fprint(report, err)
+	fmt.Fprintln(os.Stderr, "fence:", err)
+}
+
+func enter(report *os.File) error {
+	var plan Plan
+	if err := json.NewDecoder(os.NewFile(PlanFD, "plan")).Decode(&plan); err != nil {
+		return fmt.Errorf("read the plan: %w", err)
+	}
+	unix.Umask(0o022)
+	for _, step := range []func(*Plan) error{buildRoot, configureNetwork, joinCgroups, dropPrivileges} {
+		if err := step(&plan); err != nil {
+			return err
+		}
+	}
+	if err := unix.CloseRange(PlanFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("close descriptors: %w", err)
+	}
+	args := []string{"openshell-sandbox", "serve"}
+	if plan.RefuseSetid {
+		args = append(args, "--refuse-setid")
+	}
+	if _, err := report.WriteString(Built); err != nil {
+		return fmt.Errorf("the driver went away: %w", err)
+	}
+	return fmt.Errorf("execute openshell-sandbox: %w", unix.Exec(RuntimePath, args, environment))
+}
+
+// joinCgroups moves this thread alone, the only one to survive exec. Moving a whole
+// process would wait for an RCU grace period, which takes longer than all else here.
+func joinCgroups(plan *Plan) error {
+	for _, fd := range plan.CgroupFDs {
+		if _, err := unix.Write(fd, []byte("0")); err != nil {
+			return fmt.Errorf("join the sandbox's cgroup: %w", err)
+		}
+	}
+	return failed("make a cgroup namespace", unix.Unshare(unix.CLONE_NEWCGROUP))
+}
+
+func failed(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}

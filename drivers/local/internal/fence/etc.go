@@ -1,0 +1,113 @@
+package fence
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const account = "sandbox"
+
+// caBundles are where distributions keep the roots that clients trust by default.
+var caBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt",                // Debian, Alpine, Arch
+	"/etc/ssl/cert.pem",                                 // Alpine, Arch
+	"/etc/pki/tls/certs/ca-bundle.crt",                  // Fedora
+	"/etc/pki/tls/cert.pem",                             // Fedora
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora
+	"/etc/ssl/ca-bundle.pem",                            // SUSE
+}
+
+func ownFiles(plan *Plan) map[string]string {
+	return map[string]string{
+		"hostname":      plan.Hostname + "\n",
+		"hosts":         "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t" + plan.Hostname + "\n",
+		"resolv.conf":   "nameserver 127.0.0.53\n",
+		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\nprotocols: files\nservices: files\n",
+		"passwd": fmt.Sprintf("root:x:0:0:root:/root:/usr/sbin/nologin\n%s:x:%d:%d::%s:%s\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
+			account, plan.UID, plan.GID, Home, loginShell()),
+		"group": fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", account, plan.GID),
+	}
+}
+
+func loginShell() string {
+	if unix.Access("/bin/bash", unix.X_OK) == nil {
+		return "/bin/bash"
+	}
+	return "/bin/sh"
+}
+
+// buildEtc shows the host's /etc entry by entry, beside our own files. Mounting ours
+// over the host's would not last: the kernel drops a mount when the host replaces the
+// file beneath it, as it does with resolv.conf on every change of network.
+func buildEtc(plan *Plan) error {
+	own := ownFiles(plan)
+	for name, text := range own {
+		if err := os.WriteFile("etc/"+name, []byte(text), 0o644); err != nil {
+			return err
+		}
+	}
+	entries, err := os.ReadDir("/etc")
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if _, ours := own[entry.Name()]; ours {
+			continue
+		}
+		if err := showEntry("etc/"+entry.Name(), entry.Type()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("mount /etc/%s: %w", entry.Name(), err)
+		}
+	}
+	// So far the root holds nothing else, and it has to stay writable a little longer.
+	if err := restrict(unix.AT_FDCWD, false); err != nil {
+		return fmt.Errorf("make /etc read-only: %w", err)
+	}
+	return failed("reopen the root", unix.MountSetattr(unix.AT_FDCWD, ".", 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}))
+}
+
+func showEntry(path string, kind fs.FileMode) (err error) {
+	switch kind {
+	case fs.ModeSymlink:
+		target, err := os.Readlink("/" + path)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(target, path)
+	case fs.ModeDir:
+		err = unix.Mkdir(path, 0o755)
+	case 0:
+		err = makeFile(path)
+	default:
+		return nil // A socket, pipe or device would lead out.
+	}
+	if err != nil {
+		return err
+	}
+	return unix.Mount("/"+path, path, "", unix.MS_BIND|unix.MS_REC, "")
+}
+
+// shareCABundle shows the file that the runtime fills later in place of the system's.
+func shareCABundle(*Plan) error {
+	bundle := runDir[1:] + "/ca-bundle.crt"
+	if err := makeFile(bundle); err != nil {
+		return err
+	}
+	for _, path := range caBundles {
+		target, err := openInside(path, 0)
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
+			continue
+		}
+		if err == nil {
+			err = bindReadOnly(unix.AT_FDCWD, bundle, target)
+			unix.Close(target)
+		}
+		if err != nil {
+			return fmt.Errorf("mount %s: %w", path, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package fence
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// emptyFile covers a hidden file.
+const emptyFile = ".openshell/empty"
+
+// scratch are the writable filesystems in memory. Their sizes are shares of the
+// host's memory, so that filling them all leaves it more than half.
+var scratch = []struct{ path, options string }{
+	{"tmp", "mode=1777,size=25%,nr_inodes=1m"},
+	{"var/tmp", "mode=1777,size=10%,nr_inodes=256k"},
+	{"dev/shm", "mode=1777,size=10%,nr_inodes=64k"},
+	{runDir[1:], "mode=755,size=64m,nr_inodes=4k"},
+}
+
+var devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
+
+var deviceLinks = map[string]string{
+	"/dev/ptmx": "pts/ptmx", "/dev/fd": "/proc/self/fd",
+	"/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
+}
+
+// buildRoot makes the new root and moves into it. Until the last step the new root is
+// the working directory: a relative path is the sandbox's, and an absolute one the host's.
+func buildRoot(plan *Plan) error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("detach from the host's mounts: %w", err)
+	}
+	for _, step := range []func(*Plan) error{openSources, mountRoot, buildEtc, buildDev, mountScratch, shareCABundle, applySteps} {
+		if err := step(plan); err != nil {
+			return err
+		}
+	}
+	if err := unix.MountSetattr(unix.AT_FDCWD, ".", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return fmt.Errorf("make the root read-only: %w", err)
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("move into the new root: %w", err)
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("drop the host's root: %w", err)
+	}
+	return os.Chdir("/")
+}
+
+// openSources comes first, so that no source holds a mount of ours.
+func openSources(plan *Plan) (err error) {
+	for i := range plan.Steps {
+		if step := &plan.Steps[i]; step.Op == Bind && step.TreeFD == 0 {
+			if step.TreeFD, err = OpenTree(step.Source, step.Writable); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// mountRoot stacks the new root on the old one, which needs no folder of the host.
+func mountRoot(plan *Plan) error {
+	root, err := newTmpfs(0)
+	if err != nil {
+		return fmt.Errorf("make the root: %w", err)
+	}
+	defer unix.Close(root)
+	if err := unix.MoveMount(root, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		return fmt.Errorf("attach the root: %w", err)
+	}
+	if err := unix.Fchdir(root); err != nil {
+		return fmt.Errorf("enter the root: %w", err)
+	}
+	for _, dir := range []string{".openshell", "etc", "proc", "dev/pts", "var/log"} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	return errors.Join(makeFile(emptyFile), makeLinks(plan.Links))
+}
+
+func buildDev(*Plan) error {
+	for _, name := range devices {
+		path := "dev/" + name
+		if err := errors.Join(makeFile(path), unix.Mount("/"+path, path, "", unix.MS_BIND, "")); err != nil {
+			return fmt.Errorf("mount /%s: %w", path, err)
+		}
+	}
+	const flags = unix.MS_NOSUID | unix.MS_NOEXEC
+	// Terminals come from one pool for the whole host, of 4096 by default.
+	if err := unix.Mount("devpts", "dev/pts", "devpts", flags, "newinstance,ptmxmode=0666,mode=0620,max=1024"); err != nil {
+		return fmt.Errorf("mount /dev/pts: %w", err)
+	}
+	if err := unix.Mount("proc", "proc", "proc", flags|unix.MS_NODEV, ""); err != nil {
+		return fmt.Errorf("mount /proc: %w; the kernel refuses while parts of the host's /proc are masked, "+
+			"so start a container with `--security-opt systempaths=unconfined`", err)
+	}
+	return makeLinks(deviceLinks)
+}
+
+func mountScratch(*Plan) error {
+	for _, fs := range scratch {
+		if err := os.MkdirAll(fs.path, 0o755); err != nil {
+			return err
+		}
+		if err := unix.Mount("tmpfs", fs.path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, fs.options); err != nil {
+			return fmt.Errorf("mount /%s: %w", fs.path, err)
+		}
+	}
+	return nil
+}
+
+func makeFile(path string) error {
+	return failed("make /"+path, unix.Mknod(path, unix.S_IFREG|0o644, 0))
+}
+
+func makeLinks(links map[string]string) error {
+	for path, target := range links {
+		if err := os.Symlink(target, "."+path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

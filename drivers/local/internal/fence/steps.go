@@ -1,0 +1,87 @@
+package fence
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+func applySteps(plan *Plan) error {
+	covered := ""
+	for _, step := range plan.Steps {
+		if step.Op == Cover && covered != "" && strings.HasPrefix(step.Path, covered+"/") {
+			continue
+		}
+		err := apply(step)
+		// A folder above is closed to the workload too. Guard that one, in case it is opened later.
+		for errors.Is(err, unix.EACCES) && step.Op != Bind && path.Dir(step.Path) != "/" {
+			step.Path = path.Dir(step.Path)
+			err = apply(step)
+		}
+		if covered = ""; step.Op == Cover {
+			covered = step.Path
+		}
+		if errors.Is(err, unix.ELOOP) {
+			err = errors.New("the path leads through a symlink; give the real path")
+		}
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", step.Op, step.Path, err)
+		}
+	}
+	return nil
+}
+
+func apply(step Step) error {
+	folder := step.Op != Bind || kindOf(step.TreeFD) == unix.S_IFDIR
+	target, err := openTarget(step.Path, step.Create, folder)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+
+	tree, kind := step.TreeFD, kindOf(target)
+	switch {
+	case step.Op == Bind && folder && kind == unix.S_IFLNK:
+		return unix.ELOOP
+	case step.Op == Bind && folder != (kind == unix.S_IFDIR):
+		return errors.New("a file and a folder cannot take each other's place; choose another path")
+	case step.Op == Pin:
+		tree, err = clone(target, "")
+	case step.Op == Seal:
+		return bindReadOnly(target, "", target)
+	case step.Op == Cover && kind == unix.S_IFDIR:
+		tree, err = newTmpfs(unix.MOUNT_ATTR_RDONLY)
+	case step.Op == Cover:
+		return bindReadOnly(unix.AT_FDCWD, emptyFile, target)
+	}
+	if err != nil {
+		return err
+	}
+	return attach(tree, target)
+}
+
+// openTarget follows no symlink, since a workload may have left it there to lead a
+// mount onto the runtime or /proc.
+func openTarget(p string, create, folder bool) (int, error) {
+	fd, err := openInside(p, unix.RESOLVE_NO_SYMLINKS)
+	if !create || !errors.Is(err, unix.ENOENT) {
+		return fd, err
+	}
+	parent, err := openTarget(path.Dir(p), true, true)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(parent)
+	if folder {
+		err = unix.Mkdirat(parent, path.Base(p), 0o755)
+	} else {
+		err = unix.Mknodat(parent, path.Base(p), unix.S_IFREG|0o644, 0)
+	}
+	if err != nil {
+		return -1, err
+	}
+	return openInside(p, unix.RESOLVE_NO_SYMLINKS)
+}

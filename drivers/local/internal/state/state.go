@@ -1,0 +1,76 @@
+// Package state keeps what the driver must know to find a sandbox again. It holds no secret.
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/openshell/openshell/drivers/local/internal/cgroup"
+	"github.com/openshell/openshell/drivers/local/internal/process"
+)
+
+const (
+	version  = 1
+	fileName = "state.json"
+)
+
+// Record describes a sandbox's latest generation.
+type Record struct {
+	Version    int   `json:"version"`
+	Generation int64 `json:"generation"`
+	// Sources maps the host path of each mount to the real path that it first had.
+	Sources map[string]string `json:"sources,omitempty"`
+	Limits  cgroup.Limits     `json:"limits"`
+	// Cgroups are recorded before they are made, and the processes before they may act.
+	Cgroups    []string   `json:"cgroups,omitempty"`
+	Runtime    process.ID `json:"runtime,omitzero"`
+	Supervisor process.ID `json:"supervisor,omitzero"`
+	// Message says why the generation ended by itself.
+	Message  string `json:"message,omitempty"`
+	Deleting bool   `json:"deleting,omitempty"`
+	// Damaged means that an earlier record, and with it Sources, was lost.
+	Damaged bool `json:"damaged,omitempty"`
+}
+
+// Running reports whether processes are on record.
+func (r Record) Running() bool { return r.Runtime.PID != 0 }
+
+// Load reads the record in a sandbox's folder. One that was never written is empty.
+func Load(dir string) (Record, error) {
+	path := filepath.Join(dir, fileName)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Record{}, nil
+	}
+	if err != nil {
+		return Record{}, err
+	}
+	var r Record
+	err = json.Unmarshal(text, &r)
+	if r.Version > version {
+		return Record{}, fmt.Errorf("%s was written by a newer OpenShell (format %d); use that version", path, r.Version)
+	}
+	if err != nil || r.Version != version {
+		r = Record{Damaged: true, Message: "the driver's record of this sandbox was damaged"}
+	}
+	return r, nil
+}
+
+// Save replaces the record in one step. It does not sync: only the loss of the
+// machine could undo it, and no process survives that.
+func Save(dir string, r Record) error {
+	r.Version = version
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, fileName)
+	if err := os.WriteFile(path+".new", text, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
