@@ -7,10 +7,10 @@ import (
 )
 
 // The gateway outlives the command that starts it, so it gets only these variables
-// and none of the caller's secrets. Its options travel as flags.
+// and none of the caller's secrets. Those of its options that are flags travel as such.
 var (
 	passedNames = []string{
-		"HOME", "PATH",
+		"HOME", "PATH", "OPENSHELL_DB_URL",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST",
 		"RES_OPTIONS", "LOCALDOMAIN",

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/spf13/cobra"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"openshell": func() { os.Exit(Main(os.Args[1:])) }})
+}
+
+// TestTranscripts runs testdata/*.txt. No openshell-gateway lies beside the program, so
+// a command that tried to start one would fail.
+func TestTranscripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("OPENSHELL_HOME", filepath.Join(env.WorkDir, "os"))
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "scripted-gateway": startScriptedGateway},
+	})
+}
+
+// exits runs `exits STATUS ARGS...`: openshell with these arguments must exit with that status.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	status := 0
+	err := ts.Exec("openshell", args[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		status, err = exit.ExitCode(), nil
+	}
+	ts.Check(err)
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("the exit status is %d", status)
+	}
+}
+
+func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
+	walk(new(app).rootCommand(), func(cmd *cobra.Command) {
+		if !cmd.Hidden && (cmd.Short == "" || !strings.Contains(cmd.Example, "openshell ")) {
+			t.Errorf("%s lacks a summary or an example", cmd.CommandPath())
+		}
+		for line := range strings.Lines(cmd.Example) {
+			if _, example, ok := strings.Cut(line, "openshell "); ok {
+				found, rest, _ := new(app).rootCommand().Find(strings.Fields(example))
+				if err := errors.Join(found.ParseFlags(rest), checkFlags(found)); err != nil || found.Hidden || !found.HasParent() {
+					t.Errorf("%q: %v", line, err)
+				}
+			}
+		}
+	})
+}
+
+func TestTheManualNamesEveryCommand(t *testing.T) {
+	manual, err := os.ReadFile("../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	walk(new(app).rootCommand(), func(cmd *cobra.Command) {
+		name := strings.TrimPrefix(cmd.CommandPath(), "openshell ")
+		if !cmd.Hidden && !cmd.HasSubCommands() && !strings.Contains(string(manual), "`"+name) {
+			t.Errorf("docs/cli.md does not mention `%s`", name)
+		}
+	})
+}

@@ -1,0 +1,79 @@
+package denials
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+)
+
+const inspected = `{version: 1, network_policies: {api: {binaries: [{path: /usr/bin/git}],
+  endpoints: [{host: api.example.com, port: 443, protocol: rest, enforcement: enforce, access: read-only}]}}}`
+
+func denied(host string, port uint32, cause policy.Cause, reason string) *auditv1.Event {
+	return &auditv1.Event{Detail: &auditv1.Event_Network{Network: &auditv1.Network{
+		Flow:     &auditv1.Flow{Executable: "/usr/bin/curl", Host: host, Port: port},
+		Decision: &auditv1.Decision{Verdict: auditv1.Verdict_VERDICT_DENIED, Rule: "api", Cause: string(cause), Reason: reason},
+	}}}
+}
+
+func summarise(t *testing.T, global bool, events ...*auditv1.Event) string {
+	t.Helper()
+	rules, _, err := policy.Parse("test", []byte(inspected))
+	if err != nil {
+		t.Fatal(err)
+	}
+	summary := Summary{Policy: rules, Global: global}
+	for _, event := range events {
+		summary.Add(event)
+	}
+	var text strings.Builder
+	summary.Print(&text)
+	return text.String()
+}
+
+func TestEachDenialComesWithWhatWouldAllowIt(t *testing.T) {
+	post := denied("api.example.com", 443, policy.CauseNoAllow, "POST not permitted").GetNetwork()
+	request := &auditv1.Event{Detail: &auditv1.Event_Http{Http: &auditv1.Http{Flow: post.GetFlow(), Decision: post.GetDecision(), Method: "POST", Path: "/$(id)\x1b"}}}
+	for event, want := range map[*auditv1.Event]string{
+		denied("pkg.example.com", 443, policy.CauseNoRule, ""):                                              "DENIED pkg.example.com:443 by /usr/bin/curl\n    to allow it: --allow pkg.example.com\n",
+		denied("db.example.com", 5432, policy.CauseBinaryNotListed, ""):                                     "--allow db.example.com:5432\n",
+		denied("2001:db8::1", 443, policy.CauseNoRule, ""):                                                  "--allow '[2001:db8::1]:443'\n",
+		denied("api.example.com", 443, policy.CauseBinaryNotListed, ""):                                     "add /usr/bin/curl to the binaries",
+		denied("169.254.7.7", 80, policy.CauseNoRule, ""):                                                   "no flag can allow it",
+		denied("k8s.example.com", 6443, policy.CauseNoRule, ""):                                             "no flag can allow it",
+		denied("a.example.com", 443, policy.CauseForbiddenAddress, "resolves to loopback"):                  "no flag can allow it: 'resolves to loopback'",
+		denied("a.example.com", 443, policy.CauseForbiddenAddress, "resolves to internal address 10.0.0.1"): "--allow a.example.com\n",
+		denied("*.example.com", 443, policy.CauseNoRule, ""):                                                "not a valid host",
+		denied("a;id\n", 443, policy.CauseNoRule, ""):                                                       `DENIED 'a;id'\\'u{a}:443' by /usr/bin/curl` + "\n    no flag can allow it",
+		request: `DENIED POST '/$(id)'\\'u{1b}' on api.example.com:443 by /usr/bin/curl` + "\n    to allow it, edit the rule api ",
+	} {
+		if got := summarise(t, false, event); !strings.Contains(got, want) {
+			t.Errorf("got %q, want it to hold %q", got, want)
+		}
+	}
+	if got := summarise(t, true, denied("pkg.example.com", 443, policy.CauseNoRule, "")); strings.Contains(got, "--allow") || !strings.Contains(got, "global policy") {
+		t.Errorf("under a global policy: %q", got)
+	}
+}
+
+func TestTheListIsFoldedAndBounded(t *testing.T) {
+	var events []*auditv1.Event
+	for i := range 3 * 100 {
+		events = append(events, denied(fmt.Sprintf("h%d.example.com", i%100), 443, policy.CauseNoRule, ""))
+	}
+	got := summarise(t, false, events...)
+	if strings.Count(got, ", 3 times\n") != maxEntries || !strings.HasSuffix(got, "  and 240 more\n") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestNothingIsSaidWithoutADenial(t *testing.T) {
+	audited := denied("api.example.com", 443, policy.CauseNoAllow, "")
+	audited.GetNetwork().Decision.Verdict = auditv1.Verdict_VERDICT_AUDITED
+	if got := summarise(t, false, audited, new(auditv1.Event)); got != "" {
+		t.Errorf("got %q", got)
+	}
+}
