@@ -36,6 +36,7 @@ func (s *sandbox) launch(b *blueprint, req *driverv1.StartSandboxRequest) (_ *ru
 	if err := b.group.Create(); err != nil {
 		return nil, err
 	}
+	s.record.Limits = b.group.Limits
 	var stage stage
 	var supervisor *process.Process
 	var supervisorInput *os.File

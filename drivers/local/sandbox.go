@@ -81,7 +81,7 @@ func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) 
 		return refuse(codes.Internal, err)
 	}
 	s.stored = true
-	s.record = state.Record{Generation: req.GetGeneration(), Sources: b.sources, Limits: b.group.Limits, Cgroups: b.group.Dirs()}
+	s.record = state.Record{Generation: req.GetGeneration(), Sources: b.sources, Cgroups: b.group.Dirs()}
 	r, err := s.launch(b, req)
 	if err != nil {
 		kernelcheck.Forget()

@@ -1,6 +1,7 @@
 package kernelcheck
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -109,7 +110,8 @@ func delegated(controller, dir string) (Cgroup, *Lack) {
 // ourProgram goes by the command name, which can be read even where the executable cannot.
 func ourProgram(pid int) bool {
 	name, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/comm")
-	return pid == os.Getpid() || strings.HasPrefix(string(name), "openshell")
+	exited := pid > 0 && errors.Is(unix.Kill(pid, 0), unix.ESRCH)
+	return exited || pid == os.Getpid() || strings.HasPrefix(string(name), "openshell")
 }
 
 func words(dir, name string) []string {

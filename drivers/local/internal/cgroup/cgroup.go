@@ -66,6 +66,8 @@ type part struct {
 	controller
 	parent kernelcheck.Cgroup
 	dir    string
+	// asked is false for a default.
+	asked bool
 }
 
 // Plan finds a place for each limit, or names the flag that cannot be enforced. It
@@ -82,7 +84,7 @@ func Plan(name string, asked Limits, find func(string) (kernelcheck.Cgroup, *ker
 		parent, lack := find(c.name)
 		switch {
 		case lack == nil:
-			g.parts = append(g.parts, part{c, parent, filepath.Join(parent.Dir, name)})
+			g.parts = append(g.parts, part{c, parent, filepath.Join(parent.Dir, name), *c.field(&asked) != 0})
 		case *c.field(&asked) == 0:
 			*c.field(&g.Limits) = 0
 		default:
@@ -93,7 +95,7 @@ func Plan(name string, asked Limits, find func(string) (kernelcheck.Cgroup, *ker
 }
 
 // Dirs are the folders that Create makes.
-func (g Group) Dirs() []string {
+func (g *Group) Dirs() []string {
 	var dirs []string
 	for _, p := range g.parts {
 		if !slices.Contains(dirs, p.dir) {
@@ -103,19 +105,27 @@ func (g Group) Dirs() []string {
 	return dirs
 }
 
-// Create makes the groups and sets their limits.
-func (g Group) Create() error {
+// Create makes the groups and sets their limits. A default that cannot be enforced
+// after all is taken out of Limits.
+func (g *Group) Create() error {
+	var made []part
 	for _, p := range g.parts {
-		if err := p.create(*p.field(&g.Limits)); err != nil {
+		switch err := p.create(*p.field(&g.Limits)); {
+		case err == nil:
+			made = append(made, p)
+		case p.asked:
 			return fmt.Errorf("%s cannot be enforced: %w", p.flag, err)
+		default:
+			*p.field(&g.Limits) = 0
 		}
 	}
+	g.parts = made
 	return nil
 }
 
 // Entrances returns the v2 folder to start a process in, if any, and the v1 files
 // by which it joins the rest.
-func (g Group) Entrances() (v2Dir string, v1Tasks []string) {
+func (g *Group) Entrances() (v2Dir string, v1Tasks []string) {
 	for _, p := range g.parts {
 		if p.parent.V2 {
 			v2Dir = p.dir
