@@ -39,17 +39,19 @@ type Request struct {
 	Env  []string
 }
 
+// encode gives both counts, so that a request that was cut short cannot pass for another.
 func (r Request) encode() []byte {
-	return []byte(strings.Join(slices.Concat([]string{r.Dir, strconv.Itoa(len(r.Argv))}, r.Argv, r.Env), "\x00") + "\x00\x00")
+	fields := slices.Concat([]string{strconv.Itoa(len(r.Argv)), strconv.Itoa(len(r.Env)), r.Dir}, r.Argv, r.Env)
+	return []byte(strings.Join(fields, "\x00") + "\x00")
 }
 
-// decodeRequest refuses a request that was cut short, which could mean another command.
 func decodeRequest(data []byte) (Request, error) {
-	text, whole := strings.CutSuffix(string(data), "\x00\x00")
-	if fields := strings.Split(text, "\x00"); whole && len(fields) > 2 {
-		rest := fields[2:]
-		if count, err := strconv.Atoi(fields[1]); err == nil && count > 0 && count <= len(rest) {
-			return Request{Dir: fields[0], Argv: rest[:count], Env: rest[count:]}, nil
+	const header = 3
+	if fields := strings.Split(string(data), "\x00"); len(fields) > header {
+		rest := fields[header : len(fields)-1]
+		count, err := strconv.Atoi(fields[0])
+		if err == nil && count > 0 && count <= len(rest) && fields[1] == strconv.Itoa(len(rest)-count) {
+			return Request{Dir: fields[2], Argv: rest[:count], Env: rest[count:]}, nil
 		}
 	}
 	return Request{}, errors.New("malformed launch request")
