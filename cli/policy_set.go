@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -94,7 +93,7 @@ func (a *app) awaitRevision(ctx context.Context, scope string, change *gatewayv1
 		a.say("✗ Timeout waiting for policy version %d to load", version)
 		return change.GetRevision(), exitStatus(exitTimeout)
 	} else if err != nil {
-		return change.GetRevision(), fmt.Errorf("policy version %d is stored, but cannot be waited for: %w", version, err)
+		return change.GetRevision(), err
 	}
 	for _, warning := range settled.GetWarnings() {
 		if !slices.Contains(change.GetWarnings(), warning) {

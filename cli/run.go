@@ -121,18 +121,13 @@ func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, rules *polic
 		l.discard(ctx)
 		return err
 	}
-	global := l.sandbox.GetStatus().GetPolicyGlobal()
-	if global {
-		a.warn("a global policy is in force, so --policy and --allow have no effect; see `openshell policy get --global`")
-	}
-
 	result, err := a.attachment(l.sandbox.GetName(), l.signals, nil).Run(ctx)
 	a.trace("the command has ended")
 	if result.NotLaunched && result.Code == exitNotFound {
 		a.suggestMount(spec.GetCommand()[0], view)
 	}
 	l.discard(ctx)
-	l.listDenials(ctx, &denials.Summary{Policy: rules, Global: global})
+	l.listDenials(ctx, &denials.Summary{Policy: rules, Global: l.sandbox.GetStatus().GetPolicyGlobal()})
 	return a.conclude(l.sandbox.GetName(), result, err)
 }
 
