@@ -60,10 +60,10 @@ func (s *server) ExecSandbox(client execStream) error {
 		return err
 	}
 	defer relay.Close()
-	if err := copyFrames(client, relay, first.GetInput()); !errors.Is(err, errRelayBroke) {
+	if err = copyFrames(client, relay, first.GetInput()); !errors.Is(err, errRelayBroke) {
 		return err
 	}
-	return s.whyBroken(ctx, at)
+	return s.whyBroken(ctx, at, err)
 }
 
 // openRelay waits, for a bounded time, for a sandbox that is starting or whose supervisor is reconnecting.
@@ -101,7 +101,7 @@ func notConnected(at ref) error {
 	return fault.NotConnected.New("the supervisor of sandbox %q does not answer; see `openshell sandbox get %s`, or stop and start it", at.name, at.name)
 }
 
-var errRelayBroke = errors.New("the relay ended before the process did")
+var errRelayBroke = errors.New("the link to the sandbox broke before the process ended")
 
 // copyFrames relays one frame at a time each way, so each side is slowed by the other. After
 // the exit it waits for the client to finish, which tells the supervisor that nothing is lost.
@@ -128,7 +128,7 @@ func copyFrames(client execStream, relay *sessions.Relay, first *processv1.Input
 		if failure := relayed.GetError(); failure != nil {
 			err := fault.Passed("PROCESS_REFUSED", status.Error(codes.Code(failure.GetCode()), failure.GetMessage()))
 			if err == nil || fault.ServiceFailed.Is(err) {
-				return fmt.Errorf("%w: %s", errRelayBroke, failure.GetMessage())
+				return fmt.Errorf("%w (%s)", errRelayBroke, failure.GetMessage())
 			}
 			return err
 		}
@@ -167,7 +167,7 @@ func copyInput(client execStream, relay *sessions.Relay, input *processv1.Input)
 }
 
 // whyBroken names the sandbox's fate if that is what broke a stream.
-func (s *server) whyBroken(ctx context.Context, at ref) error {
+func (s *server) whyBroken(ctx context.Context, at ref, symptom error) error {
 	ctx, cancel := context.WithTimeout(ctx, min(causeWait, s.Timing.Patience))
 	defer cancel()
 	err := s.follow(ctx, at, func(_ store.Tx, sandbox *store.Sandbox) (bool, error) {
@@ -177,7 +177,7 @@ func (s *server) whyBroken(ctx context.Context, at ref) error {
 		return false, nil
 	})
 	if ctx.Err() != nil {
-		return fault.NotConnected.New("the link to sandbox %q broke before the process ended; see `openshell logs %s`", at.name, at.name)
+		return fault.NotConnected.New("%v; see `openshell logs %s`", symptom, at.name)
 	}
 	return err
 }
