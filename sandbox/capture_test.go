@@ -44,7 +44,7 @@ func TestRealClientsAreCaptured(t *testing.T) {
 				java.net.URI.create("`+url+`").toURL().openStream().transferTo(System.out); } }`), 0o644))
 			equal(t, v.Run(append([]string{program}, args...)...), "hello")
 			attempt := rig.Receive(t, v.Attempts)
-			equal(t, fmt.Sprint(attempt.GetAddress(), attempt.GetPort()), "[203 0 113 7] 80")
+			equal(t, fmt.Sprintf("%d:%d", attempt.GetAddress(), attempt.GetPort()), "[203 0 113 7]:80")
 			equal(t, chain(attempt), realPath(t, program))
 			equal(t, [32]byte(attempt.GetExecutables()[0].GetSha256()), sha256.Sum256(rig.Must(os.ReadFile(chain(attempt)))(t)))
 		})

@@ -156,7 +156,7 @@ func TestLostStreamFreezesAndReturnThaws(t *testing.T) {
 	shell.Type("sleep 1000 &\n")
 	rig.Until(t, "the job runs", func() bool { return states(v)["sleep"] == "S" })
 	shell.Type("kill -STOP %1; sed s/^/got:/\n")
-	waiting := v.Exec(&processv1.Command{Argv: []string{"dash", "-c", "curl -sv 203.0.113.7:84 2>&1; echo after"}})
+	waiting := v.Exec(&processv1.Command{Argv: []string{"dash", "-c", "curl -sv 203.0.113.7:84 2>&1; echo after; read line"}})
 	rig.Receive(t, v.Attempts)
 	rig.Until(t, "the jobs are in place", func() bool { s := states(v); return s["sleep"] == "T" && s["sed"] == "S" })
 

@@ -87,7 +87,8 @@ func (s *Supervisor) ask(id uint64, question *runtimev1.SuperviseResponse, timeo
 	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	outbox := link.questions
-	for err := error(nil); ; {
+	for {
+		var err error
 		select {
 		case outbox <- question:
 			outbox = nil

@@ -18,10 +18,10 @@ var (
 	Stop = seconds(10)
 )
 
-func seconds(n time.Duration) time.Duration {
+func seconds(n int) time.Duration {
 	unit, err := time.ParseDuration(second)
 	if err != nil {
 		panic(err)
 	}
-	return n * unit
+	return time.Duration(n) * unit
 }
