@@ -104,9 +104,9 @@ func (g Gateway) launch(ctx context.Context, options Options) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-exited:
+	case err = <-exited:
 	}
-	if gateway.ProcessState.ExitCode() == exitLocked {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitLocked {
 		return errLocked
 	}
 	return fmt.Errorf("it failed to start (%v). From %s:\n%s", gateway.ProcessState, log.Name(), log.added())

@@ -37,7 +37,7 @@ func checkTable[T any](t *testing.T, parse func(string) (T, error), good, bad ma
 func TestQuantities(t *testing.T) {
 	checkTable(t, CPUMillis,
 		map[string]string{"250m": "250", "1.5": "1500", ".5": "500", "2.": "2000", "0.0001": "1", "010": "10000", "1e-1": "100"},
-		map[string]string{"": "such as 250m", "0": "allows nothing", "-1": "not a quantity", "1 ": "not a quantity", "1\n": "not a quantity", "0x10": "not a quantity", "9E": "too large"})
+		map[string]string{"": "such as 250m", "0": "allows nothing", "-1": "not a quantity", "1 m": "not a quantity", "1\n": "not a quantity", "0x10": "not a quantity", "9E": "too large"})
 	checkTable(t, MemoryBytes,
 		map[string]string{"768Mi": "805306368", "6G": "6000000000", "1.5Ki": "1536", "1E": "1000000000000000000", "1E3": "1000"},
 		map[string]string{"512m": "write 512Mi", "2GB": "such as 768Mi", "2g": "such as", "8Ei": "too large", "1e999": "not a quantity", "Mi": "not a quantity"})

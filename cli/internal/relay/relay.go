@@ -103,6 +103,8 @@ func (r *Relay) Run(ctx context.Context) (Result, error) {
 func (r *Relay) serve(process *openshell.Process) (Result, error) {
 	stopFeeding := r.input.feed(process)
 	defer stopFeeding()
+	stopResizing := r.followSize(process)
+	defer stopResizing()
 	defer process.Close()
 
 	var exit *processv1.Exit
@@ -113,10 +115,9 @@ func (r *Relay) serve(process *openshell.Process) (Result, error) {
 		ended <- err
 	}()
 
-	// Controls are sent aside, so that a stuck stream cannot stop this loop. One that
+	// Signals are sent aside, so that a stuck stream cannot stop this loop. One that
 	// fails needs no handling: the stream has ended, and Wait says why.
 	signalProgram := func(sig syscall.Signal) { go process.Signal(int(sig)) } //nolint:errcheck // see above
-	defer r.followSize(process)()
 
 	var signalled *Interrupted
 	var stuckCheck <-chan time.Time
@@ -157,15 +158,16 @@ func (r *Relay) serve(process *openshell.Process) (Result, error) {
 	}
 }
 
-// followSize keeps the program's terminal the size of ours until stop is called.
+// followSize keeps the program's terminal the size of ours. Close the process before calling stop.
 func (r *Relay) followSize(process *openshell.Process) (stop func()) {
 	if !process.Started().GetTerminal() {
 		return func() {}
 	}
-	resized := make(chan os.Signal, 1)
+	resized, done := make(chan os.Signal, 1), make(chan struct{})
 	resized <- syscall.SIGWINCH
 	signal.Notify(resized, syscall.SIGWINCH)
 	go func() {
+		defer close(done)
 		for range resized {
 			if size := WindowSize(r.Stdout, r.Stdin); size != nil && process.Resize(size) != nil {
 				return
@@ -175,6 +177,7 @@ func (r *Relay) followSize(process *openshell.Process) (stop func()) {
 	return func() {
 		signal.Stop(resized)
 		close(resized)
+		<-done
 	}
 }
 

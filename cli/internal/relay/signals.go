@@ -49,7 +49,7 @@ func (s Signals) Interruptible(ctx context.Context, work func(context.Context) e
 		return err
 	case received := <-s:
 		cancel()
-		<-done
+		<-done //nolint:errcheck // it can only say that it was cancelled
 		return &Interrupted{received.(syscall.Signal)}
 	}
 }
