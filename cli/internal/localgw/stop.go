@@ -1,6 +1,7 @@
 package localgw
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,32 +25,38 @@ func (g Gateway) Stop(ctx context.Context) (wasRunning bool, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, stopLimit,
 		fmt.Errorf("the gateway did not stop within %v; see %s", stopLimit, g.Dirs.GatewayLog()))
 	defer cancel()
-	var asked int32
-	for ctx.Err() == nil {
+	asked, err := g.askToStop(ctx, 0)
+	if err != nil {
+		return false, err
+	}
+	freed := make(chan error, 1)
+	go func() {
+		free, err := lock(ctx, g.Dirs.GatewayLock(), syscall.LOCK_SH)
+		if err == nil {
+			err = free.Close()
+		}
+		freed <- err
+	}()
+	for {
+		select {
+		case err := <-freed:
+			if errors.Is(err, fs.ErrNotExist) {
+				return false, nil
+			}
+			return asked != 0, err
+		case <-time.After(recheckAfter):
+		}
 		// Nobody answers while a gateway is starting or stopping, but its lock is held.
 		switch pid, err := g.askToStop(ctx, asked); {
 		case err != nil:
-			return false, err
+			return false, cmp.Or(context.Cause(ctx), err)
 		case asked == 0:
 			asked = pid
 		case pid != 0 && pid != asked:
 			// Ours is gone, and a command that is attached to a sandbox has started the next.
 			return true, nil
 		}
-		attempt, done := context.WithTimeout(ctx, recheckAfter)
-		free, err := lock(attempt, g.Dirs.GatewayLock(), syscall.LOCK_SH)
-		expired := attempt.Err() != nil
-		done()
-		switch {
-		case err == nil:
-			return asked != 0, free.Close()
-		case errors.Is(err, fs.ErrNotExist):
-			return false, nil
-		case !expired:
-			return false, err
-		}
 	}
-	return false, context.Cause(ctx)
 }
 
 // askToStop returns the id of the process that answers, or zero. It asks only the first one.
