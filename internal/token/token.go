@@ -75,9 +75,10 @@ func Verify(key ed25519.PublicKey, audience Audience, signed string) (Subject, e
 	return c.Subject, nil
 }
 
-// Attach adds a token to the calls made with the returned context.
+// Attach makes a token the only metadata of the calls made with the returned context.
+// Whatever ctx carried was meant for another peer, and must not reach this one.
 func Attach(ctx context.Context, signed string) context.Context {
-	return metadata.AppendToOutgoingContext(ctx, header, scheme+signed)
+	return metadata.NewOutgoingContext(ctx, metadata.Pairs(header, scheme+signed))
 }
 
 // FromCall returns the token of an incoming call, and whether it tried to carry one.

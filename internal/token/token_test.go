@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/grpc/metadata"
 )
 
 func TestVerify(t *testing.T) {
@@ -38,5 +39,12 @@ func TestVerify(t *testing.T) {
 		if !errors.Is(err, ErrInvalid) || strings.Contains(err.Error(), signed) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestOnePeersTokenNeverReachesAnother(t *testing.T) {
+	sent, _ := metadata.FromOutgoingContext(Attach(Attach(t.Context(), "for the gateway"), "for the runtime"))
+	if got, _ := FromCall(metadata.NewIncomingContext(t.Context(), sent)); got != "for the runtime" {
+		t.Errorf("sent %v", sent)
 	}
 }
