@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -57,7 +58,7 @@ func (s *server) flush(ctx context.Context, at ref) error {
 			if session = s.Sessions.View(sandbox.Run()).Session; session == ended {
 				session = nil
 			}
-			reconnecting := sandbox.Stage == store.Launched && sandbox.Status().GetProtection() != nil
+			reconnecting := sandbox.Stage == store.Launched && lifecycle.HasStarted(sandbox)
 			return session != nil || !reconnecting, nil
 		})
 		if err == nil && session != nil {

@@ -69,7 +69,7 @@ func (s *server) ExecSandbox(client execStream) error {
 // openRelay waits, for a bounded time, for a sandbox that is starting or whose supervisor is reconnecting.
 func (s *server) openRelay(ctx context.Context, at ref, sandbox *store.Sandbox) (*sessions.Relay, error) {
 	wait := s.Timing.Patience
-	if sandbox.Stage != store.Launched || sandbox.Status().GetProtection() == nil {
+	if sandbox.Stage != store.Launched || !lifecycle.HasStarted(sandbox) {
 		wait += s.Timing.StopGrace + s.Timing.Start
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)

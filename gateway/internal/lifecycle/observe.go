@@ -22,7 +22,8 @@ const maxWarnings = 64
 
 // observe brings the record of a launched generation in line with what its supervisor and driver say.
 func (w *worker) observe(read *store.Sandbox) error {
-	view, instance := w.Sessions.View(read.Run()), w.instances.of(read.Run())
+	// In this order, an instance that has ended is seen together with its supervisor's last words.
+	instance, view := w.instances.of(read.Run()), w.Sessions.View(read.Run())
 	reason, cause := w.failure(read, view, instance)
 	news := view.Status != nil && view.Status != w.progress.recorded
 	ready := view.Ready() && instance.GetRunning()
@@ -37,8 +38,8 @@ func (w *worker) observe(read *store.Sandbox) error {
 			copyStatus(sandbox.Status(), view.Status)
 			tx.AfterCommit(func() { w.progress.recorded = view.Status })
 		}
-		if confinement := view.Status.GetConfinement(); confinement != nil && sandbox.Status().GetProtection() == nil {
-			sandbox.Status().Protection = protection(confinement, instance.GetLimits())
+		if (ready || view.Status.GetMainExit() != nil) && !HasStarted(sandbox) {
+			sandbox.Status().Protection = protection(view.Status.GetConfinement(), instance.GetLimits())
 			w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_START, false,
 				fmt.Sprintf("generation %d started", sandbox.Run().Generation)))
 		}
@@ -56,6 +57,9 @@ func (w *worker) observe(read *store.Sandbox) error {
 	})
 }
 
+// HasStarted reports whether a sandbox's latest generation has ever been ready.
+func HasStarted(sandbox *store.Sandbox) bool { return sandbox.Status().GetProtection() != nil }
+
 // failure says why a generation cannot go on, if it cannot.
 func (w *worker) failure(sandbox *store.Sandbox, view sessions.View, instance *driverv1.Instance) (reason, cause string) {
 	switch {
@@ -68,7 +72,7 @@ func (w *worker) failure(sandbox *store.Sandbox, view sessions.View, instance *d
 		}
 	case view.Ready():
 		w.progress.unreadySince = time.Time{}
-	case sandbox.Status().GetProtection() == nil:
+	case !HasStarted(sandbox):
 		if w.passed(&w.progress.unreadySince, w.Timing.Start) {
 			return reasonTimedOut, fmt.Sprintf("the supervisor did not report the sandbox ready within %v", w.Timing.Start)
 		}

@@ -131,7 +131,7 @@ func (r *Reconciler) stopStrays(strays []*driverv1.Instance) {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(r.ctx, driverTimeout)
-		if _, err := r.Driver.StopSandbox(ctx, &driverv1.StopSandboxRequest{Uid: stray.GetUid()}); err != nil {
+		if _, err := r.Driver.StopSandbox(ctx, &driverv1.StopSandboxRequest{Uid: stray.GetUid()}); err != nil && r.ctx.Err() == nil {
 			r.Logger.Error("cannot stop an unknown sandbox", "uid", stray.GetUid(), "error", err)
 		}
 		cancel()

@@ -50,8 +50,12 @@ func (w *worker) halt(sandbox *store.Sandbox) error {
 		sandbox.Stage = store.Over
 		current := sandbox.Status()
 		current.PolicyVersion, current.PolicyGlobal, current.DriverDetails = 0, false, nil
-		if current.GetPhase() == gatewayv1.Phase_PHASE_STOPPING {
+		stopping := current.GetPhase() == gatewayv1.Phase_PHASE_STOPPING
+		if stopping {
 			setPhase(sandbox, gatewayv1.Phase_PHASE_STOPPED, "", "")
+		}
+		// Only a stop gives grace, and a start may have overtaken it.
+		if stopping || w.progress.grace > 0 {
 			w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_STOP, false, "stopped"))
 		}
 		tx.AfterCommit(func() { w.Sessions.Forget(sandbox.Run()) })

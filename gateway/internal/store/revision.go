@@ -77,11 +77,13 @@ const (
 	superseded = gatewayv1.RevisionState_REVISION_STATE_SUPERSEDED
 )
 
-// MarkLoaded records that a pending revision is in force.
+// MarkLoaded records that a revision is in force. That clears an earlier failure, except of
+// a global revision, which may have failed in another sandbox.
 func (tx Tx) MarkLoaded(scope Scope, version int64) error {
 	tx.sql.Notify(SandboxTopic(scope.ID))
-	return tx.sql.Exec(`UPDATE revisions SET state = $4, load_time = $5 WHERE workspace = $1 AND scope = $2 AND version = $3 AND state = $6`,
-		scope.Workspace, scope.ID, version, loaded, time.Now().UnixNano(), pending)
+	return tx.sql.Exec(`UPDATE revisions SET state = $4, load_time = $5, load_error = ''
+		WHERE workspace = $1 AND scope = $2 AND version = $3 AND (state = $6 OR state = $7 AND scope <> $8)`,
+		scope.Workspace, scope.ID, version, loaded, time.Now().UnixNano(), pending, failed, Global.ID)
 }
 
 // MarkFailed records that a supervisor refused a revision.
