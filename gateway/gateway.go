@@ -179,7 +179,9 @@ func (g *Gateway) Serve(ctx context.Context, listener *net.UnixListener) error {
 	g.endCalls()
 	defer time.AfterFunc(lastReplyWait, g.server.Stop).Stop()
 	g.server.GracefulStop()
-	<-failed
+	if err := <-failed; !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
 	return nil
 }
 

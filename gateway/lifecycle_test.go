@@ -296,9 +296,8 @@ func TestIdleExit(t *testing.T) {
 	case <-time.After(4 * brief):
 	}
 	w.stop("lab")
-	if err := <-w.served; err != nil || w.ctx.Err() != nil {
-		t.Fatal(err, w.ctx.Err())
-	}
+	<-w.served
+	w.want(w.ctx.Err(), nil)
 }
 
 func TestStopGatewayAnswersAndLeavesSandboxes(t *testing.T) {

@@ -57,7 +57,7 @@ func (r *rim) pass(call context.Context, method string, handle func(context.Cont
 	if unexpected {
 		r.logger.Error("a call failed", "method", method, "error", err)
 	}
-	return shown
+	return shown.Err()
 }
 
 type admittedStream struct {

@@ -62,7 +62,7 @@ type world struct {
 	driver *scriptedDriver
 
 	gateway *Gateway
-	served  chan error
+	served  chan struct{}
 	cancel  func()
 
 	conn *grpc.ClientConn
@@ -124,10 +124,12 @@ func (w *world) up() {
 	listener := must(unixsock.Listen("unix", w.config.SocketPath))
 	var ctx context.Context
 	ctx, w.cancel = context.WithCancel(w.ctx)
-	w.served = make(chan error, 1)
+	w.served = make(chan struct{})
 	go func() {
-		w.served <- w.gateway.Serve(ctx, listener)
-		close(w.served)
+		defer close(w.served)
+		if err := w.gateway.Serve(ctx, listener); err != nil {
+			w.t.Error(err)
+		}
 	}()
 	w.conn = dial(w.config.SocketPath)
 	w.GatewayServiceClient, w.SandboxServiceClient = gatewayv1.NewGatewayServiceClient(w.conn), gatewayv1.NewSandboxServiceClient(w.conn)
@@ -136,7 +138,8 @@ func (w *world) up() {
 
 func (w *world) down() {
 	w.cancel()
-	if err := errors.Join(<-w.served, w.gateway.Close()); err != nil {
+	<-w.served
+	if err := w.gateway.Close(); err != nil {
 		w.t.Error(err)
 	}
 	w.conn.Close()

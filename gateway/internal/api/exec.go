@@ -137,10 +137,10 @@ func copyFrames(client execStream, relay *sessions.Relay, first *processv1.Input
 		}
 		if relayed.GetOutput().GetExit() != nil {
 			select {
-			case <-inputErr:
+			case err = <-inputErr:
 			case <-relay.Context().Done():
 			}
-			return nil
+			return err
 		}
 	}
 }

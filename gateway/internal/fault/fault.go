@@ -81,12 +81,12 @@ func Passed(reason string, err error) error {
 }
 
 // Status turns a handler's error into what the caller gets, and reports whether it was unexpected.
-func Status(ctx context.Context, err error) (_ error, unexpected bool) {
+func Status(ctx context.Context, err error) (_ *status.Status, unexpected bool) {
 	if err == nil {
 		return nil, false
 	}
 	if ctx.Err() != nil {
-		return status.FromContextError(ctx.Err()).Err(), false
+		return status.FromContextError(ctx.Err()), false
 	}
 	e, expected := errors.AsType[*Error](err)
 	if !expected {
@@ -94,7 +94,7 @@ func Status(ctx context.Context, err error) (_ error, unexpected bool) {
 	}
 	plain := status.New(e.kind.code, safetext.Clip(e.message, maxMessageBytes))
 	if detailed, err := plain.WithDetails(&errdetails.ErrorInfo{Domain: domain, Reason: e.kind.reason}); err == nil {
-		return detailed.Err(), !expected
+		return detailed, !expected
 	}
-	return plain.Err(), !expected
+	return plain, !expected
 }
