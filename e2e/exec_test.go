@@ -54,7 +54,11 @@ func TestSignalsReachTheCommand(t *testing.T) {
 func TestJobControlAndBackgroundProcesses(t *testing.T) {
 	box := newWorld(t).sandbox("")
 	box.exec("timeout", "0.1", "sleep", "1000").exits(124)
-	box.exec("bash", "-mc", "sleep 1000 | sleep 1000 & kill -- -$(jobs -p); wait $!").exits(128 + 15)
+	box.python(`
+import subprocess
+group = subprocess.Popen("sleep 1000 | sleep 1000", shell=True, start_new_session=True)
+subprocess.run(["bash", "-c", f"kill -- -{group.pid}"], check=True)
+print(group.wait())`).prints("-15")
 	box.sh("sleep 1000 & echo $! >pid").ok()
 	box.sh("kill $(cat pid)").ok()
 }

@@ -87,7 +87,7 @@ func TestW24MissingPathIsSkippedAndSaidSo(t *testing.T) {
 	box := w.sandbox(files)
 	box.exec("touch", "/tmp/new").fails().says("Permission denied")
 	box.logs().matches(`FINDING:CREATE \[HIGH\] .*/absent`).says("skipped:1]")
-	w.openshell("sandbox", "get", "box").matches(`(?is)skipped.*/absent`)
+	w.openshell("sandbox", "get", "box").says("/absent was skipped", "Read-only: /usr /bin /lib /etc /tmp /tools")
 
 	w.openshell("sandbox", "create", "--name", "strict", "--detach", "--policy",
 		w.write("strict.yaml", files+"landlock: {compatibility: hard_requirement}")).exits(1).says("/absent", "hard_requirement")

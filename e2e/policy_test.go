@@ -128,9 +128,9 @@ func TestRevisionThatFailsToLoad(t *testing.T) {
 			w.serve(api, nil)
 			box := w.sandbox(rules(anyBinary, readAPI))
 			w.openshell("gateway", "stop").ok()
-			db, err := sql.Open("sqlite", filepath.Join(w.State, "gateway/gateway.db"))
+			db, err := sql.Open("sqlite", filepath.Join(w.State, "gateway.db"))
 			check(t, err)
-			_, err = db.Exec(`UPDATE policy_revisions SET document = 'version: 2'`)
+			_, err = db.Exec(`UPDATE revisions SET policy = 'version: 2'`)
 			check(t, err)
 			check(t, db.Close())
 

@@ -25,7 +25,7 @@ import (
 )
 
 // patience only ends a test that would otherwise hang.
-const patience = 2 * time.Minute
+const patience = time.Minute
 
 // world is one new user, with their own network and gateway.
 type world struct {
@@ -52,7 +52,7 @@ func newWorld(t *testing.T) *world {
 
 func (w *world) checkServiceLogs() {
 	for _, path := range w.stateFiles() {
-		if !strings.HasSuffix(path, ".log") {
+		if !strings.HasSuffix(path, ".log") || strings.Contains(strings.TrimPrefix(path, w.State), "/home/") {
 			continue
 		}
 		text, _ := os.ReadFile(path)

@@ -11,7 +11,7 @@ case ${1:-} in
   test)
     needs=("${demo[@]}" "${node[@]}" gcc:/usr/bin/gcc libc6-dev:/usr/include/stdio.h git:/usr/bin/git
       default-jdk-headless:/usr/bin/javac musl-tools:/usr/bin/musl-gcc tmux:/usr/bin/tmux procps:/usr/bin/ps
-      'postgresql:/usr/lib/postgresql/*/bin/initdb' bubblewrap:/usr/bin/bwrap)
+      'postgresql:/usr/lib/postgresql/*/bin/initdb' make:/usr/bin/make)
     ;;
   bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
   lint) needs=(shellcheck:/usr/bin/shellcheck) ;;

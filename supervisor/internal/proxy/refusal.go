@@ -65,6 +65,10 @@ func refusal(r guard.Ruling) (status int, header http.Header, body []byte) {
 	if r.Rule != "" {
 		header.Set("X-OpenShell-Policy", safetext.Line(r.Rule))
 	}
+	// Scoped packages are what usually meets this, and npm shows this header but not a body's detail.
+	if r.Cause == policy.CauseEncodedSlash {
+		header.Set("Npm-Notice", r.Reason)
+	}
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
