@@ -24,7 +24,7 @@ const (
 	// maxReaders bounds open files and page caches.
 	maxReaders = 4
 	// The log of a burst of writes is cut back to 16 MiB afterwards.
-	writerOptions = "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)" +
+	writerOptions = "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)" +
 		"&_pragma=synchronous(NORMAL)&_pragma=journal_size_limit(16777216)"
 	readerOptions = "_pragma=busy_timeout(10000)&_pragma=query_only(1)"
 )
@@ -34,7 +34,7 @@ var ErrNewer = errors.New("the database was written by a newer version of OpenSh
 
 // DB is safe for concurrent use.
 type DB struct {
-	writer, readers *sql.DB
+	writer, readers *pool
 	topics
 }
 
@@ -51,13 +51,13 @@ func Open(ctx context.Context, path string, files fs.FS) (_ *DB, err error) {
 	if err := makePrivate(path); err != nil {
 		return nil, err
 	}
-	if db.writer, err = pool(path, writerOptions, 1); err != nil {
+	if db.writer, err = connect(path, writerOptions, 1); err != nil {
 		return nil, err
 	}
-	if err := migrate(ctx, db.writer, files); err != nil {
+	if err := migrate(ctx, db.writer.db, files); err != nil {
 		return nil, err
 	}
-	if db.readers, err = pool(path, readerOptions, maxReaders); err != nil {
+	if db.readers, err = connect(path, readerOptions, maxReaders); err != nil {
 		return nil, err
 	}
 	return db, nil
@@ -75,7 +75,7 @@ func makePrivate(path string) error {
 	return file.Close()
 }
 
-func pool(path, options string, size int) (*sql.DB, error) {
+func connect(path, options string, size int) (*pool, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -84,9 +84,7 @@ func pool(path, options string, size int) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(size)
-	db.SetMaxIdleConns(size)
-	return db, nil
+	return newPool(db, size), nil
 }
 
 func migrate(ctx context.Context, db *sql.DB, files fs.FS) error {
@@ -114,12 +112,12 @@ func migrate(ctx context.Context, db *sql.DB, files fs.FS) error {
 	return err
 }
 
-// Close waits for statements that are under way.
+// Close waits for transactions that are under way.
 func (db *DB) Close() error {
 	var errs []error
-	for _, pool := range []*sql.DB{db.readers, db.writer} {
+	for _, pool := range []*pool{db.readers, db.writer} {
 		if pool != nil {
-			errs = append(errs, pool.Close())
+			errs = append(errs, pool.close())
 		}
 	}
 	return errors.Join(errs...)
@@ -127,27 +125,27 @@ func (db *DB) Close() error {
 
 // Read runs fn on one snapshot.
 func (db *DB) Read(ctx context.Context, fn func(*Tx) error) error {
-	return db.run(ctx, db.readers, false, fn)
+	return db.run(ctx, db.readers, `BEGIN`, false, fn)
 }
 
 // Write commits what fn did, unless it returns an error.
 func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
-	return db.run(ctx, db.writer, false, fn)
+	return db.run(ctx, db.writer, `BEGIN IMMEDIATE`, false, fn)
 }
 
 // WriteSynced is Write that also waits for the disk.
 func (db *DB) WriteSynced(ctx context.Context, fn func(*Tx) error) error {
-	return db.run(ctx, db.writer, true, fn)
+	return db.run(ctx, db.writer, `BEGIN IMMEDIATE`, true, fn)
 }
 
-func (db *DB) run(ctx context.Context, pool *sql.DB, synced bool, fn func(*Tx) error) error {
-	conn, err := pool.Conn(ctx)
+func (db *DB) run(ctx context.Context, from *pool, begin string, synced bool, fn func(*Tx) error) error {
+	borrowed, err := from.borrow(ctx)
 	if err != nil {
 		return err
 	}
 	// Transactions are short. Once begun they finish, so a caller always knows the outcome.
-	tx := &Tx{ctx: context.WithoutCancel(ctx)}
-	if err := tx.run(conn, synced, fn); err != nil {
+	tx := &Tx{ctx: context.WithoutCancel(ctx), link: borrowed}
+	if err := tx.run(from, begin, synced, fn); err != nil {
 		return err
 	}
 	db.Notify(tx.topics...)
@@ -157,21 +155,29 @@ func (db *DB) run(ctx context.Context, pool *sql.DB, synced bool, fn func(*Tx) e
 	return nil
 }
 
-func (tx *Tx) run(conn *sql.Conn, synced bool, fn func(*Tx) error) (err error) {
-	defer conn.Close()
+func (tx *Tx) run(from *pool, begin string, synced bool, fn func(*Tx) error) (err error) {
+	defer from.giveBack(tx.link)
 	if synced {
-		if _, err := conn.ExecContext(tx.ctx, "PRAGMA synchronous=FULL"); err != nil {
+		// This pragma acts when it is parsed, so it is not kept prepared.
+		if _, err := tx.link.conn.ExecContext(tx.ctx, `PRAGMA synchronous=FULL`); err != nil {
 			return err
 		}
 		// If this fails, later writes are only slower.
-		defer func() { _, _ = conn.ExecContext(tx.ctx, "PRAGMA synchronous=NORMAL") }()
+		defer func() { _, _ = tx.link.conn.ExecContext(tx.ctx, `PRAGMA synchronous=NORMAL`) }()
 	}
-	if tx.tx, err = conn.BeginTx(tx.ctx, nil); err != nil {
+	if err := tx.Exec(begin); err != nil {
 		return err
 	}
-	defer func() { _ = tx.tx.Rollback() }()
-	if err := fn(tx); err != nil {
-		return err
+	committed := false
+	defer func() {
+		if !committed {
+			// This fails if the error has rolled back already.
+			_ = tx.Exec(`ROLLBACK`)
+		}
+	}()
+	if err = fn(tx); err == nil {
+		err = tx.Exec(`COMMIT`)
 	}
-	return tx.tx.Commit()
+	committed = err == nil
+	return err
 }

@@ -83,6 +83,23 @@ func TestNewerOrDamagedDatabaseIsRefusedUntouched(t *testing.T) {
 	}
 }
 
+func TestConnectionOutlivesFailuresAndUnfinishedQueries(t *testing.T) {
+	db := open(t, filepath.Join(t.TempDir(), "db"), 1)
+	for rows := 1; rows <= 3; rows++ {
+		if db.Write(t.Context(), func(tx *Tx) error { return errors.Join(insert(tx), tx.Row(`SELECT nothing`).Scan()) }) == nil {
+			t.Error("a bad query passed")
+		}
+		if err := db.Write(t.Context(), insert); err != nil || count(t, db) != rows {
+			t.Fatalf("%v; a reader sees %d rows of %d", err, count(t, db), rows)
+		}
+		if err := db.Read(t.Context(), func(tx *Tx) error {
+			return tx.Each(func(Scanner) error { return ErrEnough }, `SELECT n FROM t1`)
+		}); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestOnlyACommitIsSeenAndAnnounced(t *testing.T) {
 	db := open(t, filepath.Join(t.TempDir(), "db"), 1)
 	changed, stop := db.Listen("topic")

@@ -2,14 +2,14 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 )
 
 // Tx is one transaction, valid until the function that was given it returns.
+// Statements are kept prepared, so their text must be fixed, with every value an argument.
 type Tx struct {
 	ctx         context.Context
-	tx          *sql.Tx
+	link        *link
 	topics      []string
 	afterCommit []func()
 }
@@ -24,36 +24,43 @@ var ErrEnough = errors.New("enough rows")
 
 // Exec runs a statement that returns no rows.
 func (tx *Tx) Exec(statement string, args ...any) error {
-	_, err := tx.tx.ExecContext(tx.ctx, statement, args...)
+	prepared, err := tx.link.prepared(tx.ctx, statement)
+	if err == nil {
+		_, err = prepared.ExecContext(tx.ctx, args...)
+	}
 	return err
 }
 
 // ExecAll runs one statement once for each list of arguments.
 func (tx *Tx) ExecAll(statement string, rows [][]any) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	prepared, err := tx.tx.PrepareContext(tx.ctx, statement)
-	if err != nil {
-		return err
-	}
-	defer prepared.Close()
 	for _, args := range rows {
-		if _, err := prepared.ExecContext(tx.ctx, args...); err != nil {
+		if err := tx.Exec(statement, args...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Row runs a query. Scanning gives [sql.ErrNoRows] if it found nothing.
+type failedRow struct{ err error }
+
+func (r failedRow) Scan(...any) error { return r.err }
+
+// Row runs a query, to be scanned at once. That gives [database/sql.ErrNoRows] if it found nothing.
 func (tx *Tx) Row(query string, args ...any) Scanner {
-	return tx.tx.QueryRowContext(tx.ctx, query, args...)
+	prepared, err := tx.link.prepared(tx.ctx, query)
+	if err != nil {
+		return failedRow{err}
+	}
+	return prepared.QueryRowContext(tx.ctx, args...)
 }
 
 // Each calls visit for each row of a query. It must not run statements of its own.
 func (tx *Tx) Each(visit func(Scanner) error, query string, args ...any) error {
-	rows, err := tx.tx.QueryContext(tx.ctx, query, args...)
+	prepared, err := tx.link.prepared(tx.ctx, query)
+	if err != nil {
+		return err
+	}
+	rows, err := prepared.QueryContext(tx.ctx, args...)
 	if err != nil {
 		return err
 	}
