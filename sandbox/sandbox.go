@@ -2,7 +2,7 @@
 // processes, names the callers of connect(2), and passes TCP and DNS to the supervisor.
 // It decides nothing and holds no key.
 //
-// A driver starts `openshell-sandbox serve [--refuse-setid]` as PID 1 of new PID, mount and
+// A driver starts `openshell-sandbox serve [OPTION]...` as PID 1 of new PID, mount and
 // network namespaces, as a user other than root, with no capabilities, no interface but
 // lo, and net.ipv4.ip_unprivileged_port_start set to 0. It passes:
 //
@@ -13,8 +13,12 @@
 //   - the environment that every process starts from;
 //   - the folder /.openshell, which the workload cannot open, and a writable /run/openshell.
 //
-// --refuse-setid is for sandboxes with a writable id-mapped mount. The runtime ignores
-// every signal but a SIGKILL from outside.
+// --refuse-setid is for sandboxes with a writable id-mapped mount.
+//
+// --max-processes=N holds the workload to about N processes and threads, by RLIMIT_NPROC. It is
+// for a sandbox with a user namespace of its own, whose cgroup leaves the runtime room beyond N.
+//
+// The runtime ignores every signal but a SIGKILL from outside.
 package sandbox
 
 import (
@@ -22,7 +26,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"slices"
 
 	"github.com/openshell/openshell/internal/version"
 	"github.com/openshell/openshell/sandbox/internal/launch"
@@ -34,25 +37,27 @@ const maxLog = 256 << 10
 
 // Main runs the program with the arguments after its name, and returns its exit code.
 func Main(args []string) int {
-	refuseSetID := len(args) == 2 && args[1] == launch.RefuseSetIDFlag
-	if refuseSetID {
-		args = args[:1]
+	var subcommand string
+	if len(args) > 0 {
+		subcommand, args = args[0], args[1:]
 	}
-	switch {
-	case slices.Equal(args, []string{launch.Subcommand}):
-		return launch.Run(refuseSetID)
-	case slices.Equal(args, []string{"serve"}):
+	switch options, err := launch.ParseOptions(args); {
+	case err != nil:
+		fmt.Fprintf(os.Stderr, "openshell-sandbox: %v\n", err)
+	case subcommand == launch.Subcommand:
+		return launch.Run(options)
+	case subcommand == "serve":
 		log.SetOutput(&cappedWriter{os.Stderr, maxLog})
-		if err := server.Serve(refuseSetID); err != nil {
+		if err := server.Serve(options); err != nil {
 			fmt.Fprintf(os.Stderr, "openshell-sandbox: %v\n", err)
 			return 1
 		}
 		return 0
-	case slices.Equal(args, []string{"--version"}):
+	case subcommand == "--version":
 		fmt.Println("openshell-sandbox", version.Current)
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "usage: openshell-sandbox serve [--refuse-setid]\nA sandbox driver starts this program. To make a sandbox, run `openshell sandbox create`.")
+	fmt.Fprintln(os.Stderr, "usage: openshell-sandbox serve [--refuse-setid] [--max-processes=N]\nA sandbox driver starts this program. To make a sandbox, run `openshell sandbox create`.")
 	return 2
 }
 

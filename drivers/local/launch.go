@@ -37,6 +37,7 @@ func (s *sandbox) launch(b *blueprint, req *driverv1.StartSandboxRequest) (_ *ru
 		return nil, err
 	}
 	s.record.Limits = b.group.Limits
+	b.plan.MaxProcesses, b.plan.MemoryBytes = b.group.Limits.Processes, b.group.Limits.MemoryBytes
 	var stage stage
 	var supervisor *process.Process
 	var supervisorInput *os.File

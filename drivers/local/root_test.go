@@ -146,14 +146,18 @@ func TestRootLimitsAreEnforced(t *testing.T) {
 		return values
 	}
 	wantText(t, setting("cpu.max", "cpu.cfs_quota_us"), "50000")
-	if swap := setting("memory.swap.max", "memory.memsw.limit_in_bytes"); swap != "0" && swap != fmt.Sprint(48<<20) {
+	if swap := setting("memory.swap.max", "memory.memsw.limit_in_bytes"); swap != "0" && swap != fmt.Sprint((48+16)<<20) {
 		t.Errorf("the swap limit is %q", swap)
 	}
 	eventually(t, "a busy loop is throttled", func() bool {
 		b.sh(`timeout 0.2 sh -c 'while :; do :; done'`)
 		return regexp.MustCompile(`nr_throttled [1-9]`).MatchString(setting("cpu.stat"))
 	})
-	b.fails("fork", `for i in $(seq 40); do sleep 60 >/dev/null 2>&1 & done`)
+	b.fails("No space left", "cat /dev/zero >/tmp/f", "cat /dev/zero >/var/tmp/f", "cat /dev/zero >/dev/shm/f", "cd /tmp; seq 9999 | xargs touch 2>&1 | tail -1; false")
+	b.want(`rm /tmp/* /var/tmp/f /dev/shm/f`, "")
+	// The stand-in ignores its argument, so this meets the cgroup's own limit.
+	wantText(t, b.sh("#describe"), "--max-processes=24")
+	b.fails("fork", `for i in $(seq 200); do sleep 60 >/dev/null 2>&1 & done`)
 
 	r.stop(spec.GetUid())
 	for _, group := range groups {
@@ -166,4 +170,13 @@ func TestRootLimitsAreEnforced(t *testing.T) {
 	b.sh("#hog")
 	b.endSupervisorAfterRuntime()
 	wantText(t, b.awaitEnd(), "the runtime was ended by SIGKILL", "out of memory", "--memory")
+
+	// A supervisor that follows a dying runtime can be seen to go first.
+	b = r.start(spec, 3)
+	b.supervisorLog()
+	b.fails("Killed", "tail /dev/zero")
+	if err := syscall.Kill(b.pid("supervisor"), syscall.SIGUSR1); err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, b.awaitEnd(), "the supervisor exited", "out of memory")
 }

@@ -105,11 +105,10 @@ func (r *run) explain(dir string, cgroups []string, runtimeFirst bool) string {
 		causes = append(causes, "the supervisor "+r.supervisor.Outcome()+lastLines(filepath.Join(dir, supervisorLog)))
 	}
 	if runtimeFirst || !r.runtime.MaybeKilled() {
-		cause := "the runtime " + r.runtime.Outcome()
-		if r.runtime.MaybeKilled() && cgroup.OutOfMemory(cgroups) {
-			cause += " after the sandbox ran out of memory (raise --memory)"
-		}
-		causes = append([]string{cause + lastLines(filepath.Join(dir, runtimeLog))}, causes...)
+		causes = append([]string{"the runtime " + r.runtime.Outcome() + lastLines(filepath.Join(dir, runtimeLog))}, causes...)
+	}
+	if r.runtime.MaybeKilled() && cgroup.OutOfMemory(cgroups) {
+		causes = append(causes, "the sandbox had run out of memory (raise --memory)")
 	}
 	return strings.Join(causes, "; ")
 }

@@ -23,6 +23,9 @@ const (
 	maxListeners = 4096
 	// maxPending bounds the connects that await a verdict. More get EAGAIN.
 	maxPending = 4096
+	// MaxBlocking bounds the connects that are in system calls of the runtime's, each of which
+	// takes a thread. Go dies if it cannot start one. Waiting for a verdict takes none.
+	MaxBlocking = 16
 )
 
 // A Supervisor judges connections and takes over those that it allows.
@@ -40,6 +43,7 @@ type Broker struct {
 	sockets    socketTable
 	peers      peerTable
 	pending    chan struct{}
+	blocking   chan struct{}
 	epoll      int
 
 	mu        sync.Mutex
@@ -52,7 +56,10 @@ func NewBroker(supervisor Supervisor) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create an epoll instance: %w", err)
 	}
-	b := &Broker{supervisor: supervisor, epoll: epoll, pending: make(chan struct{}, maxPending), listeners: map[int32]*listener{}}
+	b := &Broker{
+		supervisor: supervisor, epoll: epoll, listeners: map[int32]*listener{},
+		pending: make(chan struct{}, maxPending), blocking: make(chan struct{}, MaxBlocking),
+	}
 	go b.loop()
 	return b, nil
 }

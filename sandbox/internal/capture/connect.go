@@ -74,7 +74,9 @@ func (o *outbound) readDestination() bool {
 }
 
 func (b *Broker) open(o outbound) error {
+	b.blocking <- struct{}{}
 	pid, executables, unnamed := b.identities.Identify(o.tid)
+	<-b.blocking
 	if !o.waiting() {
 		return unix.ECANCELED
 	}
@@ -87,7 +89,9 @@ func (b *Broker) open(o outbound) error {
 	if err := b.supervisor.Ask(attempt); err != nil {
 		return err
 	}
+	b.blocking <- struct{}{}
 	inode, otherEnd, err := o.join()
+	<-b.blocking
 	if err != nil {
 		_ = b.supervisor.HandOver(attempt.GetId(), -1) // The first error is the one to report.
 		return err

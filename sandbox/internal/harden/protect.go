@@ -17,8 +17,6 @@ const (
 	sigsetSize = 8
 	// maxProcs keeps the runtime's share of the process limit small on a large machine.
 	maxProcs = 4
-	// spareThreads covers the goroutines that are in system calls at one time under ordinary load.
-	spareThreads = 8
 )
 
 // Protect makes the runtime unreadable and deaf to signals. The price is that a nil
@@ -56,12 +54,12 @@ func resetSignals() error {
 	return nil
 }
 
-// ReserveThreads starts threads that Go then keeps idle. Go dies if it cannot start
-// one, as happens once a workload has used up the sandbox's process limit.
-func ReserveThreads() {
+// ReserveThreads starts enough threads for so many goroutines to block in system calls, and Go
+// then keeps them idle. Any that it started later would come out of the workload's process limit.
+func ReserveThreads(blocking int) {
 	var locked sync.WaitGroup
-	locked.Add(spareThreads)
-	for range spareThreads {
+	locked.Add(blocking + maxProcs)
+	for range blocking + maxProcs {
 		go func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
@@ -69,4 +67,5 @@ func ReserveThreads() {
 			locked.Wait()
 		}()
 	}
+	locked.Wait()
 }

@@ -30,11 +30,11 @@ const (
 var errNotFound = errors.New("command not found")
 
 // Run is the launcher. It returns, with an exit code, only if the command could not be run.
-func Run(refuseSetID bool) int {
+func Run(options Options) int {
 	// Only this thread is confined, and exec ends the others.
 	runtime.LockOSThread()
 	control := os.NewFile(controlFD, "control")
-	err := become(control, refuseSetID)
+	err := become(control, options)
 	fmt.Fprintf(os.Stderr, "openshell: %s\n", safetext.Line(safetext.Clip(err.Error(), maxMessage)))
 	_, _ = control.Write([]byte{failedByte}) // The exit code tells the same.
 	if errors.Is(err, errNotFound) {
@@ -43,8 +43,8 @@ func Run(refuseSetID bool) int {
 	return CannotRun
 }
 
-func become(control *os.File, refuseSetID bool) error {
-	if err := confineThread(refuseSetID); err != nil {
+func become(control *os.File, options Options) error {
+	if err := confineThread(options.RefuseSetID); err != nil {
 		return fmt.Errorf("cannot confine the command: %w", err)
 	}
 	data, err := io.ReadAll(control)
@@ -59,6 +59,10 @@ func become(control *os.File, refuseSetID bool) error {
 		return fmt.Errorf("working directory %s: %w", request.Dir, err)
 	}
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
+		return err
+	}
+	// This comes last, because Go dies if it cannot start a thread.
+	if err := limitProcesses(options.MaxProcesses); err != nil {
 		return err
 	}
 	return fmt.Errorf("%s: %w", request.Argv[0], execute(request))

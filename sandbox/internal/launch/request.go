@@ -12,12 +12,8 @@ import (
 	"strings"
 )
 
-const (
-	// Subcommand selects the launcher.
-	Subcommand = "launch"
-	// RefuseSetIDFlag is the one option of both the runtime and the launcher.
-	RefuseSetIDFlag = "--refuse-setid"
-)
+// Subcommand selects the launcher.
+const Subcommand = "launch"
 
 // The launcher's descriptors beyond the standard three.
 const (

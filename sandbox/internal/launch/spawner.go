@@ -26,8 +26,8 @@ const (
 
 // Config is what every command of a sandbox has in common.
 type Config struct {
-	Files       *confine.Files
-	RefuseSetID bool
+	Options
+	Files *confine.Files
 	// Watch takes over each command's seccomp listener.
 	Watch func(listener int) error
 }
@@ -55,7 +55,7 @@ func NewSpawner(config Config, children *Children) (*Spawner, error) {
 
 // Start runs a command in a new session, whose controlling terminal stdio is if so marked.
 // If launched is false, the child has written the cause to its stderr and is exiting.
-func (s *Spawner) Start(request Request, stdio [3]*os.File, terminal bool) (child *Child, launched bool, err error) {
+func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, terminal bool) (child *Child, launched bool, err error) {
 	var tty *os.File
 	if terminal {
 		tty = stdio[0]
@@ -89,7 +89,7 @@ func (s *Spawner) Start(request Request, stdio [3]*os.File, terminal bool) (chil
 	if err != nil {
 		return nil, false, err
 	}
-	if launched, err = s.handshake(control, request); err != nil {
+	if launched, err = s.handshake(control, request, func() error { return rank.assign(child.PID) }); err != nil {
 		child.SignalGroup(unix.SIGKILL)
 		return nil, false, err
 	}
@@ -120,11 +120,11 @@ func (s *Spawner) fork(attributes *syscall.ProcAttr) (int, error) {
 	watchdog := time.AfterFunc(stuckForkInterval, func() { killStuckFork(forked) })
 	defer watchdog.Stop()
 
-	argv := []string{"openshell-sandbox", Subcommand}
-	if s.config.RefuseSetID {
-		argv = append(argv, RefuseSetIDFlag)
+	options := s.config.Options
+	if options.MaxProcesses > 0 {
+		options.MaxProcesses += uint64(len(procfs.Threads(os.Getpid())))
 	}
-	return syscall.ForkExec("/proc/self/exe", argv, attributes)
+	return syscall.ForkExec("/proc/self/exe", append([]string{"openshell-sandbox", Subcommand}, options.args()...), attributes)
 }
 
 // killStuckFork knows the child by the runtime's name, which it bears until its exec.
@@ -145,7 +145,8 @@ func killStuckFork(forked <-chan struct{}) {
 }
 
 // handshake sends the request only once the launcher is confined and its calls are answered.
-func (s *Spawner) handshake(control *net.UnixConn, request Request) (launched bool, err error) {
+// It calls prepare just before: a child that is still in its exec shares the runtime's settings.
+func (s *Spawner) handshake(control *net.UnixConn, request Request, prepare func() error) (launched bool, err error) {
 	if err := control.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return false, err
 	}
@@ -163,6 +164,9 @@ func (s *Spawner) handshake(control *net.UnixConn, request Request) (launched bo
 		return false, err
 	}
 	if err := s.config.Watch(listener); err != nil {
+		return false, err
+	}
+	if err := prepare(); err != nil {
 		return false, err
 	}
 	if _, err := control.Write(request.encode()); err != nil {

@@ -40,7 +40,7 @@ type job struct {
 
 // start runs a command. If that fails for good, the console gets the cause and an exit
 // code, and the job is nil. An error means that the sandbox takes no commands just now.
-func (m *Manager) start(command *processv1.Command, out *console) (*job, error) {
+func (m *Manager) start(command *processv1.Command, rank launch.Rank, out *console) (*job, error) {
 	change := func(pid int32, exit *processv1.Exit) {
 		name := m.recipe.shell
 		if argv := command.GetArgv(); len(argv) > 0 {
@@ -51,7 +51,7 @@ func (m *Manager) start(command *processv1.Command, out *console) (*job, error) 
 	if !m.slots.TryAcquire(1) {
 		return nil, errTooMany
 	}
-	j, err := m.spawn(command)
+	j, err := m.spawn(command, rank)
 	if err != nil {
 		m.slots.Release(1)
 		if errors.Is(err, launch.ErrFrozen) || errors.Is(err, launch.ErrEnding) {
@@ -74,13 +74,13 @@ func (m *Manager) start(command *processv1.Command, out *console) (*job, error) 
 	return j, nil
 }
 
-func (m *Manager) spawn(command *processv1.Command) (*job, error) {
+func (m *Manager) spawn(command *processv1.Command, rank launch.Rank) (*job, error) {
 	streams, err := openStdio(command.GetTerminal())
 	if err != nil {
 		return nil, err
 	}
 	defer streams.closeTheirs()
-	child, launched, err := m.spawner.Start(m.recipe.request(command), streams.theirs, streams.terminal != nil)
+	child, launched, err := m.spawner.Start(m.recipe.request(command), rank, streams.theirs, streams.terminal != nil)
 	if err != nil {
 		streams.closeOurs()
 		return nil, err

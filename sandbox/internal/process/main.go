@@ -11,6 +11,7 @@ import (
 
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/sandbox/internal/launch"
 	"github.com/openshell/openshell/sandbox/internal/patience"
 )
 
@@ -62,7 +63,7 @@ func (p *mainProcess) begin() {
 
 func (p *mainProcess) start() (err error) {
 	if !p.started {
-		p.job, err = p.manager.start(p.command, p.console)
+		p.job, err = p.manager.start(p.command, launch.Main, p.console)
 		p.wanted, p.started = true, err == nil
 	}
 	return err

@@ -81,7 +81,7 @@ func (m *Manager) exec(stream Stream, command *processv1.Command) error {
 	}
 	k := newConsole(sendAhead).join(0)
 	defer k.leave()
-	j, err := m.start(command, k.console)
+	j, err := m.start(command, launch.Ordinary, k.console)
 	if err != nil {
 		return notNow(err)
 	}

@@ -4,6 +4,7 @@ package rig
 
 import (
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -32,6 +33,8 @@ const (
 	Limit = 90 * time.Second
 
 	module = "github.com/openshell/openshell"
+	// ordinaryID is a user and group that owns nothing.
+	ordinaryID = 54321
 )
 
 // Subject is the run that every test sandbox is.
@@ -79,8 +82,12 @@ func buildAndRun(m *testing.M) (code int, err error) {
 
 // Options say how the driver behaves.
 type Options struct {
-	Flaw        Flaw
-	RefuseSetID bool
+	Flaw         Flaw
+	RefuseSetID  bool
+	MaxProcesses int
+	// Ordinary makes the sandbox an ordinary user of the host even if the test is root, who
+	// owns the system folders and is exempt from RLIMIT_NPROC.
+	Ordinary bool
 	// Impatient makes the runtime's long waits fifty times shorter.
 	Impatient bool
 }
@@ -126,8 +133,18 @@ func Boot(t *testing.T, options Options) *Sandbox {
 			AmbientCaps: stageCapabilities, Setsid: true,
 		},
 	}
+	if options.Ordinary && os.Geteuid() == 0 {
+		sys := driver.SysProcAttr
+		sys.UidMappings[0].HostID, sys.GidMappings[0].HostID = ordinaryID, ordinaryID
+		sys.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid), NoSetGroups: true}
+		Check(t, errors.Join(os.Chown(s.dir, ordinaryID, ordinaryID), os.Chown(s.Shared, ordinaryID, ordinaryID),
+			os.Chmod(filepath.Dir(s.dir), 0o755), os.Chmod(binaries, 0o755)))
+	}
 	if options.RefuseSetID {
 		driver.Args = append(driver.Args, "--refuse-setid")
+	}
+	if options.MaxProcesses > 0 {
+		driver.Args = append(driver.Args, fmt.Sprint("--max-processes=", options.MaxProcesses))
 	}
 	err := driver.Start()
 	for _, file := range driver.ExtraFiles {

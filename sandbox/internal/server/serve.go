@@ -20,6 +20,7 @@ import (
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	"github.com/openshell/openshell/sandbox/internal/channel"
 	"github.com/openshell/openshell/sandbox/internal/harden"
+	"github.com/openshell/openshell/sandbox/internal/launch"
 )
 
 // The descriptors that a driver passes.
@@ -46,7 +47,7 @@ const (
 )
 
 // Serve runs the runtime. It returns nil if the supervisor ended it.
-func Serve(refuseSetID bool) error {
+func Serve(options launch.Options) error {
 	bootstrap, err := readBootstrap()
 	if err != nil {
 		return fmt.Errorf("read the bootstrap from descriptor %d: %w; only a sandbox driver can start this program", bootstrapFD, err)
@@ -70,7 +71,7 @@ func Serve(refuseSetID bool) error {
 	}
 
 	gate := channel.NewGate(bootstrap)
-	s := newService(refuseSetID, unfit)
+	s := newService(options, unfit)
 	server := newGRPCServer(gate)
 	runtimev1.RegisterRuntimeServiceServer(server, s)
 	go s.supervisor.ServeHandoff(handoffs, gate)

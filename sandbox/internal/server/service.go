@@ -14,6 +14,7 @@ import (
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	"github.com/openshell/openshell/sandbox/internal/channel"
 	"github.com/openshell/openshell/sandbox/internal/confine"
+	"github.com/openshell/openshell/sandbox/internal/launch"
 	"github.com/openshell/openshell/sandbox/internal/patience"
 )
 
@@ -22,8 +23,8 @@ const maxResolvedPaths = 1024
 
 type service struct {
 	runtimev1.UnimplementedRuntimeServiceServer
-	refuseSetID bool
-	supervisor  *channel.Supervisor
+	options    launch.Options
+	supervisor *channel.Supervisor
 
 	// mu makes a change of stream and the freeze or thaw that goes with it one step.
 	mu sync.Mutex
@@ -39,8 +40,8 @@ type service struct {
 	outcome  error
 }
 
-func newService(refuseSetID bool, unfit error) *service {
-	s := &service{refuseSetID: refuseSetID, refusal: unfit, supervisor: channel.NewSupervisor(), finished: make(chan struct{})}
+func newService(options launch.Options, unfit error) *service {
+	s := &service{options: options, refusal: unfit, supervisor: channel.NewSupervisor(), finished: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.endAfter(patience.FirstSupervisor, errors.New("no supervisor came"))
@@ -75,7 +76,7 @@ func (s *service) connect(stream runtimev1.RuntimeService_SuperviseServer, setup
 		return nil, nil, status.Error(codes.FailedPrecondition, "the sandbox is stopping")
 	}
 	if s.workload == nil && s.refusal == nil {
-		s.workload, s.refusal = prepare(setup, s.refuseSetID, s.supervisor)
+		s.workload, s.refusal = prepare(setup, s.options, s.supervisor)
 	}
 	if s.refusal != nil {
 		// Exiting at once could make the driver report a crash before the supervisor reports the cause.

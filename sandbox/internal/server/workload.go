@@ -21,6 +21,9 @@ import (
 // filesDir is reserved by the driver for what the supervisor gives the workload to read.
 const filesDir = "/run/openshell"
 
+// smallProcessLimit is the greatest from which the runtime's later threads would take a felt share.
+const smallProcessLimit = 512
+
 type workload struct {
 	confinement *runtimev1.Confinement
 	children    *launch.Children
@@ -28,7 +31,7 @@ type workload struct {
 }
 
 // prepare acts on the first Setup. It undoes nothing on failure, since the runtime then exits.
-func prepare(setup *runtimev1.Setup, refuseSetID bool, supervisor *channel.Supervisor) (*workload, error) {
+func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel.Supervisor) (*workload, error) {
 	if err := writeFiles(setup.GetFiles()); err != nil {
 		return nil, err
 	}
@@ -48,14 +51,16 @@ func prepare(setup *runtimev1.Setup, refuseSetID bool, supervisor *channel.Super
 		return nil, err
 	}
 	w := &workload{confinement: confinement, children: launch.Reap()}
-	spawner, err := launch.NewSpawner(launch.Config{Files: files, RefuseSetID: refuseSetID, Watch: broker.Watch}, w.children)
+	spawner, err := launch.NewSpawner(launch.Config{Options: options, Files: files, Watch: broker.Watch}, w.children)
 	if err != nil {
 		return nil, err
 	}
 	if w.processes, err = process.NewManager(setup.GetWorkload(), spawner, supervisor); err != nil {
 		return nil, err
 	}
-	harden.ReserveThreads()
+	if options.MaxProcesses > 0 && options.MaxProcesses <= smallProcessLimit {
+		harden.ReserveThreads(capture.MaxBlocking)
+	}
 	return w, nil
 }
 

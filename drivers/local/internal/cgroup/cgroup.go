@@ -28,6 +28,17 @@ const (
 	defaultProcesses = 2048
 	// cpuPeriod is the kernel's default, in microseconds.
 	cpuPeriod = 100_000
+	// mostProcesses is all that the kernel takes.
+	mostProcesses = 1 << 22
+)
+
+// The runtime shares the workload's groups, so it gets room on top of their limits.
+const (
+	// runtimeTasks is beyond the workload's reach, since the runtime holds it to its own
+	// limit. It covers the runtime's threads, and commands that are started at that limit.
+	runtimeTasks = 128
+	// runtimeMemory is several times what an idle runtime needs.
+	runtimeMemory = 16 << 20
 )
 
 type controller struct {
@@ -42,7 +53,7 @@ type controller struct {
 var controllers = []controller{
 	{"cpu", "--cpu", func(l *Limits) *int64 { return &l.CPUMillis }, 10, 1 << 30, "thousandths of a core", setCPU},
 	{"memory", "--memory", func(l *Limits) *int64 { return &l.MemoryBytes }, 8 << 20, 1 << 60, "bytes", setMemory},
-	{"pids", "--pids-limit", func(l *Limits) *int64 { return &l.Processes }, 16, 1 << 22, "processes and threads", setProcesses},
+	{"pids", "--pids-limit", func(l *Limits) *int64 { return &l.Processes }, 16, mostProcesses, "processes and threads", setProcesses},
 }
 
 // Check refuses limits that no machine could enforce.
@@ -178,7 +189,7 @@ func setCPU(dir string, v2 bool, millis int64) error {
 }
 
 func setMemory(dir string, v2 bool, bytes int64) error {
-	limit := fmt.Sprint(bytes)
+	limit := fmt.Sprint(bytes + runtimeMemory)
 	// v1 limits memory and swap together.
 	memoryFile, swapFile, swapLimit := "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", limit
 	if v2 {
@@ -199,7 +210,7 @@ func setMemory(dir string, v2 bool, bytes int64) error {
 }
 
 func setProcesses(dir string, _ bool, count int64) error {
-	return write(dir, "pids.max", fmt.Sprint(count))
+	return write(dir, "pids.max", fmt.Sprint(min(count+runtimeTasks, mostProcesses)))
 }
 
 // write never creates the file, so a control that the kernel lacks is noticed.

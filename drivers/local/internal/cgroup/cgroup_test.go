@@ -31,7 +31,7 @@ func fakeV2(t *testing.T, files ...string) (string, func(string) (kernelcheck.Cg
 func TestV2Settings(t *testing.T) {
 	want := map[string]string{
 		"openshell-control/cgroup.procs": "42",
-		"g/cpu.max":                      "150000 100000", "g/memory.max": "1073741824", "g/memory.swap.max": "0", "g/pids.max": "2048",
+		"g/cpu.max":                      "150000 100000", "g/memory.max": "1090519040", "g/memory.swap.max": "0", "g/pids.max": "2176",
 	}
 	files := []string{"cgroup.subtree_control"}
 	for file := range want {

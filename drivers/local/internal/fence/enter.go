@@ -42,6 +42,9 @@ func enter(report *os.File) error {
 	if plan.RefuseSetid {
 		args = append(args, "--refuse-setid")
 	}
+	if plan.MaxProcesses > 0 {
+		args = append(args, fmt.Sprint("--max-processes=", plan.MaxProcesses))
+	}
 	if _, err := report.WriteString(Built); err != nil {
 		return fmt.Errorf("the driver went away: %w", err)
 	}

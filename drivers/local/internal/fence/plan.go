@@ -38,6 +38,8 @@ type Plan struct {
 	// CgroupFDs are the tasks files of the cgroup v1 groups to join.
 	CgroupFDs   []int
 	RefuseSetid bool
+	// MaxProcesses and MemoryBytes are the workload's limits, or zero.
+	MaxProcesses, MemoryBytes int64
 }
 
 // Op is what a Step does at its Path.

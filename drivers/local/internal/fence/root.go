@@ -11,15 +11,6 @@ import (
 // emptyFile covers a hidden file.
 const emptyFile = ".openshell/empty"
 
-// scratch are the writable filesystems in memory. Their sizes are shares of the
-// host's memory, so that filling them all leaves it more than half.
-var scratch = []struct{ path, options string }{
-	{"tmp", "mode=1777,size=25%,nr_inodes=1m"},
-	{"var/tmp", "mode=1777,size=10%,nr_inodes=256k"},
-	{"dev/shm", "mode=1777,size=10%,nr_inodes=64k"},
-	{runDir[1:], "mode=755,size=64m,nr_inodes=4k"},
-}
-
 var devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
 
 var deviceLinks = map[string]string{
@@ -100,18 +91,6 @@ func buildDev(*Plan) error {
 			"so start a container with `--security-opt systempaths=unconfined`", err)
 	}
 	return makeLinks(deviceLinks)
-}
-
-func mountScratch(*Plan) error {
-	for _, fs := range scratch {
-		if err := os.MkdirAll(fs.path, 0o755); err != nil {
-			return err
-		}
-		if err := unix.Mount("tmpfs", fs.path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, fs.options); err != nil {
-			return fmt.Errorf("mount /%s: %w", fs.path, err)
-		}
-	}
-	return nil
 }
 
 func makeFile(path string) error {

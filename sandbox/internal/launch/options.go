@@ -1,0 +1,48 @@
+package launch
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+const (
+	refuseSetIDFlag  = "--refuse-setid"
+	maxProcessesFlag = "--max-processes="
+)
+
+// Options are the arguments of both the runtime and the launcher.
+type Options struct {
+	RefuseSetID bool
+	// MaxProcesses counts threads too, and is zero for no limit. The runtime's is for
+	// the workload alone; the launcher's includes the runtime's threads.
+	MaxProcesses uint64
+}
+
+// ParseOptions reads the arguments after the subcommand.
+func ParseOptions(args []string) (Options, error) {
+	var o Options
+	for _, arg := range args {
+		digits, isLimit := strings.CutPrefix(arg, maxProcessesFlag)
+		limit, err := strconv.ParseUint(digits, 10, 32)
+		switch {
+		case arg == refuseSetIDFlag:
+			o.RefuseSetID = true
+		case isLimit && err == nil && limit > 0:
+			o.MaxProcesses = limit
+		default:
+			return Options{}, fmt.Errorf("cannot use the argument %q", arg)
+		}
+	}
+	return o, nil
+}
+
+func (o Options) args() (args []string) {
+	if o.RefuseSetID {
+		args = append(args, refuseSetIDFlag)
+	}
+	if o.MaxProcesses > 0 {
+		args = append(args, maxProcessesFlag+strconv.FormatUint(o.MaxProcesses, 10))
+	}
+	return args
+}
