@@ -79,6 +79,32 @@ func TestPlantedSymlinkDoesNotRedirectARule(t *testing.T) {
 	equal(t, v.Python(`print(outcome(open, "/secret/file"))`), "EACCES")
 }
 
+func TestSymlinkOfAnEarlierRunDoesNotRedirectARule(t *testing.T) {
+	attach := func(workload *runtimev1.Workload) (*rig.Supervisor, error) {
+		s := rig.Boot(t, rig.Options{Ordinary: true})
+		rig.Check(t, os.Mkdir(s.Shared+"/locked", 0o755))
+		for link, target := range map[string]string{"last": "/secret", "middle": "..", "locked/link": "/secret"} {
+			rig.Check(t, os.Symlink(target, filepath.Join(s.Shared, link)))
+		}
+		rig.Check(t, os.Chmod(s.Shared+"/locked", 0o555))
+		t.Cleanup(func() { rig.Check(t, os.Chmod(s.Shared+"/locked", 0o755)) })
+		return s.Attach(&runtimev1.Setup{Workload: workload})
+	}
+	planted := []*runtimev1.PathRule{
+		writable("/shared/last"), readable("/shared/last/"), readable("/shared/middle/secret/file"), readable("/shared/locked/link"),
+		readable("/bin/../../shared/last"), {Path: "/shared/last/file", Optional: true},
+	}
+	v := rig.Must(attach(rig.Workload(append(planted, readable("/bin/sh"), writable("/dev/ptmx"), readable("/shared/locked/../../data/"))...)))(t)
+	equal(t, v.Python(`print(outcome(open, "/secret/file"), outcome(open, "/data/file"))`), "EACCES ok")
+	equal(t, len(v.Confinement.GetSkipped()), len(planted))
+	equal(t, v.Confinement.GetSkipped()[0].GetReason(), `"/shared/last" is a symlink, and a workload could have made it; list the real path instead`)
+
+	workload := rig.Workload(planted[0])
+	workload.Files.HardRequirement = true
+	_, err := attach(workload)
+	refusal(t, err, codes.FailedPrecondition, `"/shared/last" is a symlink`)
+}
+
 func TestSetupFiles(t *testing.T) {
 	setup := usualSetup()
 	setup.Files = map[string][]byte{"guides/one.md": []byte("text")}

@@ -19,7 +19,8 @@ const (
 )
 
 // Files holds a workload's file rules. Their paths are resolved once, so a symlink
-// planted by one command cannot redirect a rule for the next.
+// planted by one command cannot redirect a rule for the next, and none that an earlier
+// run could have left is followed.
 type Files struct {
 	baseline *os.File
 	handled  uint64
@@ -55,8 +56,8 @@ func PinFiles(rules *runtimev1.FileRules) (*Files, *runtimev1.Confinement, error
 		switch err := f.pin(rule, trial); {
 		case err == nil:
 			report.Applied = append(report.Applied, rule)
-		case rule.GetOptional():
-		case rules.GetHardRequirement():
+		case rule.GetOptional() && !errors.Is(err, errPlantable):
+		case rules.GetHardRequirement() && !rule.GetOptional():
 			return nil, nil, fmt.Errorf("cannot grant %q: %w; remove it from filesystem_policy, or change landlock.compatibility from hard_requirement to best_effort", rule.GetPath(), err)
 		default:
 			report.Skipped = append(report.Skipped, &runtimev1.SkippedPath{Path: rule.GetPath(), Reason: err.Error()})
@@ -84,6 +85,9 @@ func (f *Files) pin(rule *runtimev1.PathRule, trial *os.File) error {
 	case path.within("/proc/1"):
 		err = errors.New("it names the runtime's own process; grant /proc instead")
 	default:
+		err = checkSymlinks(rule.GetPath(), path.realPath)
+	}
+	if err == nil {
 		err = addRule(trial, g)
 	}
 	if err != nil {

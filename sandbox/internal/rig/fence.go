@@ -135,8 +135,12 @@ func buildRoot(dir, binary string) error {
 		try(path, os.WriteFile(root+path, []byte(content), 0o644))
 	}
 	try("proc", unix.Mount("proc", root+"/proc", "proc", 0, ""))
+	try("shm", unix.Mount("shm", root+"/dev/shm", "tmpfs", 0, ""))
 	try("devpts", unix.Mount("devpts", root+"/dev/pts", "devpts", 0, "ptmxmode=666"))
 	try("links", errors.Join(os.Symlink("pts/ptmx", root+"/dev/ptmx"), os.Symlink("/proc/self/fd/2", root+"/dev/stderr")))
+	// As in a real sandbox, no workload could have made those links.
+	try("dev", errors.Join(unix.Mount(root+"/dev", root+"/dev", "", unix.MS_BIND|unix.MS_REC, ""),
+		unix.MountSetattr(unix.AT_FDCWD, root+"/dev", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})))
 	// Pivoting, unlike chroot, leaves it to the filter alone to refuse a new user namespace.
 	try("enter", errors.Join(unix.Chdir(root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")))
 	return errors.Join(errs...)
