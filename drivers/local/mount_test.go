@@ -32,6 +32,20 @@ func TestMountNestedReadOnlyPartsStayPut(t *testing.T) {
 	wantText(t, r.host(`stat -c %u:%g p/a/b/new`), fmt.Sprintf("%d:%d", os.Geteuid(), os.Getegid()))
 }
 
+// The kernel drops a mount when another namespace replaces the file beneath it. The threat model
+// admits the gap that this leaves until the next start.
+func TestMountNestedFileThatTheHostReplacesIsWritableUntilRestart(t *testing.T) {
+	r := newRig(t)
+	r.host(`mkdir p; echo one >p/policy.yaml`)
+	spec := newSpec(r.mount("p", "/w", "rw"), r.mount("p/policy.yaml", "/w/policy.yaml", "ro"))
+	b := r.start(spec, 1)
+	r.host(`echo two >p/policy.yaml`)
+	b.fails(readOnly, "echo >/w/policy.yaml")
+	r.host(`echo three >p/new; mv p/new p/policy.yaml`)
+	b.want(`echo four >>/w/policy.yaml; cat /w/policy.yaml`, "three\nfour")
+	r.start(spec, 2).fails(readOnly, "echo >/w/policy.yaml")
+}
+
 func TestMountNeverLeadsToTheControlPlane(t *testing.T) {
 	r := newRig(t, func(r *rig) {
 		r.host(`mkdir -p dotfiles/config .local/state; ln -s dotfiles/config .config; echo key >.local/state/key`)
