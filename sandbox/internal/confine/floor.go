@@ -129,8 +129,9 @@ func floorRules() []rule {
 	)
 }
 
-// setIDRules keep a workload from leaving a set-id file on the host through an
-// id-mapped mount, where its files belong to a privileged owner.
+// setIDRules keep a workload from making a set-id file on the host through an id-mapped
+// mount, where its files belong to a privileged owner. They do not protect one that is there
+// already: write(2) clears the bit, but a write through a shared mapping keeps it.
 func setIDRules() []rule {
 	return []rule{
 		on(unix.SYS_FCHMOD, deny, hasAny(1, setIDBits)),
