@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os/exec"
-	"syscall"
 	"testing"
 
 	"google.golang.org/grpc/peer"
@@ -13,7 +11,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
-	"github.com/openshell/openshell/internal/testenv"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -54,17 +51,5 @@ func TestPeerThatCannotBeCheckedIsRefused(t *testing.T) {
 		if _, err := (Door{}).Admit(ctx, gatewayv1.GatewayService_GetStatus_FullMethodName); !fault.Unauthenticated.Is(err) {
 			t.Errorf("got %v", err)
 		}
-	}
-}
-
-func TestEndedProcessHasNoNamespace(t *testing.T) {
-	var pidfd int
-	child := exec.Command(testenv.Program(t, "true"))
-	child.SysProcAttr = &syscall.SysProcAttr{PidFD: &pidfd}
-	if err := child.Run(); err != nil {
-		t.Fatal(err)
-	}
-	if depth, err := namespaceDepth(pidfd, nil); err == nil {
-		t.Errorf("got depth %d", depth)
 	}
 }

@@ -254,16 +254,18 @@ const (
 	Network_ACTIVITY_CLOSE       Network_Activity = 2
 	Network_ACTIVITY_FAIL        Network_Activity = 4
 	Network_ACTIVITY_REFUSE      Network_Activity = 5
+	Network_ACTIVITY_OTHER       Network_Activity = 99
 )
 
 // Enum value maps for Network_Activity.
 var (
 	Network_Activity_name = map[int32]string{
-		0: "ACTIVITY_UNSPECIFIED",
-		1: "ACTIVITY_OPEN",
-		2: "ACTIVITY_CLOSE",
-		4: "ACTIVITY_FAIL",
-		5: "ACTIVITY_REFUSE",
+		0:  "ACTIVITY_UNSPECIFIED",
+		1:  "ACTIVITY_OPEN",
+		2:  "ACTIVITY_CLOSE",
+		4:  "ACTIVITY_FAIL",
+		5:  "ACTIVITY_REFUSE",
+		99: "ACTIVITY_OTHER",
 	}
 	Network_Activity_value = map[string]int32{
 		"ACTIVITY_UNSPECIFIED": 0,
@@ -271,6 +273,7 @@ var (
 		"ACTIVITY_CLOSE":       2,
 		"ACTIVITY_FAIL":        4,
 		"ACTIVITY_REFUSE":      5,
+		"ACTIVITY_OTHER":       99,
 	}
 )
 
@@ -1528,17 +1531,18 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"executable\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
-	"\x04port\x18\x04 \x01(\rR\x04port\"\xa8\x02\n" +
+	"\x04port\x18\x04 \x01(\rR\x04port\"\xbd\x02\n" +
 	"\aNetwork\x12@\n" +
 	"\bactivity\x18\x01 \x01(\x0e2$.openshell.audit.v1.Network.ActivityR\bactivity\x12,\n" +
 	"\x04flow\x18\x02 \x01(\v2\x18.openshell.audit.v1.FlowR\x04flow\x128\n" +
-	"\bdecision\x18\x03 \x01(\v2\x1c.openshell.audit.v1.DecisionR\bdecision\"s\n" +
+	"\bdecision\x18\x03 \x01(\v2\x1c.openshell.audit.v1.DecisionR\bdecision\"\x87\x01\n" +
 	"\bActivity\x12\x18\n" +
 	"\x14ACTIVITY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rACTIVITY_OPEN\x10\x01\x12\x12\n" +
 	"\x0eACTIVITY_CLOSE\x10\x02\x12\x11\n" +
 	"\rACTIVITY_FAIL\x10\x04\x12\x13\n" +
-	"\x0fACTIVITY_REFUSE\x10\x05\"\xac\x01\n" +
+	"\x0fACTIVITY_REFUSE\x10\x05\x12\x12\n" +
+	"\x0eACTIVITY_OTHER\x10c\"\xac\x01\n" +
 	"\x04Http\x12,\n" +
 	"\x04flow\x18\x01 \x01(\v2\x18.openshell.audit.v1.FlowR\x04flow\x128\n" +
 	"\bdecision\x18\x02 \x01(\v2\x1c.openshell.audit.v1.DecisionR\bdecision\x12\x16\n" +

@@ -177,7 +177,7 @@ type Policy struct {
 	Global bool `protobuf:"varint,2,opt,name=global,proto3" json:"global,omitempty"`
 	// As stored, in YAML: what SetPolicy takes.
 	Base string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
-	// The base plus what the gateway adds, such as mounts.
+	// The base plus what the gateway adds, such as mounts and providers' rules.
 	Effective string `protobuf:"bytes,4,opt,name=effective,proto3" json:"effective,omitempty"`
 	// The version in force. Zero if none is.
 	ActiveVersion  int64 `protobuf:"varint,5,opt,name=active_version,json=activeVersion,proto3" json:"active_version,omitempty"`

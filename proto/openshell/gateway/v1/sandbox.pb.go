@@ -712,7 +712,9 @@ type CreateSandboxRequest struct {
 	Policy   string            `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
 	Settings map[string]string `protobuf:"bytes,6,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Repeating a request with the same id returns the sandbox that it made.
-	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The short names of providers to attach.
+	Providers     []string `protobuf:"bytes,8,rep,name=providers,proto3" json:"providers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -794,6 +796,13 @@ func (x *CreateSandboxRequest) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *CreateSandboxRequest) GetProviders() []string {
+	if x != nil {
+		return x.Providers
+	}
+	return nil
 }
 
 type CreateSandboxResponse struct {
@@ -1396,7 +1405,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x06limits\x18\x05 \x01(\v2\x1c.openshell.gateway.v1.LimitsR\x06limits\x1a:\n" +
 	"\fSkippedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf7\x03\n" +
 	"\x14CreateSandboxRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12\x1d\n" +
 	"\n" +
@@ -1406,7 +1415,8 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x06policy\x18\x05 \x01(\tR\x06policy\x12T\n" +
 	"\bsettings\x18\x06 \x03(\v28.openshell.gateway.v1.CreateSandboxRequest.SettingsEntryR\bsettings\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\a \x01(\tR\trequestId\x1a9\n" +
+	"request_id\x18\a \x01(\tR\trequestId\x12\x1c\n" +
+	"\tproviders\x18\b \x03(\tR\tproviders\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +

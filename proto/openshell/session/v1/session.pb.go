@@ -40,8 +40,9 @@ type Bootstrap struct {
 	SessionToken   string `protobuf:"bytes,5,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
 	ChannelToken   string `protobuf:"bytes,6,opt,name=channel_token,json=channelToken,proto3" json:"channel_token,omitempty"`
 	// The runtime's two sockets, filled in by the driver.
-	ChannelSocket string `protobuf:"bytes,7,opt,name=channel_socket,json=channelSocket,proto3" json:"channel_socket,omitempty"`
-	HandoffSocket string `protobuf:"bytes,8,opt,name=handoff_socket,json=handoffSocket,proto3" json:"handoff_socket,omitempty"`
+	ChannelSocket string      `protobuf:"bytes,7,opt,name=channel_socket,json=channelSocket,proto3" json:"channel_socket,omitempty"`
+	HandoffSocket string      `protobuf:"bytes,8,opt,name=handoff_socket,json=handoffSocket,proto3" json:"handoff_socket,omitempty"`
+	OuterProxy    *OuterProxy `protobuf:"bytes,9,opt,name=outer_proxy,json=outerProxy,proto3" json:"outer_proxy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,6 +133,84 @@ func (x *Bootstrap) GetHandoffSocket() string {
 	return ""
 }
 
+func (x *Bootstrap) GetOuterProxy() *OuterProxy {
+	if x != nil {
+		return x.OuterProxy
+	}
+	return nil
+}
+
+// The operator's own proxy, which allowed traffic leaves through.
+type OuterProxy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the usual variables have them. The URLs may hold a login.
+	HttpsProxy string `protobuf:"bytes,1,opt,name=https_proxy,json=httpsProxy,proto3" json:"https_proxy,omitempty"`
+	HttpProxy  string `protobuf:"bytes,2,opt,name=http_proxy,json=httpProxy,proto3" json:"http_proxy,omitempty"`
+	NoProxy    string `protobuf:"bytes,3,opt,name=no_proxy,json=noProxy,proto3" json:"no_proxy,omitempty"`
+	// Always ask it for a host by name, and so leave the address check to it.
+	ResolvesNames bool `protobuf:"varint,4,opt,name=resolves_names,json=resolvesNames,proto3" json:"resolves_names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OuterProxy) Reset() {
+	*x = OuterProxy{}
+	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OuterProxy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OuterProxy) ProtoMessage() {}
+
+func (x *OuterProxy) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OuterProxy.ProtoReflect.Descriptor instead.
+func (*OuterProxy) Descriptor() ([]byte, []int) {
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *OuterProxy) GetHttpsProxy() string {
+	if x != nil {
+		return x.HttpsProxy
+	}
+	return ""
+}
+
+func (x *OuterProxy) GetHttpProxy() string {
+	if x != nil {
+		return x.HttpProxy
+	}
+	return ""
+}
+
+func (x *OuterProxy) GetNoProxy() string {
+	if x != nil {
+		return x.NoProxy
+	}
+	return ""
+}
+
+func (x *OuterProxy) GetResolvesNames() bool {
+	if x != nil {
+		return x.ResolvesNames
+	}
+	return false
+}
+
 type SupervisorMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -145,7 +224,7 @@ type SupervisorMessage struct {
 
 func (x *SupervisorMessage) Reset() {
 	*x = SupervisorMessage{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -157,7 +236,7 @@ func (x *SupervisorMessage) String() string {
 func (*SupervisorMessage) ProtoMessage() {}
 
 func (x *SupervisorMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -170,7 +249,7 @@ func (x *SupervisorMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SupervisorMessage.ProtoReflect.Descriptor instead.
 func (*SupervisorMessage) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{1}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SupervisorMessage) GetMessage() isSupervisorMessage_Message {
@@ -232,14 +311,17 @@ type Status struct {
 	// Why the sandbox cannot go on.
 	Failure string `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Things in the loaded policy that will not work as their author expects.
-	Warnings      []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Warnings []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Why that Config's credentials could not be fetched. Those that it leaves out
+	// are revoked all the same.
+	CredentialsError string `protobuf:"bytes,9,opt,name=credentials_error,json=credentialsError,proto3" json:"credentials_error,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -251,7 +333,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -264,7 +346,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{2}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Status) GetConfinement() *v1.Confinement {
@@ -323,6 +405,13 @@ func (x *Status) GetWarnings() []string {
 	return nil
 }
 
+func (x *Status) GetCredentialsError() string {
+	if x != nil {
+		return x.CredentialsError
+	}
+	return ""
+}
+
 type GatewayMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -339,7 +428,7 @@ type GatewayMessage struct {
 
 func (x *GatewayMessage) Reset() {
 	*x = GatewayMessage{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +440,7 @@ func (x *GatewayMessage) String() string {
 func (*GatewayMessage) ProtoMessage() {}
 
 func (x *GatewayMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +453,7 @@ func (x *GatewayMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GatewayMessage.ProtoReflect.Descriptor instead.
 func (*GatewayMessage) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{3}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GatewayMessage) GetMessage() isGatewayMessage_Message {
@@ -470,7 +559,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +571,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +584,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{4}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Welcome) GetWorkload() *v1.Workload {
@@ -534,14 +623,20 @@ type Config struct {
 	// If the policy cannot be loaded, keep the last one rather than stop all traffic.
 	RetainLastValid bool `protobuf:"varint,7,opt,name=retain_last_valid,json=retainLastValid,proto3" json:"retain_last_valid,omitempty"`
 	// Internal ranges to treat as public.
-	PublicCidrs   []string `protobuf:"bytes,8,rep,name=public_cidrs,json=publicCidrs,proto3" json:"public_cidrs,omitempty"`
+	PublicCidrs []string `protobuf:"bytes,8,rep,name=public_cidrs,json=publicCidrs,proto3" json:"public_cidrs,omitempty"`
+	// A change of a value moves the revision too.
+	Credentials []*Credential `protobuf:"bytes,9,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	// The providers' settings, for new processes.
+	Env map[string]string `protobuf:"bytes,10,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set if a revocation left no valid policy. All traffic stops, whatever retain_last_valid says.
+	PolicyError   string `protobuf:"bytes,11,opt,name=policy_error,json=policyError,proto3" json:"policy_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
 	*x = Config{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +648,7 @@ func (x *Config) String() string {
 func (*Config) ProtoMessage() {}
 
 func (x *Config) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +661,7 @@ func (x *Config) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Config.ProtoReflect.Descriptor instead.
 func (*Config) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{5}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Config) GetRevision() int64 {
@@ -625,6 +720,27 @@ func (x *Config) GetPublicCidrs() []string {
 	return nil
 }
 
+func (x *Config) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *Config) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *Config) GetPolicyError() string {
+	if x != nil {
+		return x.PolicyError
+	}
+	return ""
+}
+
 type Grant struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Binary        string                 `protobuf:"bytes,1,opt,name=binary,proto3" json:"binary,omitempty"`
@@ -640,7 +756,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +768,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +781,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{6}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Grant) GetBinary() string {
@@ -726,7 +842,7 @@ type OpenRelay struct {
 
 func (x *OpenRelay) Reset() {
 	*x = OpenRelay{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +854,7 @@ func (x *OpenRelay) String() string {
 func (*OpenRelay) ProtoMessage() {}
 
 func (x *OpenRelay) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +867,7 @@ func (x *OpenRelay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRelay.ProtoReflect.Descriptor instead.
 func (*OpenRelay) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{7}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpenRelay) GetId() string {
@@ -770,7 +886,7 @@ type Shutdown struct {
 
 func (x *Shutdown) Reset() {
 	*x = Shutdown{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +898,7 @@ func (x *Shutdown) String() string {
 func (*Shutdown) ProtoMessage() {}
 
 func (x *Shutdown) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +911,7 @@ func (x *Shutdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shutdown.ProtoReflect.Descriptor instead.
 func (*Shutdown) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Shutdown) GetGrace() *durationpb.Duration {
@@ -820,7 +936,7 @@ type RelayedOutput struct {
 
 func (x *RelayedOutput) Reset() {
 	*x = RelayedOutput{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +948,7 @@ func (x *RelayedOutput) String() string {
 func (*RelayedOutput) ProtoMessage() {}
 
 func (x *RelayedOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +961,7 @@ func (x *RelayedOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayedOutput.ProtoReflect.Descriptor instead.
 func (*RelayedOutput) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RelayedOutput) GetFrame() isRelayedOutput_Frame {
@@ -901,7 +1017,7 @@ type RelayError struct {
 
 func (x *RelayError) Reset() {
 	*x = RelayError{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1029,7 @@ func (x *RelayError) String() string {
 func (*RelayError) ProtoMessage() {}
 
 func (x *RelayError) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1042,7 @@ func (x *RelayError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayError.ProtoReflect.Descriptor instead.
 func (*RelayError) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RelayError) GetCode() uint32 {
@@ -951,7 +1067,7 @@ type GetConfigRequest struct {
 
 func (x *GetConfigRequest) Reset() {
 	*x = GetConfigRequest{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1079,7 @@ func (x *GetConfigRequest) String() string {
 func (*GetConfigRequest) ProtoMessage() {}
 
 func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1092,7 @@ func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetConfigRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 type ReportEventsRequest struct {
@@ -989,7 +1105,7 @@ type ReportEventsRequest struct {
 
 func (x *ReportEventsRequest) Reset() {
 	*x = ReportEventsRequest{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1117,7 @@ func (x *ReportEventsRequest) String() string {
 func (*ReportEventsRequest) ProtoMessage() {}
 
 func (x *ReportEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1130,7 @@ func (x *ReportEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReportEventsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReportEventsRequest) GetEvents() []*v12.Event {
@@ -1032,7 +1148,7 @@ type ReportEventsResponse struct {
 
 func (x *ReportEventsResponse) Reset() {
 	*x = ReportEventsResponse{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1160,7 @@ func (x *ReportEventsResponse) String() string {
 func (*ReportEventsResponse) ProtoMessage() {}
 
 func (x *ReportEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,14 +1173,14 @@ func (x *ReportEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportEventsResponse.ProtoReflect.Descriptor instead.
 func (*ReportEventsResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 var File_openshell_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\"\xb0\x02\n" +
+	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\"\xf3\x02\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
@@ -1076,11 +1192,21 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\rsession_token\x18\x05 \x01(\tR\fsessionToken\x12#\n" +
 	"\rchannel_token\x18\x06 \x01(\tR\fchannelToken\x12%\n" +
 	"\x0echannel_socket\x18\a \x01(\tR\rchannelSocket\x12%\n" +
-	"\x0ehandoff_socket\x18\b \x01(\tR\rhandoffSocket\"r\n" +
+	"\x0ehandoff_socket\x18\b \x01(\tR\rhandoffSocket\x12A\n" +
+	"\vouter_proxy\x18\t \x01(\v2 .openshell.session.v1.OuterProxyR\n" +
+	"outerProxy\"\x98\x01\n" +
+	"\n" +
+	"OuterProxy\x12$\n" +
+	"\vhttps_proxy\x18\x01 \x01(\tB\x03\x80\x01\x01R\n" +
+	"httpsProxy\x12\"\n" +
+	"\n" +
+	"http_proxy\x18\x02 \x01(\tB\x03\x80\x01\x01R\thttpProxy\x12\x19\n" +
+	"\bno_proxy\x18\x03 \x01(\tR\anoProxy\x12%\n" +
+	"\x0eresolves_names\x18\x04 \x01(\bR\rresolvesNames\"r\n" +
 	"\x11SupervisorMessage\x126\n" +
 	"\x06status\x18\x01 \x01(\v2\x1c.openshell.session.v1.StatusH\x00R\x06status\x12\x1a\n" +
 	"\aflushed\x18\x02 \x01(\x04H\x00R\aflushedB\t\n" +
-	"\amessage\"\xd4\x02\n" +
+	"\amessage\"\x81\x03\n" +
 	"\x06Status\x12C\n" +
 	"\vconfinement\x18\x01 \x01(\v2!.openshell.runtime.v1.ConfinementR\vconfinement\x12'\n" +
 	"\x0fconfig_revision\x18\x02 \x01(\x03R\x0econfigRevision\x12!\n" +
@@ -1089,7 +1215,8 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\rpolicy_global\x18\x05 \x01(\bR\fpolicyGlobal\x127\n" +
 	"\tmain_exit\x18\x06 \x01(\v2\x1a.openshell.process.v1.ExitR\bmainExit\x12\x18\n" +
 	"\afailure\x18\a \x01(\tR\afailure\x12\x1a\n" +
-	"\bwarnings\x18\b \x03(\tR\bwarnings\"\xb3\x02\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\x12+\n" +
+	"\x11credentials_error\x18\t \x01(\tR\x10credentialsError\"\xb3\x02\n" +
 	"\x0eGatewayMessage\x129\n" +
 	"\awelcome\x18\x01 \x01(\v2\x1d.openshell.session.v1.WelcomeH\x00R\awelcome\x126\n" +
 	"\x06config\x18\x02 \x01(\v2\x1c.openshell.session.v1.ConfigH\x00R\x06config\x12@\n" +
@@ -1101,7 +1228,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\aWelcome\x12:\n" +
 	"\bworkload\x18\x01 \x01(\v2\x1e.openshell.runtime.v1.WorkloadR\bworkload\x124\n" +
 	"\x06config\x18\x02 \x01(\v2\x1c.openshell.session.v1.ConfigR\x06config\x12>\n" +
-	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\x91\x03\n" +
+	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\xe9\x04\n" +
 	"\x06Config\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12%\n" +
@@ -1110,8 +1237,15 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x06grants\x18\x05 \x03(\v2\x1b.openshell.session.v1.GrantR\x06grants\x12F\n" +
 	"\bsettings\x18\x06 \x03(\v2*.openshell.session.v1.Config.SettingsEntryR\bsettings\x12*\n" +
 	"\x11retain_last_valid\x18\a \x01(\bR\x0fretainLastValid\x12!\n" +
-	"\fpublic_cidrs\x18\b \x03(\tR\vpublicCidrs\x1a;\n" +
+	"\fpublic_cidrs\x18\b \x03(\tR\vpublicCidrs\x12B\n" +
+	"\vcredentials\x18\t \x03(\v2 .openshell.session.v1.CredentialR\vcredentials\x127\n" +
+	"\x03env\x18\n" +
+	" \x03(\v2%.openshell.session.v1.Config.EnvEntryR\x03env\x12!\n" +
+	"\fpolicy_error\x18\v \x01(\tR\vpolicyError\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x01\n" +
 	"\x05Grant\x12\x16\n" +
@@ -1138,10 +1272,11 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x10GetConfigRequest\"H\n" +
 	"\x13ReportEventsRequest\x121\n" +
 	"\x06events\x18\x01 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\"\x16\n" +
-	"\x14ReportEventsResponse2\xff\x02\n" +
+	"\x14ReportEventsResponse2\xe9\x03\n" +
 	"\x0eSessionService\x12`\n" +
 	"\vOpenSession\x12'.openshell.session.v1.SupervisorMessage\x1a$.openshell.session.v1.GatewayMessage(\x010\x01\x12Q\n" +
-	"\tGetConfig\x12&.openshell.session.v1.GetConfigRequest\x1a\x1c.openshell.session.v1.Config\x12e\n" +
+	"\tGetConfig\x12&.openshell.session.v1.GetConfigRequest\x1a\x1c.openshell.session.v1.Config\x12h\n" +
+	"\x10LeaseCredentials\x12-.openshell.session.v1.LeaseCredentialsRequest\x1a%.openshell.session.v1.CredentialLease\x12e\n" +
 	"\fReportEvents\x12).openshell.session.v1.ReportEventsRequest\x1a*.openshell.session.v1.ReportEventsResponse\x12Q\n" +
 	"\tRelayExec\x12#.openshell.session.v1.RelayedOutput\x1a\x1b.openshell.process.v1.Input(\x010\x01B\xe3\x01\n" +
 	"\x18com.openshell.session.v1B\fSessionProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/session/v1;sessionv1\xa2\x02\x03OSX\xaa\x02\x14Openshell.Session.V1\xca\x02\x14Openshell\\Session\\V1\xe2\x02 Openshell\\Session\\V1\\GPBMetadata\xea\x02\x16Openshell::Session::V1b\x06proto3"
@@ -1158,63 +1293,73 @@ func file_openshell_session_v1_session_proto_rawDescGZIP() []byte {
 	return file_openshell_session_v1_session_proto_rawDescData
 }
 
-var file_openshell_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_openshell_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_openshell_session_v1_session_proto_goTypes = []any{
-	(*Bootstrap)(nil),             // 0: openshell.session.v1.Bootstrap
-	(*SupervisorMessage)(nil),     // 1: openshell.session.v1.SupervisorMessage
-	(*Status)(nil),                // 2: openshell.session.v1.Status
-	(*GatewayMessage)(nil),        // 3: openshell.session.v1.GatewayMessage
-	(*Welcome)(nil),               // 4: openshell.session.v1.Welcome
-	(*Config)(nil),                // 5: openshell.session.v1.Config
-	(*Grant)(nil),                 // 6: openshell.session.v1.Grant
-	(*OpenRelay)(nil),             // 7: openshell.session.v1.OpenRelay
-	(*Shutdown)(nil),              // 8: openshell.session.v1.Shutdown
-	(*RelayedOutput)(nil),         // 9: openshell.session.v1.RelayedOutput
-	(*RelayError)(nil),            // 10: openshell.session.v1.RelayError
-	(*GetConfigRequest)(nil),      // 11: openshell.session.v1.GetConfigRequest
-	(*ReportEventsRequest)(nil),   // 12: openshell.session.v1.ReportEventsRequest
-	(*ReportEventsResponse)(nil),  // 13: openshell.session.v1.ReportEventsResponse
-	nil,                           // 14: openshell.session.v1.Config.SettingsEntry
-	(*v1.Confinement)(nil),        // 15: openshell.runtime.v1.Confinement
-	(*v11.Exit)(nil),              // 16: openshell.process.v1.Exit
-	(*v1.Workload)(nil),           // 17: openshell.runtime.v1.Workload
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*v11.Output)(nil),            // 20: openshell.process.v1.Output
-	(*v12.Event)(nil),             // 21: openshell.audit.v1.Event
-	(*v11.Input)(nil),             // 22: openshell.process.v1.Input
+	(*Bootstrap)(nil),               // 0: openshell.session.v1.Bootstrap
+	(*OuterProxy)(nil),              // 1: openshell.session.v1.OuterProxy
+	(*SupervisorMessage)(nil),       // 2: openshell.session.v1.SupervisorMessage
+	(*Status)(nil),                  // 3: openshell.session.v1.Status
+	(*GatewayMessage)(nil),          // 4: openshell.session.v1.GatewayMessage
+	(*Welcome)(nil),                 // 5: openshell.session.v1.Welcome
+	(*Config)(nil),                  // 6: openshell.session.v1.Config
+	(*Grant)(nil),                   // 7: openshell.session.v1.Grant
+	(*OpenRelay)(nil),               // 8: openshell.session.v1.OpenRelay
+	(*Shutdown)(nil),                // 9: openshell.session.v1.Shutdown
+	(*RelayedOutput)(nil),           // 10: openshell.session.v1.RelayedOutput
+	(*RelayError)(nil),              // 11: openshell.session.v1.RelayError
+	(*GetConfigRequest)(nil),        // 12: openshell.session.v1.GetConfigRequest
+	(*ReportEventsRequest)(nil),     // 13: openshell.session.v1.ReportEventsRequest
+	(*ReportEventsResponse)(nil),    // 14: openshell.session.v1.ReportEventsResponse
+	nil,                             // 15: openshell.session.v1.Config.SettingsEntry
+	nil,                             // 16: openshell.session.v1.Config.EnvEntry
+	(*v1.Confinement)(nil),          // 17: openshell.runtime.v1.Confinement
+	(*v11.Exit)(nil),                // 18: openshell.process.v1.Exit
+	(*v1.Workload)(nil),             // 19: openshell.runtime.v1.Workload
+	(*durationpb.Duration)(nil),     // 20: google.protobuf.Duration
+	(*Credential)(nil),              // 21: openshell.session.v1.Credential
+	(*timestamppb.Timestamp)(nil),   // 22: google.protobuf.Timestamp
+	(*v11.Output)(nil),              // 23: openshell.process.v1.Output
+	(*v12.Event)(nil),               // 24: openshell.audit.v1.Event
+	(*LeaseCredentialsRequest)(nil), // 25: openshell.session.v1.LeaseCredentialsRequest
+	(*CredentialLease)(nil),         // 26: openshell.session.v1.CredentialLease
+	(*v11.Input)(nil),               // 27: openshell.process.v1.Input
 }
 var file_openshell_session_v1_session_proto_depIdxs = []int32{
-	2,  // 0: openshell.session.v1.SupervisorMessage.status:type_name -> openshell.session.v1.Status
-	15, // 1: openshell.session.v1.Status.confinement:type_name -> openshell.runtime.v1.Confinement
-	16, // 2: openshell.session.v1.Status.main_exit:type_name -> openshell.process.v1.Exit
-	4,  // 3: openshell.session.v1.GatewayMessage.welcome:type_name -> openshell.session.v1.Welcome
-	5,  // 4: openshell.session.v1.GatewayMessage.config:type_name -> openshell.session.v1.Config
-	7,  // 5: openshell.session.v1.GatewayMessage.open_relay:type_name -> openshell.session.v1.OpenRelay
-	8,  // 6: openshell.session.v1.GatewayMessage.shutdown:type_name -> openshell.session.v1.Shutdown
-	17, // 7: openshell.session.v1.Welcome.workload:type_name -> openshell.runtime.v1.Workload
-	5,  // 8: openshell.session.v1.Welcome.config:type_name -> openshell.session.v1.Config
-	18, // 9: openshell.session.v1.Welcome.poll_interval:type_name -> google.protobuf.Duration
-	6,  // 10: openshell.session.v1.Config.grants:type_name -> openshell.session.v1.Grant
-	14, // 11: openshell.session.v1.Config.settings:type_name -> openshell.session.v1.Config.SettingsEntry
-	19, // 12: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	18, // 13: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
-	20, // 14: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
-	10, // 15: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
-	21, // 16: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
-	1,  // 17: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
-	11, // 18: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
-	12, // 19: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
-	9,  // 20: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
-	3,  // 21: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
-	5,  // 22: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
-	13, // 23: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
-	22, // 24: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
-	21, // [21:25] is the sub-list for method output_type
-	17, // [17:21] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	1,  // 0: openshell.session.v1.Bootstrap.outer_proxy:type_name -> openshell.session.v1.OuterProxy
+	3,  // 1: openshell.session.v1.SupervisorMessage.status:type_name -> openshell.session.v1.Status
+	17, // 2: openshell.session.v1.Status.confinement:type_name -> openshell.runtime.v1.Confinement
+	18, // 3: openshell.session.v1.Status.main_exit:type_name -> openshell.process.v1.Exit
+	5,  // 4: openshell.session.v1.GatewayMessage.welcome:type_name -> openshell.session.v1.Welcome
+	6,  // 5: openshell.session.v1.GatewayMessage.config:type_name -> openshell.session.v1.Config
+	8,  // 6: openshell.session.v1.GatewayMessage.open_relay:type_name -> openshell.session.v1.OpenRelay
+	9,  // 7: openshell.session.v1.GatewayMessage.shutdown:type_name -> openshell.session.v1.Shutdown
+	19, // 8: openshell.session.v1.Welcome.workload:type_name -> openshell.runtime.v1.Workload
+	6,  // 9: openshell.session.v1.Welcome.config:type_name -> openshell.session.v1.Config
+	20, // 10: openshell.session.v1.Welcome.poll_interval:type_name -> google.protobuf.Duration
+	7,  // 11: openshell.session.v1.Config.grants:type_name -> openshell.session.v1.Grant
+	15, // 12: openshell.session.v1.Config.settings:type_name -> openshell.session.v1.Config.SettingsEntry
+	21, // 13: openshell.session.v1.Config.credentials:type_name -> openshell.session.v1.Credential
+	16, // 14: openshell.session.v1.Config.env:type_name -> openshell.session.v1.Config.EnvEntry
+	22, // 15: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	20, // 16: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	23, // 17: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
+	11, // 18: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
+	24, // 19: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
+	2,  // 20: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
+	12, // 21: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
+	25, // 22: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
+	13, // 23: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
+	10, // 24: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
+	4,  // 25: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
+	6,  // 26: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
+	26, // 27: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
+	14, // 28: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
+	27, // 29: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
+	25, // [25:30] is the sub-list for method output_type
+	20, // [20:25] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_openshell_session_v1_session_proto_init() }
@@ -1222,18 +1367,19 @@ func file_openshell_session_v1_session_proto_init() {
 	if File_openshell_session_v1_session_proto != nil {
 		return
 	}
-	file_openshell_session_v1_session_proto_msgTypes[1].OneofWrappers = []any{
+	file_openshell_session_v1_credential_proto_init()
+	file_openshell_session_v1_session_proto_msgTypes[2].OneofWrappers = []any{
 		(*SupervisorMessage_Status)(nil),
 		(*SupervisorMessage_Flushed)(nil),
 	}
-	file_openshell_session_v1_session_proto_msgTypes[3].OneofWrappers = []any{
+	file_openshell_session_v1_session_proto_msgTypes[4].OneofWrappers = []any{
 		(*GatewayMessage_Welcome)(nil),
 		(*GatewayMessage_Config)(nil),
 		(*GatewayMessage_OpenRelay)(nil),
 		(*GatewayMessage_FlushEvents)(nil),
 		(*GatewayMessage_Shutdown)(nil),
 	}
-	file_openshell_session_v1_session_proto_msgTypes[9].OneofWrappers = []any{
+	file_openshell_session_v1_session_proto_msgTypes[10].OneofWrappers = []any{
 		(*RelayedOutput_Output)(nil),
 		(*RelayedOutput_Error)(nil),
 	}
@@ -1243,7 +1389,7 @@ func file_openshell_session_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_session_v1_session_proto_rawDesc), len(file_openshell_session_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,10 +22,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SessionService_OpenSession_FullMethodName  = "/openshell.session.v1.SessionService/OpenSession"
-	SessionService_GetConfig_FullMethodName    = "/openshell.session.v1.SessionService/GetConfig"
-	SessionService_ReportEvents_FullMethodName = "/openshell.session.v1.SessionService/ReportEvents"
-	SessionService_RelayExec_FullMethodName    = "/openshell.session.v1.SessionService/RelayExec"
+	SessionService_OpenSession_FullMethodName      = "/openshell.session.v1.SessionService/OpenSession"
+	SessionService_GetConfig_FullMethodName        = "/openshell.session.v1.SessionService/GetConfig"
+	SessionService_LeaseCredentials_FullMethodName = "/openshell.session.v1.SessionService/LeaseCredentials"
+	SessionService_ReportEvents_FullMethodName     = "/openshell.session.v1.SessionService/ReportEvents"
+	SessionService_RelayExec_FullMethodName        = "/openshell.session.v1.SessionService/RelayExec"
 )
 
 // SessionServiceClient is the client API for SessionService service.
@@ -41,6 +42,8 @@ type SessionServiceClient interface {
 	OpenSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SupervisorMessage, GatewayMessage], error)
 	// Used in poll mode.
 	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*Config, error)
+	// Returns the values of the credentials that are attached now.
+	LeaseCredentials(ctx context.Context, in *LeaseCredentialsRequest, opts ...grpc.CallOption) (*CredentialLease, error)
 	// Returns once the events are stored. A retry is safe.
 	ReportEvents(ctx context.Context, in *ReportEventsRequest, opts ...grpc.CallOption) (*ReportEventsResponse, error)
 	// Answers an OpenRelay, whose id is the `openshell-relay` metadata entry.
@@ -72,6 +75,16 @@ func (c *sessionServiceClient) GetConfig(ctx context.Context, in *GetConfigReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Config)
 	err := c.cc.Invoke(ctx, SessionService_GetConfig_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) LeaseCredentials(ctx context.Context, in *LeaseCredentialsRequest, opts ...grpc.CallOption) (*CredentialLease, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CredentialLease)
+	err := c.cc.Invoke(ctx, SessionService_LeaseCredentials_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +127,8 @@ type SessionServiceServer interface {
 	OpenSession(grpc.BidiStreamingServer[SupervisorMessage, GatewayMessage]) error
 	// Used in poll mode.
 	GetConfig(context.Context, *GetConfigRequest) (*Config, error)
+	// Returns the values of the credentials that are attached now.
+	LeaseCredentials(context.Context, *LeaseCredentialsRequest) (*CredentialLease, error)
 	// Returns once the events are stored. A retry is safe.
 	ReportEvents(context.Context, *ReportEventsRequest) (*ReportEventsResponse, error)
 	// Answers an OpenRelay, whose id is the `openshell-relay` metadata entry.
@@ -133,6 +148,9 @@ func (UnimplementedSessionServiceServer) OpenSession(grpc.BidiStreamingServer[Su
 }
 func (UnimplementedSessionServiceServer) GetConfig(context.Context, *GetConfigRequest) (*Config, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetConfig not implemented")
+}
+func (UnimplementedSessionServiceServer) LeaseCredentials(context.Context, *LeaseCredentialsRequest) (*CredentialLease, error) {
+	return nil, status.Error(codes.Unimplemented, "method LeaseCredentials not implemented")
 }
 func (UnimplementedSessionServiceServer) ReportEvents(context.Context, *ReportEventsRequest) (*ReportEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReportEvents not implemented")
@@ -186,6 +204,24 @@ func _SessionService_GetConfig_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_LeaseCredentials_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LeaseCredentialsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).LeaseCredentials(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_LeaseCredentials_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).LeaseCredentials(ctx, req.(*LeaseCredentialsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_ReportEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReportEventsRequest)
 	if err := dec(in); err != nil {
@@ -221,6 +257,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetConfig",
 			Handler:    _SessionService_GetConfig_Handler,
+		},
+		{
+			MethodName: "LeaseCredentials",
+			Handler:    _SessionService_LeaseCredentials_Handler,
 		},
 		{
 			MethodName: "ReportEvents",
