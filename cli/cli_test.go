@@ -78,7 +78,7 @@ func TestTheManualNamesEveryCommand(t *testing.T) {
 	}
 	walk(new(app).rootCommand(), func(cmd *cobra.Command) {
 		name := strings.TrimPrefix(cmd.CommandPath(), "openshell ")
-		if !cmd.Hidden && !cmd.HasSubCommands() && !strings.Contains(string(manual), "`"+name) {
+		if !cmd.Hidden && !cmd.HasSubCommands() && !cmd.Parent().Hidden && !strings.Contains(string(manual), "`"+name) {
 			t.Errorf("docs/cli.md does not mention `%s`", name)
 		}
 	})

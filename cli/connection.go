@@ -37,6 +37,9 @@ func (a *app) localGateway() (localgw.Gateway, error) {
 
 // connect sets a.client. Its calls start the local gateway whenever none answers.
 func (a *app) connect() error {
+	if a.client != nil {
+		return nil
+	}
 	gateway, err := a.localGateway()
 	if err != nil {
 		return err

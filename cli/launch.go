@@ -52,6 +52,7 @@ type launchFlags struct {
 	env, mounts          []string
 	limits               gatewayv1.Limits
 	terminal             terminalFlags
+	providers            providerFlags
 	noCredentialWarnings bool
 }
 
@@ -70,6 +71,7 @@ func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
 		return 0, errors.New("choose a whole number above zero")
 	})
 	f.terminal.register(cmd)
+	f.providers.register(cmd)
 }
 
 // spec also settles which policy file applies.
@@ -89,7 +91,7 @@ func (a *app) spec(cmd *cobra.Command, f *launchFlags, program []string, inherit
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if parse.LooksSecret(name) && !f.noCredentialWarnings {
-			a.warn(name + " looks like a credential, and every program in the sandbox can read it (--no-credential-warnings silences this)")
+			a.warn(name + " looks like a credential, and every program in the sandbox can read it; a provider would keep it outside (--no-credential-warnings silences this)")
 		}
 	}
 	return &gatewayv1.SandboxSpec{Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits}, nil
@@ -104,7 +106,7 @@ type launch struct {
 }
 
 // create records the sandbox. From then on signals are caught, so that it can be removed again.
-func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxRequest) (*launch, error) {
+func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxRequest, providers providerFlags) (*launch, error) {
 	provision, err := patienceFrom(provisionTimeout)
 	if err != nil {
 		return nil, err
@@ -121,6 +123,10 @@ func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxReques
 		return nil, err
 	}
 	a.trace("connected to the gateway")
+	if err := a.ensureProviders(ctx, providers); err != nil {
+		return nil, err
+	}
+	request.Providers = providers.names
 
 	// A signal does not cancel this call: we could not know whether it had taken effect.
 	signals := relay.CatchSignals()

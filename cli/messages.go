@@ -103,10 +103,19 @@ func (a *app) confirm(yes bool, change string) error {
 	if !relay.IsTerminal(a.stdin) {
 		return fmt.Errorf("this would %s; add --yes to confirm without a terminal", change)
 	}
-	fmt.Fprintf(a.stderr, "This will %s. Continue? [y/N] ", safetext.Line(change))
-	answer, _ := bufio.NewReader(a.stdin).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if !a.agrees("This will " + change + ". Continue?") {
 		return errors.New("not confirmed; nothing was changed")
 	}
 	return nil
+}
+
+// agrees asks a question if there is a terminal to ask it on.
+func (a *app) agrees(question string) bool {
+	if !relay.IsTerminal(a.stdin) {
+		return false
+	}
+	fmt.Fprintf(a.stderr, "%s [y/N] ", safetext.Line(question))
+	answer, _ := bufio.NewReader(a.stdin).ReadString('\n')
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "y" || answer == "yes"
 }

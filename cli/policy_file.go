@@ -10,8 +10,8 @@ import (
 	"github.com/openshell/openshell/policy"
 )
 
-// readPolicyFile stops one byte past the largest policy, which the parser then refuses.
-func readPolicyFile(path string) ([]byte, error) {
+// readDocument stops one byte past the largest policy, which a parser then refuses.
+func readDocument(kind, path string) ([]byte, error) {
 	file, err := os.Open(path)
 	var data []byte
 	if err == nil {
@@ -19,14 +19,14 @@ func readPolicyFile(path string) ([]byte, error) {
 		data, err = io.ReadAll(io.LimitReader(file, policy.MaxDocumentBytes+1))
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("cannot read the policy file %s: %w", path, failure.Err)
+		return nil, fmt.Errorf("cannot read the %s file %s: %w", kind, path, failure.Err)
 	}
 	return data, err
 }
 
 // loadPolicy parses a file here, so that errors and warnings carry its name and lines.
 func (a *app) loadPolicy(path string) (*policy.Policy, error) {
-	data, err := readPolicyFile(path)
+	data, err := readDocument("policy", path)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -37,15 +38,15 @@ The exit status is 0 if all are valid and 1 if not.`,
 				return usagef("name at least one policy file")
 			}
 			var records []lintRecord
-			var outcome error
 			for _, file := range files {
-				record := lint(file)
-				if !record.Valid || strict && len(record.Warnings) > 0 {
-					outcome = exitStatus(exitFailure)
+				var warnings []policy.Diagnostic
+				data, err := readDocument("policy", file)
+				if err == nil {
+					warnings, err = policy.Lint(file, data)
 				}
-				records = append(records, record)
+				records = append(records, newLintRecord(file, warnings, err))
 			}
-			return cmp.Or(a.output(format, map[string]any{"files": records}, func() error { return a.printLint(records, strict) }), outcome)
+			return a.reportLint(records, format, strict)
 		},
 	}
 	cmd.Flags().BoolVar(&strict, "strict", false, "exit with 1 on warnings too")
@@ -53,12 +54,16 @@ The exit status is 0 if all are valid and 1 if not.`,
 	return cmd
 }
 
-func lint(file string) lintRecord {
-	var warnings, failures []policy.Diagnostic
-	data, err := readPolicyFile(file)
-	if err == nil {
-		warnings, err = policy.Lint(file, data)
+func (a *app) reportLint(records []lintRecord, format string, strict bool) error {
+	var outcome error
+	if slices.ContainsFunc(records, func(r lintRecord) bool { return !r.Valid || strict && len(r.Warnings) > 0 }) {
+		outcome = exitStatus(exitFailure)
 	}
+	return cmp.Or(a.output(format, map[string]any{"files": records}, func() error { return a.printLint(records, strict) }), outcome)
+}
+
+func newLintRecord(file string, warnings []policy.Diagnostic, err error) lintRecord {
+	var failures []policy.Diagnostic
 	if invalid, ok := errors.AsType[*policy.InvalidError](err); ok {
 		failures = invalid.Diagnostics
 	} else if err != nil {

@@ -13,7 +13,7 @@ import (
 
 const (
 	onlyLocal     = "only the local gateway can be used, and it starts by itself"
-	noProviders   = "sandboxes cannot be given credentials"
+	noLogins      = "give the key with --credential or --from-existing"
 	noImages      = "sandboxes show this machine's system folders; add others with --mount"
 	noTransfers   = "share a folder with --mount, or pipe through `sandbox exec`"
 	noInbound     = "nothing can connect into a sandbox"
@@ -30,7 +30,6 @@ const (
 var unsupported = []struct{ under, entries, instead string }{
 	{"", "--gateway,g= --gateway-endpoint= --gateway-insecure", onlyLocal},
 	{"", "$OPENSHELL_GATEWAY $OPENSHELL_GATEWAY_ENDPOINT $OPENSHELL_GATEWAY_INSECURE $OPENSHELL_SYSTEM_GATEWAY_DIR", onlyLocal},
-	{"", "provider profile", noProviders},
 	{"", "rule,rl", noProposals},
 	{"", "forward,fwd service,svc", noInbound},
 	{"", "workspace,ws", noWorkspaces},
@@ -39,14 +38,13 @@ var unsupported = []struct{ under, entries, instead string }{
 	{"", "ssh-proxy", noSSH},
 	{"gateway", "add select remove login logout list", onlyLocal},
 	{"gateway", "info", "use `status`"},
-	{"run", "--provider=", noProviders},
+	{"provider create", "--from-gcloud-adc --from-oidc-token", noLogins},
+	{"provider update", "--from-oidc-token", noLogins},
 	{"run", "--from=", noImages},
 	{"sandbox", "upload download", noTransfers},
 	{"sandbox", "ssh-config", noSSH},
-	{"sandbox", "provider", noProviders},
 	{"sandbox", "template", "give the flags to `sandbox create`"},
 	{"sandbox connect", "--editor=", noSSH},
-	{"sandbox create", "--provider= --auto-providers --no-auto-providers", noProviders},
 	{"sandbox create", "--from=", noImages},
 	{"sandbox create", "--template= --driver-config-json=", "use --cpu, --memory, --env and --mount"},
 	{"sandbox create", "--gpu", noAccelerator},

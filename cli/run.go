@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,6 +22,7 @@ import (
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
 )
 
 const exitNotFound = 127
@@ -60,7 +64,7 @@ beyond --allow and --policy; at exit, what was denied is listed with the flag fo
 			a.warn(view.Warnings...)
 			spec.Workdir, spec.Mounts = view.Workdir, view.Mounts
 			spec.AwaitClient, spec.Lifetime = true, gatewayv1.Lifetime_LIFETIME_CLIENT
-			return a.run(cmd.Context(), spec, rules, view)
+			return explainAllow(a.run(cmd.Context(), spec, f.providers, rules, view), allow)
 		},
 	}
 	// Whatever follows CMD is its own, with or without "--".
@@ -112,14 +116,21 @@ func homeFolders() []string {
 	return homes
 }
 
-func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, rules *policy.Policy, view *project.View) error {
-	l, err := a.create(ctx, &gatewayv1.CreateSandboxRequest{Spec: spec, Policy: string(rules.YAML())})
+func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, providers providerFlags, rules *policy.Policy, view *project.View) error {
+	l, err := a.create(ctx, &gatewayv1.CreateSandboxRequest{Spec: spec, Policy: string(rules.YAML())}, providers)
 	if err != nil {
 		return err
 	}
 	if err := l.awaitReady(ctx); err != nil {
 		l.discard(ctx)
 		return err
+	}
+	if len(providers.names) > 0 {
+		// With the providers' rules in view, the list of denials suggests no flag that would be refused.
+		if stored, err := a.client.Policies.GetPolicy(ctx, &gatewayv1.GetPolicyRequest{Scope: l.sandbox.GetName()}); err == nil {
+			effective, _ := policy.ParseEffective("policy", []byte(stored.GetEffective()))
+			rules = cmp.Or(effective, rules)
+		}
 	}
 	result, err := a.attachment(l.sandbox.GetName(), l.signals, nil).Run(ctx)
 	a.trace("the command has ended")
@@ -129,6 +140,27 @@ func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, rules *polic
 	l.discard(ctx)
 	l.listDenials(ctx, &denials.Summary{Policy: rules, Global: l.sandbox.GetStatus().GetPolicyGlobal()})
 	return a.conclude(l.sandbox.GetName(), result, err)
+}
+
+// explainAllow turns the gateway's refusal of an --allow for a host that gets keys into the rule to write instead.
+func explainAllow(err error, allow []string) error {
+	refused, ok := errors.AsType[*openshell.Error](err)
+	if !ok || refused.Reason != "INVALID_POLICY" {
+		return err
+	}
+	for _, value := range allow {
+		alone, _ := new(policy.Policy{Version: 1}).WithAllowed([]string{value}) // runPolicy has checked it
+		for key, rule := range alone.Rules {
+			if !strings.Contains(refused.Message, "network_policies."+key+".") {
+				continue
+			}
+			e := &rule.Endpoints[0]
+			e.Protocol, e.Enforcement, e.Access, e.AllowEncodedSlash = policy.REST, policy.Enforce, policy.ReadOnly, false
+			return fmt.Errorf("--allow %s would let any request go there uninspected, but that host gets a provider's credentials.\n"+
+				"Put this rule in a file, with the access that is needed, and pass it with --policy:\n\n%s", value, bytes.TrimSpace(alone.YAML()))
+		}
+	}
+	return err
 }
 
 // listDenials comes after the deletion, when no process is left to add to them.

@@ -91,7 +91,7 @@ func (a *app) createRequest(cmd *cobra.Command, f *createFlags, args []string) (
 }
 
 func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewayv1.CreateSandboxRequest) error {
-	l, err := a.create(ctx, request)
+	l, err := a.create(ctx, request, f.providers)
 	if err != nil {
 		return err
 	}

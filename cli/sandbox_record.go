@@ -103,7 +103,12 @@ func newSandboxDetail(sandbox *gatewayv1.Sandbox, current *gatewayv1.Policy) san
 	return detail
 }
 
-func tableTime(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.DateTime) }
+func tableTime(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Format(time.DateTime)
+}
 
 // array and object keep an empty collection from becoming null in JSON.
 func array[T any](items []T) []T { return append([]T{}, items...) }

@@ -16,6 +16,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -26,12 +27,15 @@ import (
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/signing"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/internal/version"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -44,6 +48,8 @@ const (
 	windowBytes = 1 << 20
 	// lastReplyWait lets calls under way answer, StopGateway among them, before connections are cut.
 	lastReplyWait = 500 * time.Millisecond
+	// defaultLease outlasts a restart of the gateway, and bounds how long a detach can go unheard.
+	defaultLease = 5 * time.Minute
 )
 
 // Config is what a gateway needs.
@@ -53,10 +59,13 @@ type Config struct {
 	// SocketPath is where supervisors find the listener that is given to [Gateway.Serve].
 	SocketPath string
 	// Owner is how records and events name the user who runs the gateway.
-	Owner  string
-	Driver driverv1.DriverServiceClient
-	Audit  auditv1.AuditServiceClient
-	Logger *slog.Logger
+	Owner   string
+	Driver  driverv1.DriverServiceClient
+	Audit   auditv1.AuditServiceClient
+	Secrets credstorev1.CredentialStoreServiceClient
+	// OuterProxy, if it is set, is the way out for sandboxes and for the refresh of keys.
+	OuterProxy *sessionv1.OuterProxy
+	Logger     *slog.Logger
 	Options
 
 	// timing is shortened by tests.
@@ -73,6 +82,8 @@ type Options struct {
 	PublicCIDRs []netip.Prefix
 	// IdleTimeout, if it is not zero, ends Serve after that long with no open call and no running sandbox.
 	IdleTimeout time.Duration
+	// CredentialLease is how long a supervisor that is cut off keeps its keys. Zero means five minutes.
+	CredentialLease time.Duration
 }
 
 // Gateway is one gateway, which serves once.
@@ -84,6 +95,8 @@ type Gateway struct {
 	// stopped ends when a caller or idleness asks the gateway to exit.
 	stopped  context.Context
 	endCalls func()
+	// refresher ends with rim.serving.
+	refresher sync.WaitGroup
 }
 
 // Open opens the gateway's state and takes up its sandboxes.
@@ -106,6 +119,10 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	outerProxy, err := egress.NewOuterProxy(config.OuterProxy)
+	if err != nil {
+		return err
+	}
 	capabilities, err := config.Driver.GetCapabilities(ctx, &driverv1.GetCapabilitiesRequest{})
 	if err != nil {
 		return fmt.Errorf("ask the driver what it can do: %w", err)
@@ -121,7 +138,13 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	for _, prefix := range config.PublicCIDRs {
 		keeper.PublicCIDRs = append(keeper.PublicCIDRs, prefix.String())
 	}
-	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Journal: events, PollInterval: config.PollInterval})
+	keys := &providers.Keeper{
+		DB: g.db, Secrets: config.Secrets, Policies: keeper, Journal: events, Logger: config.Logger, Lease: cmp.Or(config.CredentialLease, defaultLease),
+		Issuers: &providers.Issuers{
+			Resolver: egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, Dialer: egress.NewDialer(egress.Config{}), PublicCIDRs: config.PublicCIDRs,
+		},
+	}
+	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Providers: keys, Journal: events, PollInterval: config.PollInterval})
 	g.rim = &rim{
 		door:   authz.Door{DB: g.db, Key: key.Public().(ed25519.PublicKey), Owner: config.Owner},
 		idle:   idle.New(config.IdleTimeout, stop),
@@ -132,7 +155,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	defer g.rim.idle.Hold()()
 	g.reconciler, err = lifecycle.Start(ctx, lifecycle.Config{
 		DB: g.db, Driver: config.Driver, Sessions: hub, Policies: keeper, Journal: events, Idle: g.rim.idle,
-		Key: key, Address: "unix:" + config.SocketPath, Timing: config.timing, Logger: config.Logger,
+		Key: key, Address: "unix:" + config.SocketPath, OuterProxy: config.OuterProxy, Timing: config.timing, Logger: config.Logger,
 	})
 	if err != nil {
 		return err
@@ -142,10 +165,11 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 		grpc.WaitForHandlers(true))...)
 	sessionv1.RegisterSessionServiceServer(g.server, hub)
 	api.Register(g.server, api.Config{
-		DB: g.db, Policies: keeper, Sessions: hub, Reconciler: g.reconciler, Journal: events,
+		DB: g.db, Policies: keeper, Providers: keys, Sessions: hub, Reconciler: g.reconciler, Journal: events,
 		Driver: config.Driver, Capabilities: capabilities, Timing: config.timing,
 		Status: config.status(capabilities), Stop: stop,
 	})
+	g.refresher.Go(func() { keys.KeepFresh(g.rim.serving) })
 	return nil
 }
 
@@ -188,6 +212,8 @@ func (g *Gateway) Serve(ctx context.Context, listener *net.UnixListener) error {
 // Close releases the gateway's state. Sandboxes keep running.
 func (g *Gateway) Close() error {
 	g.reconciler.Close()
+	g.endCalls()
 	g.server.Stop()
+	g.refresher.Wait()
 	return g.db.Close()
 }

@@ -148,9 +148,9 @@ func TestAdmission(t *testing.T) {
 		fmt.Fprintf(&huge, "  r%d: {endpoints: [{host: a.example.com, port: 443}], binaries: [{path: /%s}]}\n", i, strings.Repeat("x", 1000))
 	}
 	for part, document := range map[string]string{
-		"policy:1:": "version: 2\n",
-		"262144":    huge.String(),
-		"graphql":   "version: 1\nnetwork_policies: {g: {endpoints: [{host: a.example.com, port: 443, protocol: graphql, access: full}]}}",
+		"policy:1:":  "version: 2\n",
+		"262144":     huge.String(),
+		"sql cannot": "version: 1\nnetwork_policies: {g: {endpoints: [{host: a.example.com, port: 443, protocol: sql}]}}",
 	} {
 		for _, name := range []string{"lab", "global"} {
 			_, err := w.trySet(name, document)

@@ -23,10 +23,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/openshell/openshell/audit"
+	"github.com/openshell/openshell/credstore"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -91,7 +93,13 @@ func newWorld(t *testing.T, adjust ...func(*Config)) *world {
 	dir := t.TempDir()
 	w := &world{t: t, ctx: ctx, driver: newScriptedDriver(ctx)}
 	events := must(audit.Open(ctx, audit.Config{Path: filepath.Join(dir, "audit.db")}))
+	secrets, err := credstore.New(filepath.Join(dir, "credstore"), func(string) string { return "" })
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { secrets.Close() })
 	services, stop, err := inproc.Serve(func(registrar grpc.ServiceRegistrar) {
+		credstorev1.RegisterCredentialStoreServiceServer(registrar, secrets)
 		auditv1.RegisterAuditServiceServer(registrar, events)
 		driverv1.RegisterDriverServiceServer(registrar, w.driver)
 	})
@@ -101,8 +109,9 @@ func newWorld(t *testing.T, adjust ...func(*Config)) *world {
 	w.config = Config{
 		StateDir: dir, SocketPath: filepath.Join(dir, "gateway.sock"), Owner: "owner",
 		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(services),
-		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		timing: lifecycle.Timing{Start: never, Reconnect: never, Patience: never, StopGrace: 10 * time.Second, Client: never},
+		Secrets: credstorev1.NewCredentialStoreServiceClient(services),
+		Logger:  slog.New(slog.NewTextHandler(t.Output(), nil)),
+		timing:  lifecycle.Timing{Start: never, Reconnect: never, Patience: never, StopGrace: 10 * time.Second, Client: never},
 	}
 	for _, change := range adjust {
 		change(&w.config)

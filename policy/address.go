@@ -101,6 +101,11 @@ func Classify(addr netip.Addr) Class {
 	return class
 }
 
+// IsPublic reports whether an address is public, or in one of the ranges that an operator treats as such.
+func IsPublic(addr netip.Addr, also []netip.Prefix) bool {
+	return Classify(addr) == Public || ranges(also).contain(addr.Unmap())
+}
+
 // IsControlPlanePort reports whether a port is one of etcd, the Kubernetes API or the kubelet. No rule opens those.
 func IsControlPlanePort(port uint16) bool {
 	return port == 2379 || port == 2380 || port == 6443 || port == 10250 || port == 10255

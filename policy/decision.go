@@ -62,6 +62,10 @@ const (
 	CodeSSRFDenied          = "ssrf_denied"
 	CodeInvalidTarget       = "invalid_request_target"
 	CodeUnsupportedProtocol = "unsupported_l7_protocol"
+	CodeInvalidJSONRPC      = "invalid_jsonrpc_request"
+	CodeInvalidMCP          = "invalid_mcp_request"
+	CodeUnknownMCPVersion   = "unsupported_mcp_protocol_version"
+	CodeMCPVersion          = "mcp_protocol_version_not_allowed"
 )
 
 // A Cause is the reason for an objection, in a form that programs can act on.

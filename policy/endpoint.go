@@ -114,11 +114,24 @@ type MCPOptions struct {
 	AllowAllKnownMethods bool  `doc:"allow_all_known_mcp_methods"`
 }
 
-func (o *MCPOptions) strictNames() bool {
+// MCPVersions returns the revisions of MCP that can be inspected, oldest first.
+func MCPVersions() []string { return []string{"2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"} }
+
+// AllowedVersions returns Versions, or the default. The receiver may be nil.
+func (o *MCPOptions) AllowedVersions() []string {
+	if o == nil || len(o.Versions) == 0 {
+		return []string{"2025-11-25"}
+	}
+	return o.Versions
+}
+
+// StrictNames reports whether tool names must be plain. The receiver may be nil.
+func (o *MCPOptions) StrictNames() bool {
 	return o == nil || o.StrictToolNames == nil || *o.StrictToolNames
 }
 
-func (o *MCPOptions) allowsAll() bool { return o != nil && o.AllowAllKnownMethods }
+// AllowsAll reports whether the known methods need no rule. The receiver may be nil.
+func (o *MCPOptions) AllowsAll() bool { return o != nil && o.AllowAllKnownMethods }
 
 const websocketText = "WEBSOCKET_TEXT"
 

@@ -70,7 +70,7 @@ func (e *Endpoint) requestTexts() []string {
 	for _, m := range e.Allows() {
 		texts = append(texts, scope+m.text(e.Protocol))
 	}
-	if e.MCP.allowsAll() {
+	if e.MCP.AllowsAll() {
 		texts = append(texts, scope+" all_known_methods")
 	}
 	return texts

@@ -14,7 +14,7 @@ const maxDenyGapChecks = 64
 // Lint returns the warnings of [Parse], and more about things that are valid but
 // seldom do what their author meant. For an invalid policy it returns Parse's error.
 func Lint(name string, data []byte) ([]Diagnostic, error) {
-	p, r := load(name, data)
+	p, r := load(name, data, false)
 	if err := r.err(); err != nil {
 		return nil, err
 	}

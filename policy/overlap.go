@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"iter"
 	"strings"
 
 	"github.com/openshell/openshell/policy/internal/document"
@@ -52,12 +53,12 @@ func (s *site) meets(other *site) bool {
 	return false
 }
 
-// checkOverlaps refuses endpoints that one connection can match but that disagree on its treatment.
-func (r *report) checkOverlaps(p *Policy) {
+// checkOverlapsAmong refuses endpoints that one connection can match but that disagree on its treatment.
+func (r *report) checkOverlapsAmong(endpoints iter.Seq2[*document.Path, *Endpoint]) {
 	// Two hosts can overlap only if the literal suffix of one ends the other's.
 	var sites []*site
 	bySuffix := map[string][]*site{}
-	for at, e := range p.endpoints {
+	for at, e := range endpoints {
 		s := newSite(at, e)
 		sites = append(sites, s)
 		bySuffix[s.host.Suffix()] = append(bySuffix[s.host.Suffix()], s)
@@ -128,7 +129,7 @@ func (e *Endpoint) differsIn(o *Endpoint) string {
 		return "credential_binding"
 	case e.bodyLimits() != o.bodyLimits():
 		return "max_body_bytes"
-	case e.MCP.strictNames() != o.MCP.strictNames():
+	case e.MCP.StrictNames() != o.MCP.StrictNames():
 		return "mcp.strict_tool_names"
 	}
 	return ""
@@ -139,6 +140,18 @@ func (e *Endpoint) boundProvider() string {
 		return ""
 	}
 	return e.CredentialBinding.Provider
+}
+
+// BodyLimit returns the size of the largest body that is read to judge a request to the endpoint.
+func (e *Endpoint) BodyLimit() int {
+	switch limits := e.bodyLimits(); e.Protocol {
+	case JSONRPC:
+		return limits[1]
+	case MCP:
+		return limits[2]
+	default:
+		return limits[0]
+	}
 }
 
 // bodyLimits returns the limits for GraphQL, JSON-RPC and MCP.

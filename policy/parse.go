@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"strings"
-
 	"github.com/openshell/openshell/policy/internal/document"
 )
 
@@ -36,27 +34,58 @@ var retiredValues = map[string]string{
 	"compatibility: strict": "write hard_requirement",
 }
 
+// tolerant are the parts of a profile in which an unknown key is only a warning, as the format has it.
+var tolerant = []string{"Profile", "Credential", "Refresh", "Material", "TokenGrant"}
+
 // Parse reads and validates a policy that a person wrote, in YAML or JSON. The name
 // appears in messages. The diagnostics are warnings; the error is an [*InvalidError].
 func Parse(name string, data []byte) (*Policy, []Diagnostic, error) {
-	p, r := load(name, data)
+	p, r := load(name, data, false)
 	if err := r.err(); err != nil {
 		return nil, nil, err
 	}
 	return p, inFileOrder(r.warnings, maxWarnings), nil
 }
 
-func load(name string, data []byte) (*Policy, *report) {
-	r := &report{file: name}
+// ParseEffective is [Parse] for a policy that [Policy.WithProviders] composed.
+func ParseEffective(name string, data []byte) (*Policy, error) {
+	p, r := load(name, data, true)
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func load(name string, data []byte, composed bool) (*Policy, *report) {
+	r, p := &report{file: name}, &Policy{}
+	if !r.decode(data, p) {
+		return nil, r
+	}
+	for at, e := range p.endpoints {
+		r.dropTerminate(at, e)
+	}
+	for _, key := range sortedKeys(p.Rules) {
+		if IsProviderRule(key) && !composed {
+			r.fail(rulePath(key), "keys that start with %s belong to providers; rename the rule, or start from `policy get --base`", providerPrefix)
+		}
+	}
+	r.checkPolicy(p)
+	p.normalize()
+	return p, r
+}
+
+// decode fills out from a document, and reports whether it is worth validating.
+func (r *report) decode(data []byte, out any) bool {
 	tree, unreadable := document.Read(data)
 	if unreadable != nil {
 		r.add(&r.errors, maxErrors, root, unreadable.At, unreadable.Message)
-		return nil, r
+		return false
 	}
 	r.tree = tree
 	decoder := document.Decoder{
-		Retired: retiredKeys,
-		Full:    r.full,
+		Retired:  retiredKeys,
+		Tolerant: tolerant,
+		Full:     r.full,
 		Fail: func(path *document.Path, at document.Position, message string) {
 			r.unread = append(r.unread, path.String())
 			r.add(&r.errors, maxErrors, path, at, message)
@@ -65,23 +94,13 @@ func load(name string, data []byte) (*Policy, *report) {
 			r.add(&r.warnings, maxWarnings, path, at, message)
 		},
 	}
-	p := &Policy{}
-	decoder.Decode(tree, p)
-	if tree.Kind != document.Map || r.full() {
-		return nil, r
+	decoder.Decode(tree, out)
+	return tree.Kind == document.Map && !r.full()
+}
+
+func (r *report) dropTerminate(at *document.Path, e *Endpoint) {
+	if e.TLS == "terminate" {
+		e.TLS = ""
+		r.warn(at.Key("tls"), `"terminate" is no longer needed and is ignored; remove it, since TLS is detected and opened without it`)
 	}
-	for at, e := range p.endpoints {
-		if e.TLS == "terminate" {
-			e.TLS = ""
-			r.warn(at.Key("tls"), `"terminate" is no longer needed and is ignored; remove it, since TLS is detected and opened without it`)
-		}
-	}
-	for _, key := range sortedKeys(p.Rules) {
-		if strings.HasPrefix(key, providerPrefix) {
-			r.fail(rulePath(key), "keys that start with %s belong to providers; rename the rule, or start from `policy get --base`", providerPrefix)
-		}
-	}
-	r.checkPolicy(p)
-	p.normalize()
-	return p, r
 }

@@ -255,7 +255,7 @@ func TestOverlappingEndpointsMustAgree(t *testing.T) {
 
 func TestUnenforceableNamesEveryField(t *testing.T) {
 	wantError(t, parse(t, readFile(t, "testdata/everything.yaml")).Unenforceable(),
-		"[3].protocol: websocket", "graphql", "json-rpc", "mcp", "credential_signing", "credential_binding", "network_middlewares")
+		"credential_signing", "network_middlewares")
 	wantError(t, parse(t, withEndpoint(api+", protocol: sql")).Unenforceable(), "sql")
 	harmless := withEndpoint(rest + ", access: full, request_body_credential_rewrite: true, websocket_credential_rewrite: true, allow_uninspected_credentials: true")
 	wantSame(t, nil, parse(t, harmless).Unenforceable())

@@ -53,7 +53,7 @@ func (r *report) checkPolicy(p *Policy) {
 	if len(r.errors) > 0 {
 		return // what follows relies on well-formed parts
 	}
-	r.checkOverlaps(p)
+	r.checkOverlapsAmong(p.endpoints)
 	if err := document.Encode(p).CheckBounds(); err != nil {
 		r.fail(root, "%s", err.Message)
 	}
@@ -192,14 +192,11 @@ func (e *Endpoint) host() pattern.Host {
 func (p *Policy) Unenforceable() error {
 	r := &report{}
 	for at, e := range p.endpoints {
-		if e.Protocol.Inspected() && e.Protocol != REST {
-			r.fail(at.Key("protocol"), "%s cannot be enforced yet; use protocol: rest, or remove the protocol and its rules to judge only the connection", e.Protocol)
+		if e.Protocol == SQL {
+			r.fail(at.Key("protocol"), "sql cannot be enforced; use protocol: tcp to judge only the connection")
 		}
 		if e.CredentialSigning != "" {
 			r.fail(at.Key("credential_signing"), "is not supported yet; remove it")
-		}
-		if e.CredentialBinding != nil {
-			r.fail(at.Key("credential_binding"), "is not supported yet; remove it")
 		}
 	}
 	if len(p.Middlewares) > 0 {

@@ -105,7 +105,7 @@ func (r *report) checkInspection(at *document.Path, e *Endpoint) {
 	switch {
 	case e.Protocol == SQL && e.Enforcement == Enforce:
 		r.fail(at.Key("enforcement"), "protocol: sql inspects nothing, so it cannot enforce; use protocol: tcp")
-	case len(e.Allow) > 0 || e.Access != "" || e.Protocol == SQL || e.MCP.allowsAll():
+	case len(e.Allow) > 0 || e.Access != "" || e.Protocol == SQL || e.MCP.AllowsAll():
 	case e.Protocol == MCP || e.Protocol == JSONRPC:
 		r.fail(at, "protocol: %s needs rules that say what is allowed", e.Protocol)
 	default:
@@ -135,7 +135,7 @@ func (r *report) checkOptions(at *document.Path, e *Endpoint) {
 	}
 	if e.MCP != nil {
 		for i, version := range e.MCP.Versions {
-			checkChoice(r, at.Key("mcp").Key("versions").Index(i), version, "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
+			checkChoice(r, at.Key("mcp").Key("versions").Index(i), version, MCPVersions()...)
 		}
 	}
 }

@@ -106,13 +106,13 @@ func (r *report) checkMCPMatcher(at *document.Path, m *Matcher, options *MCPOpti
 		r.fail(at.Key("method"), "%s %v", quote(m.Method), err)
 	case len(m.Tool) > 0 && len(m.Params) > 0:
 		r.fail(at, "sets both tool and params.name; keep one")
-	case m.Method == "" && (!options.allowsAll() || len(names) == 0):
+	case m.Method == "" && (!options.AllowsAll() || len(names) == 0):
 		r.fail(at, "needs a method, such as %s", toolsCall)
 	case isGlob(m.Method) && !strings.HasPrefix(m.Method, "tools/"):
 		r.fail(at.Key("method"), "%s may be a glob only under tools/; name each method, or set mcp.allow_all_known_mcp_methods", quote(m.Method))
 	case len(names) > 0 && m.Method != "" && m.Method != toolsCall:
 		r.fail(at, "names a tool, so it needs method: %s", toolsCall)
-	case slices.ContainsFunc(names, isGlob) && !options.strictNames():
+	case slices.ContainsFunc(names, isGlob) && !options.StrictNames():
 		r.fail(at, "has a glob over tool names, which needs mcp.strict_tool_names: true")
 	case len(names) == 0 && byName && method.Match(toolsCall):
 		r.fail(at, "covers all of %s and so overrides the rules that name tools; give it a tool, or remove it", toolsCall)

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -48,6 +49,8 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	}
 	l.seen = config
 
+	// Keys first: a revocation holds even if the policy then fails to load.
+	keysFailure := s.configureKeys(config)
 	next, engine, err := compile(config)
 	var failure string
 	switch {
@@ -56,7 +59,7 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		s.guard.Load(ctx, l.version, engine)
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
 			&auditv1.Config{PolicyVersion: l.version, PolicyHash: next.Hash()}, "Policy loaded")
-	case config.GetRetainLastValid() && l.policy != nil:
+	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "":
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
 		s.recordConfig("RETAINED_PREVIOUS_POLICY", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
 			fmt.Sprintf("Policy not loaded, so version %d stays in force: %s", l.version, failure))
@@ -70,12 +73,16 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	warnings := s.checkBinaries(ctx)
 	s.session.Update(func(status *sessionv1.Status) {
 		status.ConfigRevision, status.ConfigError = config.GetRevision(), failure
+		status.CredentialsError = keysFailure
 		status.PolicyVersion, status.PolicyGlobal, status.Warnings = l.version, l.global, warnings
 	})
 }
 
 func compile(config *sessionv1.Config) (*policy.Policy, *gate.Engine, error) {
-	parsed, _, err := policy.Parse("policy", []byte(config.GetPolicy()))
+	if cause := config.GetPolicyError(); cause != "" {
+		return nil, nil, errors.New(cause)
+	}
+	parsed, err := policy.ParseEffective("policy", []byte(config.GetPolicy()))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -125,7 +132,7 @@ func (s *supervisor) checkBinaries(ctx context.Context) (warnings []string) {
 	for _, key := range slices.Sorted(maps.Keys(rules)) {
 		for _, binary := range rules[key].Binaries {
 			target, linked := realPaths[binary.Path]
-			if linked && len(warnings) < maxWarnings && !slices.Contains(rules[key].Binaries, policy.Binary{Path: target}) {
+			if linked && !policy.IsProviderRule(key) && len(warnings) < maxWarnings && !slices.Contains(rules[key].Binaries, policy.Binary{Path: target}) {
 				warning := fmt.Sprintf("rule '%s' lists %s, which is a symlink in the sandbox and so matches nothing; list %s instead", key, binary.Path, target)
 				warnings = append(warnings, safetext.Clip(warning, maxErrorBytes))
 				s.journal.Warn("policy", warning)

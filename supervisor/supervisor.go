@@ -15,12 +15,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/openshell/openshell/internal/egress"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 	"github.com/openshell/openshell/supervisor/internal/channel"
-	"github.com/openshell/openshell/supervisor/internal/egress"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/journal"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 	"github.com/openshell/openshell/supervisor/internal/proxy"
 	"github.com/openshell/openshell/supervisor/internal/session"
 	"github.com/openshell/openshell/supervisor/internal/standin"
@@ -38,6 +40,7 @@ const (
 type supervisor struct {
 	journal *journal.Journal
 	guard   *guard.Guard
+	keys    *keys.Ring
 	names   *standin.Table
 	proxy   *proxy.Proxy
 	session *session.Session
@@ -49,6 +52,7 @@ type supervisor struct {
 	stop chan time.Duration
 
 	loaded    loaded
+	leasing   leasing
 	ready     sync.Once
 	namesFull sync.Once
 }
@@ -65,10 +69,14 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 		return errors.New("standard input holds no bootstrap; a driver starts this program, try `openshell sandbox create`")
 	}
 	s := &supervisor{
-		journal: journal.New(), names: &standin.Table{},
+		journal: journal.New(), names: &standin.Table{}, keys: &keys.Ring{},
 		workload: make(chan *runtimev1.Workload, 1), stop: make(chan time.Duration, 1),
 	}
-	s.guard = guard.New(s.journal, egress.SystemLookup)
+	outerProxy, err := egress.NewOuterProxy(boot.GetOuterProxy())
+	if err != nil {
+		return err
+	}
+	s.guard = guard.New(s.journal, egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, s.keys)
 	s.channel = channel.New(channel.Config{
 		ChannelSocket: boot.GetChannelSocket(), HandoffSocket: boot.GetHandoffSocket(), Token: boot.GetChannelToken(), Handler: s,
 	})
@@ -90,6 +98,7 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	background.Go(func() { s.journal.Ship(heard, s.session.StoreEvents) })
 	background.Go(func() {
 		if errors.Is(s.session.Run(ctx, s), session.ErrOver) {
+			s.keys.Configure(nil)
 			s.guard.Load(ctx, 0, nil)
 			s.Shutdown(0)
 			disowned()
@@ -115,7 +124,7 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 	}
 	files, filesErr := authority.Files(os.Getenv("SSL_CERT_FILE"))
 	s.proxy = proxy.New(proxy.Config{
-		Guard: s.guard, Dialer: egress.NewDialer(egress.Config{}), Authority: authority, Names: s.names, Journal: s.journal,
+		Guard: s.guard, Dialer: egress.NewDialer(egress.Config{}), Authority: authority, Names: s.names, Journal: s.journal, Keys: s.keys,
 	})
 	defer s.proxy.Close()
 
@@ -134,6 +143,10 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 	trust.AddEnv(env)
 	proxy.AddEnv(env)
 	setup.Workload.Env = env
+	if setup.Workload.GetMain() == nil {
+		setup.Workload.Main = &processv1.Command{}
+	}
+	s.PrepareCommand(setup.Workload.GetMain())
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

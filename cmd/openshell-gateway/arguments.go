@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"time"
 	"unicode"
@@ -22,9 +23,11 @@ const (
 )
 
 type arguments struct {
-	options gateway.Options
-	readyFD int
-	version bool
+	options            gateway.Options
+	credentialStore    string
+	proxyResolvesNames bool
+	readyFD            int
+	version            bool
 }
 
 // option comes from its flag, else from the variable of the same name, else from its default.
@@ -46,6 +49,9 @@ func parseArguments(words []string, getenv func(string) string, help io.Writer) 
 		{"policy-validation-failure-mode", "fail_closed", "what a sandbox does with a policy that it cannot load: fail_closed or retain_last_valid",
 			choice("fail_closed", "retain_last_valid", &args.options.RetainLastValid)},
 		{"public-cidrs", "", "internal ranges to treat as public, separated by commas", ranges(&args.options.PublicCIDRs)},
+		{"credential-lease", "5m", "how long a sandbox that is cut off from the gateway keeps its keys", duration(time.Second, &args.options.CredentialLease)},
+		{"credstore-address", "", "unix:PATH of an openshell-credstore to use in place of the built-in one", socketPath(&args.credentialStore)},
+		{"proxy-resolves-names", "false", "leave every address check to the proxy in HTTPS_PROXY: true or false", choice("false", "true", &args.proxyResolvesNames)},
 		{"idle-timeout", "0", "exit after this long with no call and no running sandbox; 0 means never", duration(0, &args.options.IdleTimeout)},
 	}
 	flags := flag.NewFlagSet("openshell-gateway", flag.ContinueOnError)
@@ -107,6 +113,19 @@ func ranges(result *[]netip.Prefix) func(string) error {
 				return fmt.Errorf("%q: %w", entry, err)
 			}
 			*result = append(*result, prefix)
+		}
+		return nil
+	}
+}
+
+func socketPath(result *string) func(string) error {
+	return func(value string) error {
+		path, ok := strings.CutPrefix(value, "unix:")
+		if value != "" && (!ok || !filepath.IsAbs(path)) {
+			return fmt.Errorf("%q is not an address; write unix:/path/to/credstore.sock", value)
+		}
+		if ok {
+			*result = filepath.Clean(path)
 		}
 		return nil
 	}

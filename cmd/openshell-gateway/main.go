@@ -40,9 +40,16 @@ func run() int {
 	if err != nil {
 		return fail(2, err)
 	}
+	// Keys pass through its memory: no core file. It must stay dumpable, or it could not map ids for a sandbox.
+	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
+		return fail(1, err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	err = allinone.Run(ctx, allinone.Config{Options: args.options, Ready: ready, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
+	err = allinone.Run(ctx, allinone.Config{
+		Options: args.options, CredentialStore: args.credentialStore, ProxyResolvesNames: args.proxyResolvesNames,
+		Ready: ready, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+	})
 	switch {
 	case errors.Is(err, allinone.ErrRunning):
 		return fail(3, err)

@@ -45,9 +45,9 @@ func TestOptionsComeFromFlagThenVariableThenDefault(t *testing.T) {
 		env    map[string]string
 		wanted string
 	}{
-		{"", nil, "{0s false [] 0s}"},
-		{"", env, "{10s true [203.0.113.0/24 10.1.0.0/16] 1m0s}"},
-		{"--poll-interval 1s --idle-timeout=0 --public-cidrs=", env, "{1s true [] 0s}"},
+		{"", nil, "{0s false [] 0s 5m0s}"},
+		{"", env, "{10s true [203.0.113.0/24 10.1.0.0/16] 1m0s 5m0s}"},
+		{"--poll-interval 1s --idle-timeout=0 --public-cidrs=", env, "{1s true [] 0s 5m0s}"},
 	} {
 		if got, err := parse(c.words, c.env); got != c.wanted || err != nil {
 			t.Errorf("%q: got %s, %v; want %s", c.words, got, err, c.wanted)

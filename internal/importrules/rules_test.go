@@ -41,7 +41,7 @@ func forbid(t *testing.T, packages, why string, banned ...string) {
 }
 
 func TestServicesMeetOnlyThroughProto(t *testing.T) {
-	parts := []string{"audit", "cli", "drivers", "gateway", "sandbox", "supervisor"}
+	parts := []string{"audit", "cli", "credstore", "drivers", "gateway", "sandbox", "supervisor"}
 	for _, part := range parts {
 		for _, other := range append(slices.Clone(parts), "services") {
 			if other != part {

@@ -39,9 +39,10 @@ var gatewayAliases = []string{"host.openshell.internal", "host.containers.intern
 type Connection struct {
 	Decision policy.Decision
 
-	mode         Mode
-	routes       []*route // the inspected endpoints that matched
-	encodedSlash bool     // for Parsed mode
+	mode                   Mode
+	routes                 []*route // the inspected endpoints that matched
+	encodedSlash           bool     // for Parsed mode
+	uninspectedCredentials bool     // every matching endpoint allows them
 
 	// What Vet accepts.
 	fixed    netip.Addr     // if valid, only this
@@ -56,9 +57,10 @@ type Connection struct {
 func (g *Engine) admit(f Flow, matched []*endpoint, declared bool) (*Connection, error) {
 	c := &Connection{
 		Decision: policy.Decision{Verdict: policy.Allow, Engine: policy.EngineOPA, Rule: matched[0].rule},
-		mode:     Parsed, declared: declared, public: g.options.PublicCIDRs,
+		mode:     Parsed, declared: declared, public: g.options.PublicCIDRs, uninspectedCredentials: true,
 	}
 	for _, e := range matched {
+		c.uninspectedCredentials = c.uninspectedCredentials && e.AllowUninspectedCredentials
 		c.encodedSlash = c.encodedSlash || e.AllowEncodedSlash
 		c.gateway = c.gateway || e.host.Exact() && g.options.HostGateway.IsValid() && slices.Contains(gatewayAliases, f.Host)
 		if e.TLS == policy.TLSSkip || e.Protocol == policy.TCP {
@@ -111,6 +113,21 @@ func (c *Connection) checkWithoutLookup(f Flow, allowedIPs []string) policy.Deci
 // Mode says how the connection's bytes are to be handled.
 func (c *Connection) Mode() Mode { return c.mode }
 
+// MayCarryCredentials reports whether the connection may go to a host that gets credentials.
+func (c *Connection) MayCarryCredentials() bool {
+	return c.mode == Inspected || c.uninspectedCredentials
+}
+
+// AcceptsAnyAddress reports whether Vet refuses nothing but what is always blocked.
+func (c *Connection) AcceptsAnyAddress() bool {
+	return c.Decision.Verdict == policy.Allow && c.declared && len(c.ranges) == 0 && !c.fixed.IsValid()
+}
+
+// IsPublic reports whether an address counts as public here.
+func (c *Connection) IsPublic(addr netip.Addr) bool {
+	return policy.IsPublic(addr, c.public)
+}
+
 // Addr returns the address to dial when no lookup is needed: that of an IP literal
 // or of the host gateway. Otherwise it returns the zero Addr.
 func (c *Connection) Addr() netip.Addr { return c.fixed }
@@ -142,7 +159,7 @@ func (c *Connection) objection(addr netip.Addr) string {
 		return fmt.Sprintf("%s and not to %s, connection rejected", addr, c.fixed)
 	case len(c.ranges) > 0 && !slices.ContainsFunc(c.ranges, within):
 		return fmt.Sprintf("%s which is not in allowed_ips, connection rejected", addr)
-	case class == policy.Public, c.gateway, c.declared, len(c.ranges) > 0, slices.ContainsFunc(c.public, within):
+	case c.IsPublic(addr), c.gateway, c.declared, len(c.ranges) > 0:
 		return ""
 	}
 	return fmt.Sprintf("internal address %s, connection rejected; name the exact host in your own policy, or add allowed_ips", addr)

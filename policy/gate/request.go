@@ -15,6 +15,12 @@ type Request struct {
 	Method, Target string
 	// Upgrade is set if the request asks to turn the connection into a two-way stream.
 	Upgrade bool
+	// WebSocket is set too if it is a valid WebSocket handshake.
+	WebSocket bool
+	// Message is what was read from the body, or from one message after a handshake.
+	Message *Message
+	// Redact, if set, rewrites the canonical path for the rules and the reason.
+	Redact func(path string) string
 }
 
 // A RequestDecision is a verdict and the target that it was reached on. Forward that
@@ -25,6 +31,11 @@ type RequestDecision struct {
 	Path string
 	// Query is as sent, without its "?".
 	Query string
+	// Endpoint governs the request, if it is inspected and some endpoint covers it. Do not change it.
+	Endpoint *policy.Endpoint
+	// NeedsMessage means that this denial stands only until the request comes back with a
+	// Message in the Endpoint's protocol or, after a WebSocket handshake, with its GraphQL read.
+	NeedsMessage bool
 }
 
 // Request judges one HTTP request. On an [Opaque] connection it allows anything, as sent.
@@ -46,7 +57,10 @@ func (c *Connection) Request(r Request) RequestDecision {
 	d := RequestDecision{Decision: c.Decision, Path: target.Path, Query: target.Query}
 	switch {
 	case c.mode == Inspected:
-		d.Decision = c.inspect(&subject{Target: target, method: strings.ToUpper(r.Method)}, r.Upgrade)
+		if r.Redact != nil {
+			target.Path = r.Redact(target.Path)
+		}
+		c.inspect(&subject{Target: target, method: strings.ToUpper(r.Method)}, r, &d)
 	case target.EncodedSlash && !c.encodedSlash:
 		d.Decision = denyEncodedSlash(c.Decision.Rule)
 	}
@@ -62,74 +76,100 @@ func isToken(method string) bool {
 	return method != "" && len(method) <= maxMethodBytes
 }
 
-func (c *Connection) inspect(s *subject, upgrade bool) policy.Decision {
+func (c *Connection) inspect(s *subject, r Request, d *RequestDecision) {
 	var room [8]*route // enough, as a rule, to keep the list off the heap
-	covering := room[:0]
-	var picked *route
-	for _, r := range c.routes {
-		if r.selector.Match(s.Path) {
-			covering = append(covering, r)
-			if picked == nil || r.specificity > picked.specificity {
-				picked = r
+	in := scope{covering: room[:0]}
+	for _, candidate := range c.routes {
+		if candidate.selector.Match(s.Path) {
+			in.covering = append(in.covering, candidate)
+			if in.picked == nil || candidate.specificity > in.picked.specificity {
+				in.picked = candidate
 			}
 		}
 	}
-	switch {
-	case picked == nil:
-		return deny(c.routes[0].rule, policy.CauseNoSelector, "no L7 endpoint path matched request")
-	case s.EncodedSlash && !picked.AllowEncodedSlash:
-		return denyEncodedSlash(picked.rule)
-	case picked.Protocol != policy.REST:
-		return denyOtherProtocol(picked, upgrade)
+	if in.picked == nil {
+		d.Decision = deny(c.routes[0].rule, policy.CauseNoSelector, "no L7 endpoint path matched request")
+		return
 	}
-	d := applyRules(covering, picked, s, upgrade)
-	if d.Verdict == policy.Deny && picked.Enforcement != policy.Enforce {
+	d.Endpoint = in.picked.Endpoint
+	switch protocol := in.picked.Protocol; {
+	case s.EncodedSlash && !in.picked.AllowEncodedSlash:
+		d.Decision = denyEncodedSlash(in.picked.rule)
+	case protocol == policy.REST:
+		// Asking for keys in its messages shows that the author expects a WebSocket here.
+		d.Decision = in.applyRules(s, r.Upgrade && (!r.WebSocket || !in.picked.WebSocketCredentialRewrite))
+	case protocol == policy.WebSocket:
+		d.Decision, d.NeedsMessage = in.judgeWebSocket(s, r)
+	case r.Upgrade || protocol == policy.SQL:
+		d.Decision = in.refuse(policy.CodeUnsupportedProtocol, "a stream on a "+string(protocol)+" endpoint cannot be inspected")
+	default:
+		d.Decision, d.NeedsMessage = in.judgeBody(s, r.Message)
+	}
+	if engine, special := engines[in.picked.Protocol]; special {
+		d.Engine = engine
+	}
+	// Audit mode softens the rules, and never what could not be read.
+	broken := d.Cause == policy.CauseDenyRule || d.Cause == policy.CauseNoAllow || d.Cause == policy.CauseUpgrade
+	if broken && in.picked.Enforcement != policy.Enforce {
 		d.Verdict = policy.Audit
 	}
-	return d
 }
 
-// applyRules pools the rules of every route that covers the request. A deny wins.
-func applyRules(covering []*route, picked *route, s *subject, upgrade bool) policy.Decision {
-	for _, r := range covering {
+var engines = map[policy.Protocol]string{
+	policy.WebSocket: "l7-websocket", policy.GraphQL: "l7-graphql", policy.JSONRPC: "l7-jsonrpc", policy.MCP: "l7-mcp",
+}
+
+// A scope is the routes that cover a request. The most specific is picked, and says how
+// the request is read. Allows are pooled from those in its protocol, and denies from all.
+type scope struct {
+	covering []*route
+	picked   *route
+}
+
+func (in scope) blocked(s *subject) (policy.Decision, bool) {
+	for _, r := range in.covering {
 		for i := range r.denies {
 			if r.denies[i].matches(s, true) {
-				return deny(r.rule, policy.CauseDenyRule, s.method+" "+s.Path+" blocked by deny rule")
+				return deny(r.rule, policy.CauseDenyRule, s.method+" "+s.Path+" blocked by deny rule"), true
 			}
 		}
 	}
+	return policy.Decision{}, false
+}
+
+// applyRules judges by method and path. A deny wins.
+func (in scope) applyRules(s *subject, needsAnyMethod bool) policy.Decision {
+	if d, blocked := in.blocked(s); blocked {
+		return d
+	}
 	onlyWithoutUpgrade := false
-	for _, r := range covering {
+	for _, r := range in.covering {
 		for i := range r.allows {
-			if !r.allows[i].matches(s, false) {
+			if r.Protocol != in.picked.Protocol || !r.allows[i].matches(s, false) {
 				continue
 			}
-			if !upgrade || r.allows[i].method == "*" {
-				return policy.Decision{Verdict: policy.Allow, Engine: policy.EngineL7, Rule: r.rule}
+			if !needsAnyMethod || r.allows[i].method == "*" {
+				return allow(r.rule)
 			}
 			onlyWithoutUpgrade = true
 		}
 	}
 	if onlyWithoutUpgrade {
-		return deny(picked.rule, policy.CauseUpgrade, s.method+" "+s.Path+
-			` asks for an Upgrade, which opens an uninspected two-way stream; without an allow rule with method "*" for this path it is not permitted by policy`)
+		return deny(in.picked.rule, policy.CauseUpgrade, s.method+" "+s.Path+
+			` asks for an Upgrade, which opens an uninspected two-way stream; without protocol: websocket, or an allow rule with method "*" for this path, it is not permitted by policy`)
 	}
-	return deny(picked.rule, policy.CauseNoAllow, s.method+" "+s.Path+" not permitted by policy")
+	return deny(in.picked.rule, policy.CauseNoAllow, s.method+" "+s.Path+" not permitted by policy")
 }
 
-// denyOtherProtocol refuses, in audit mode too, what cannot be judged without a body or frames.
-func denyOtherProtocol(r *route, upgrade bool) policy.Decision {
-	switch {
-	case upgrade || r.Protocol == policy.SQL:
-		d := deny(r.rule, policy.CauseProtocol, "a stream on a "+string(r.Protocol)+" endpoint cannot be inspected")
-		d.Code = policy.CodeUnsupportedProtocol
-		return d
-	case r.Protocol == policy.WebSocket:
-		return deny(r.rule, policy.CauseProtocol, "websocket endpoint requires a valid WebSocket upgrade request")
-	case r.Protocol == policy.GraphQL:
-		return deny(r.rule, policy.CauseProtocol, "GraphQL request rejected: no operation was read from it")
-	}
-	return deny(r.rule, policy.CauseProtocol, string(r.Protocol)+" request rejected: no message was read from it")
+// refuse denies, in audit mode too, what does not fit the picked endpoint's protocol.
+func (in scope) refuse(code, reason string) policy.Decision {
+	d := deny(in.picked.rule, policy.CauseProtocol, reason)
+	d.Code = code
+	return d
+}
+
+func allow(rule string) policy.Decision {
+	return policy.Decision{Verdict: policy.Allow, Engine: policy.EngineL7, Rule: rule}
 }
 
 func denyEncodedSlash(rule string) policy.Decision {

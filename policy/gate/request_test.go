@@ -51,7 +51,7 @@ func TestRequest(t *testing.T) {
 		"a selector covers its root":   {full + ", path: /v1/**", "GET /v1", policy.Allow, "", "r0", ""},
 		"bad method":                   {api, "G\x1bT /", policy.Deny, policy.CauseMalformed, "r0", "method"},
 		"REST cannot rescue GraphQL":   {full + "|" + api + ", path: /q, protocol: graphql, access: full", "POST /q", policy.Deny, policy.CauseProtocol, "r1", "GraphQL"},
-		"frames cannot be inspected":   {api + ", protocol: websocket, access: full", "GET / upgrade", policy.Deny, policy.CauseProtocol, "r0", "cannot be inspected"},
+		"an upgrade to something else": {api + ", protocol: websocket, access: full", "GET / upgrade", policy.Deny, policy.CauseProtocol, "r0", "valid WebSocket upgrade"},
 		"JSON-RPC without its message": {api + ", protocol: json-rpc, rules: [{allow: {method: '*'}}]", "POST /", policy.Deny, policy.CauseProtocol, "r0", "no message"},
 	} {
 		words := strings.Fields(c.request)

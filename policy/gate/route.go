@@ -12,9 +12,11 @@ import (
 // A route is an inspected endpoint with its patterns compiled.
 type route struct {
 	*endpoint
-	selector       *pattern.Glob
-	specificity    int
+	selector    *pattern.Glob
+	specificity int
+	// These are the rules over method and path; messages holds those over what a body says.
 	allows, denies []matcher
+	messages       struct{ allows, denies []messageMatcher }
 }
 
 // A matcher is a rule over method, path and query.
@@ -30,36 +32,50 @@ func (e *endpoint) compile() (*route, error) {
 	if r.selector, err = pattern.Selector(e.Path); err != nil {
 		return nil, err
 	}
-	// Another protocol's allows say nothing of plain requests, but a deny on a method and path holds anywhere.
-	if e.Protocol == policy.REST {
-		if r.allows, err = compileMatchers(e.Allows()); err != nil {
-			return nil, err
-		}
+	if r.allows, r.messages.allows, err = compileMatchers(e.Protocol, e.Allows()); err != nil {
+		return nil, err
 	}
-	r.denies, err = compileMatchers(e.Deny)
+	r.denies, r.messages.denies, err = compileMatchers(e.Protocol, e.Deny)
 	return r, err
 }
 
-func compileMatchers(rules []policy.Matcher) ([]matcher, error) {
-	var matchers []matcher
+func compileMatchers(protocol policy.Protocol, rules []policy.Matcher) (requests []matcher, messages []messageMatcher, err error) {
 	for _, rule := range rules {
-		path, err := pattern.Path(rule.Path)
-		if err != nil {
-			return nil, err
+		if rule.OperationType != "" || protocol != policy.REST && protocol != policy.WebSocket {
+			m, err := compileMessageMatcher(protocol, rule)
+			if err != nil {
+				return nil, nil, err
+			}
+			messages = append(messages, m)
+			continue
 		}
-		m := matcher{method: strings.ToUpper(rule.Method), path: path, query: map[string][]*pattern.Glob{}}
+		m := matcher{method: strings.ToUpper(rule.Method), query: map[string][]*pattern.Glob{}}
+		if m.path, err = pattern.Path(rule.Path); err != nil {
+			return nil, nil, err
+		}
 		for name, texts := range rule.Query {
-			for _, text := range texts {
-				glob, err := pattern.Value(text)
-				if err != nil {
-					return nil, err
-				}
-				m.query[name] = append(m.query[name], glob)
+			if m.query[name], err = compileValues(texts...); err != nil {
+				return nil, nil, err
 			}
 		}
-		matchers = append(matchers, m)
+		requests = append(requests, m)
 	}
-	return matchers, nil
+	return requests, messages, nil
+}
+
+func compileValues(texts ...string) ([]*pattern.Glob, error) {
+	globs := make([]*pattern.Glob, len(texts))
+	for i, text := range texts {
+		var err error
+		if globs[i], err = pattern.Value(text); err != nil {
+			return nil, err
+		}
+	}
+	return globs, nil
+}
+
+func matchesAny(globs []*pattern.Glob, value string) bool {
+	return slices.ContainsFunc(globs, func(g *pattern.Glob) bool { return g.Match(value) })
 }
 
 // A subject is a well-formed request, ready for matching.
@@ -96,7 +112,7 @@ func (m *matcher) matches(s *subject, deny bool) bool {
 	for name, globs := range m.query {
 		values, hits := s.values(name), 0
 		for _, value := range values {
-			if slices.ContainsFunc(globs, func(g *pattern.Glob) bool { return g.Match(value) }) {
+			if matchesAny(globs, value) {
 				hits++
 			}
 		}

@@ -38,6 +38,8 @@ type Client struct {
 	Sandboxes gatewayv1.SandboxServiceClient
 	Policies  gatewayv1.PolicyServiceClient
 	Settings  gatewayv1.SettingsServiceClient
+	Profiles  gatewayv1.ProfileServiceClient
+	Providers gatewayv1.ProviderServiceClient
 
 	conn *grpc.ClientConn
 	// gRPC keeps only the text of a dialer's error, wrapped in its own.
@@ -92,6 +94,8 @@ func New(address string, with ...Option) (*Client, error) {
 	c.Sandboxes = gatewayv1.NewSandboxServiceClient(conn)
 	c.Policies = gatewayv1.NewPolicyServiceClient(conn)
 	c.Settings = gatewayv1.NewSettingsServiceClient(conn)
+	c.Profiles = gatewayv1.NewProfileServiceClient(conn)
+	c.Providers = gatewayv1.NewProviderServiceClient(conn)
 	return c, nil
 }
 

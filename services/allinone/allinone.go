@@ -1,14 +1,16 @@
-// Package allinone runs the gateway, the audit service and the local driver in one process,
+// Package allinone runs the gateway, the credential store, the audit service and the local driver in one process,
 // for one user. They meet through the same gRPC contracts as when they run apart.
 package allinone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"google.golang.org/grpc"
 
@@ -20,7 +22,9 @@ import (
 	"github.com/openshell/openshell/internal/sibling"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
 // ErrRunning means that another gateway has the state folder.
@@ -32,6 +36,10 @@ var supervisorVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN
 // Config is what [Run] needs beyond the environment, which says where the state is.
 type Config struct {
 	Options gateway.Options
+	// CredentialStore, if it is set, is the socket of a credential store that runs apart.
+	CredentialStore string
+	// ProxyResolvesNames leaves every address check to the outer proxy.
+	ProxyResolvesNames bool
 	// Ready, if it is set, is called once the socket takes calls.
 	Ready  func()
 	Logger *slog.Logger
@@ -57,9 +65,18 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer events.Close()
+	secrets, closeSecrets, err := openCredentialStore(dirs, config.CredentialStore)
+	if err != nil {
+		return err
+	}
+	defer closeSecrets()
+	hidden := hiddenDirs(dirs)
+	if config.CredentialStore != "" {
+		hidden = append(hidden, filepath.Dir(config.CredentialStore))
+	}
 	driver, err := local.New(local.Config{
 		StateDir: filepath.Join(dirs.State, "local"), ProgramDir: programs,
-		Hidden: hiddenDirs(dirs), SupervisorEnv: supervisorEnv(), Logger: config.Logger,
+		Hidden: hidden, SupervisorEnv: supervisorEnv(), Logger: config.Logger,
 	})
 	if err != nil {
 		return err
@@ -76,6 +93,7 @@ func Run(ctx context.Context, config Config) error {
 	g, err := gateway.Open(ctx, gateway.Config{
 		StateDir: dirs.State, SocketPath: dirs.GatewaySocket(), Owner: ownerName(),
 		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(services),
+		Secrets: credstorev1.NewCredentialStoreServiceClient(secrets), OuterProxy: outerProxy(config.ProxyResolvesNames),
 		Options: config.Options, Logger: config.Logger,
 	})
 	if err != nil {
@@ -105,4 +123,12 @@ func supervisorEnv() (env []string) {
 		}
 	}
 	return env
+}
+
+func outerProxy(resolvesNames bool) *sessionv1.OuterProxy {
+	either := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
+	return &sessionv1.OuterProxy{
+		HttpsProxy: cmp.Or(either("HTTPS_PROXY"), either("ALL_PROXY")), HttpProxy: cmp.Or(either("HTTP_PROXY"), either("ALL_PROXY")),
+		NoProxy: either("NO_PROXY"), ResolvesNames: resolvesNames,
+	}
 }

@@ -89,6 +89,9 @@ func (s *Summary) remedy(flow *auditv1.Flow, decision *auditv1.Decision) string 
 		return "no flag can allow it while a global policy is in force: " + quote(decision.GetReason())
 	}
 	editRule := "to allow it, edit the rule " + quote(decision.GetRule()) + " in the policy file: "
+	if policy.IsProviderRule(decision.GetRule()) {
+		editRule = "a provider's rule does not allow it; add one of your own for that host with --policy: "
+	}
 	switch policy.Cause(decision.GetCause()) {
 	case policy.CauseNoRule, policy.CauseBinaryNotListed:
 		return s.allowFlag(flow)
@@ -119,7 +122,7 @@ func (s *Summary) allowFlag(flow *auditv1.Flow) string {
 		return "no flag can allow it: that address or port is always forbidden"
 	}
 	if _, err := s.Policy.WithAllowed([]string{value}); err != nil {
-		return "to allow it, add " + quote(flow.GetExecutable()) + " to the binaries of the rule for that host in the policy file"
+		return "to allow it, list " + quote(flow.GetExecutable()) + " under the binaries of an inspected rule for that host in the policy file"
 	}
 	return "to allow it: --allow " + render.ShellWord(value)
 }

@@ -41,7 +41,7 @@ func TestEachDenialComesWithWhatWouldAllowIt(t *testing.T) {
 		denied("pkg.example.com", 443, policy.CauseNoRule, ""):                                              "DENIED pkg.example.com:443 by /usr/bin/curl\n    to allow it: --allow pkg.example.com\n",
 		denied("db.example.com", 5432, policy.CauseBinaryNotListed, ""):                                     "--allow db.example.com:5432\n",
 		denied("2001:db8::1", 443, policy.CauseNoRule, ""):                                                  "--allow '[2001:db8::1]:443'\n",
-		denied("api.example.com", 443, policy.CauseBinaryNotListed, ""):                                     "add /usr/bin/curl to the binaries",
+		denied("api.example.com", 443, policy.CauseBinaryNotListed, ""):                                     "list /usr/bin/curl under the binaries",
 		denied("169.254.7.7", 80, policy.CauseNoRule, ""):                                                   "no flag can allow it",
 		denied("k8s.example.com", 6443, policy.CauseNoRule, ""):                                             "no flag can allow it",
 		denied("a.example.com", 443, policy.CauseForbiddenAddress, "resolves to loopback"):                  "no flag can allow it: 'resolves to loopback'",

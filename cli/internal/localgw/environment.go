@@ -10,14 +10,14 @@ import (
 // and none of the caller's secrets. Those of its options that are flags travel as such.
 var (
 	passedNames = []string{
-		"HOME", "PATH", "OPENSHELL_DB_URL",
+		"HOME", "PATH", "OPENSHELL_DB_URL", "OPENSHELL_CREDSTORE_BACKEND",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST",
 		"RES_OPTIONS", "LOCALDOMAIN",
 	}
-	passedPrefixes = []string{"XDG_", "OTEL_"}
+	passedPrefixes = []string{"XDG_", "OTEL_", "OPENSHELL_VAULT_"}
 	// These are made absolute, since the gateway runs in another folder.
-	passedPaths     = []string{"OPENSHELL_HOME", "SSL_CERT_FILE", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "HOSTALIASES"}
+	passedPaths     = []string{"OPENSHELL_HOME", "SSL_CERT_FILE", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "HOSTALIASES", "OPENSHELL_VAULT_CACERT", "OPENSHELL_VAULT_SECRET_FILE"}
 	passedPathLists = []string{"SSL_CERT_DIR", "KUBECONFIG"}
 )
 

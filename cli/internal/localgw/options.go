@@ -11,11 +11,14 @@ import (
 
 // The gateway's options. Each is a flag, and the variable that [Variable] names.
 const (
-	DeliveryMode = "config-delivery-mode"
-	PollInterval = "poll-interval"
-	FailureMode  = "policy-validation-failure-mode"
-	PublicCIDRs  = "public-cidrs"
-	IdleTimeout  = "idle-timeout"
+	DeliveryMode    = "config-delivery-mode"
+	PollInterval    = "poll-interval"
+	FailureMode     = "policy-validation-failure-mode"
+	PublicCIDRs     = "public-cidrs"
+	IdleTimeout     = "idle-timeout"
+	CredentialLease = "credential-lease"
+	CredentialStore = "credstore-address"
+	ProxyResolves   = "proxy-resolves-names"
 )
 
 // defaultIdleTimeout ends a gateway that nobody asked for by name.
@@ -32,7 +35,7 @@ func Variable(option string) string {
 // OnDemand returns the options of a gateway that is started because a command needs one.
 func OnDemand() Options {
 	options := Options{IdleTimeout: defaultIdleTimeout}
-	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout} {
+	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout, CredentialLease, CredentialStore, ProxyResolves} {
 		if value := os.Getenv(Variable(name)); value != "" {
 			options[name] = value
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
@@ -22,6 +23,7 @@ import (
 type Config struct {
 	DB           *store.DB
 	Policies     *policies.Keeper
+	Providers    *providers.Keeper
 	Sessions     *sessions.Hub
 	Reconciler   *lifecycle.Reconciler
 	Journal      journal.Journal
@@ -39,6 +41,8 @@ type server struct {
 	gatewayv1.UnimplementedSandboxServiceServer
 	gatewayv1.UnimplementedPolicyServiceServer
 	gatewayv1.UnimplementedSettingsServiceServer
+	gatewayv1.UnimplementedProfileServiceServer
+	gatewayv1.UnimplementedProviderServiceServer
 	Config
 }
 
@@ -49,6 +53,8 @@ func Register(registrar grpc.ServiceRegistrar, config Config) {
 	gatewayv1.RegisterSandboxServiceServer(registrar, s)
 	gatewayv1.RegisterPolicyServiceServer(registrar, s)
 	gatewayv1.RegisterSettingsServiceServer(registrar, s)
+	gatewayv1.RegisterProfileServiceServer(registrar, s)
+	gatewayv1.RegisterProviderServiceServer(registrar, s)
 }
 
 func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {

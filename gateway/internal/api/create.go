@@ -33,7 +33,7 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 			return nil, err
 		}
 	}
-	change := policies.Change{Sandbox: sandbox, From: byCaller(ctx), Document: new(request.GetPolicy())}
+	change := policies.Change{Sandbox: sandbox, From: byCaller(ctx), Document: new(request.GetPolicy()), Attach: request.GetProviders()}
 	if earlier, err := s.rehearse(ctx, change); err != nil || earlier != nil {
 		return earlier, err
 	}

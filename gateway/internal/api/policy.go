@@ -34,7 +34,10 @@ func (s *server) GetPolicy(ctx context.Context, request *gatewayv1.GetPolicyRequ
 			return fault.NoRevision.New("there is no global policy; set one with `openshell policy set --global`")
 		}
 		found.Revision, found.Global = revision.Info, scope == store.Global
-		found.Base, found.Effective = revision.Policy, s.Policies.Effective(revision, sandbox)
+		found.Base = revision.Policy
+		if found.Effective, _, err = s.Policies.Effective(tx, scope, revision, sandbox); err != nil {
+			return err
+		}
 		if sandbox != nil {
 			found.ActiveVersion = activeVersion(sandbox, scope)
 		}

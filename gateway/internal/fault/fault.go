@@ -34,6 +34,13 @@ var (
 	NoWorkspace      = Kind{codes.NotFound, "WORKSPACE_NOT_FOUND"}
 	NoSandbox        = Kind{codes.NotFound, "SANDBOX_NOT_FOUND"}
 	NoRevision       = Kind{codes.NotFound, "REVISION_NOT_FOUND"}
+	NoProfile        = Kind{codes.NotFound, "PROFILE_NOT_FOUND"}
+	NoProvider       = Kind{codes.NotFound, "PROVIDER_NOT_FOUND"}
+	ProfileExists    = Kind{codes.AlreadyExists, "PROFILE_EXISTS"}
+	ProviderExists   = Kind{codes.AlreadyExists, "PROVIDER_EXISTS"}
+	InUse            = Kind{codes.FailedPrecondition, "IN_USE"}
+	SecretMissing    = Kind{codes.FailedPrecondition, "SECRET_MISSING"}
+	StaleVersion     = Kind{codes.Aborted, "STALE_RESOURCE_VERSION"}
 	NoRelay          = Kind{codes.NotFound, "RELAY_NOT_FOUND"}
 	SandboxExists    = Kind{codes.AlreadyExists, "SANDBOX_EXISTS"}
 	NotRunning       = Kind{codes.FailedPrecondition, "SANDBOX_NOT_RUNNING"}
@@ -65,6 +72,14 @@ func (k Kind) New(format string, args ...any) error {
 func (k Kind) Is(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.kind == k
+}
+
+// Within says what an error is about, and keeps its kind.
+func Within(subject string, err error) error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return &Error{e.kind, subject + ": " + e.message}
+	}
+	return err
 }
 
 // Passed hands on another part's refusal of the caller's request. Any other failure of that

@@ -68,7 +68,7 @@ func (w *worker) startRequest(sandbox *store.Sandbox) (*driverv1.StartSandboxReq
 		},
 		Supervisor: &sessionv1.Bootstrap{
 			SandboxUid: run.SandboxUID, SandboxName: sandbox.Name, Generation: run.Generation,
-			GatewayAddress: w.Address, SessionToken: sessionToken, ChannelToken: channelToken,
+			GatewayAddress: w.Address, SessionToken: sessionToken, ChannelToken: channelToken, OuterProxy: w.OuterProxy,
 		},
 	}, err
 }

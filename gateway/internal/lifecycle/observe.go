@@ -108,6 +108,9 @@ func copyStatus(to *gatewayv1.SandboxStatus, from *sessionv1.Status) {
 		}
 		warnings = append([]string{fmt.Sprintf("the latest policy did not load, so %s: %s", effect, cause)}, warnings...)
 	}
+	if cause := from.GetCredentialsError(); cause != "" {
+		warnings = append([]string{"the sandbox could not fetch its keys: " + cause}, warnings...)
+	}
 	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
 		to.Warnings = append(to.Warnings, safetext.Clip(warning, maxMessageBytes))
 	}

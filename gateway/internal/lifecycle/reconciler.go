@@ -21,6 +21,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/store"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
 // Timing holds every bound on waiting.
@@ -53,8 +54,10 @@ type Config struct {
 	Key      ed25519.PrivateKey
 	// Address is where supervisors find the gateway.
 	Address string
-	Timing  Timing
-	Logger  *slog.Logger
+	// OuterProxy is handed to each supervisor at its start.
+	OuterProxy *sessionv1.OuterProxy
+	Timing     Timing
+	Logger     *slog.Logger
 }
 
 // Reconciler owns the workers.

@@ -36,7 +36,8 @@ type Keeper struct {
 	PublicCIDRs     []string
 }
 
-// Change is one change to one scope's policy. Exactly one of Document, Update and Lift is set.
+// Change is one change to one scope's effective policy. Exactly one of Document, Update, Lift,
+// Attach, Detach and Altered is set, but that a new sandbox's Document may come with Attach.
 type Change struct {
 	// Sandbox is nil for the global policy.
 	Sandbox *store.Sandbox
@@ -48,6 +49,14 @@ type Change struct {
 	Update   *policy.Update
 	// Lift removes the global policy.
 	Lift bool
+
+	// Attach and Detach name providers. Only a new sandbox takes more than one at a time.
+	Attach []string
+	Detach string
+	// Altered names an attached provider that, or whose profile, this transaction has changed.
+	Altered string
+	// KeysOnly says that it only replaced or removed values, which always goes through.
+	KeysOnly bool
 
 	// DryRun stores nothing, and so may run in a read-only transaction.
 	DryRun bool
@@ -79,6 +88,9 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if change.Lift {
 		return k.lift(tx, change, current)
 	}
+	if change.Document == nil && change.Update == nil {
+		return k.admitProviders(tx, change, current)
+	}
 	overridden, err := checkOverride(tx, change, current)
 	if err != nil {
 		return nil, err
@@ -87,7 +99,7 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := check(next, change.Sandbox); err != nil {
+	if err := check(tx, next, change); err != nil {
 		return nil, err
 	}
 	outcome := &Outcome{Warnings: append(warnings, overridden...)}
@@ -104,6 +116,9 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 		return nil, err
 	}
 	if err := recordProvenance(tx, scope, next, change.From); err != nil {
+		return nil, err
+	}
+	if err := k.attachAtCreation(tx, change, outcome.Revision); err != nil {
 		return nil, err
 	}
 	state, message := "SUBMITTED", "policy set"
@@ -192,7 +207,7 @@ func propose(change Change, current *store.Revision) (next *policy.Policy, warni
 	return next.WithStartupDefaults(), append(warnings, more...), nil
 }
 
-func check(next *policy.Policy, sandbox *store.Sandbox) error {
+func check(tx store.Tx, next *policy.Policy, change Change) error {
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, next.JSON()); err != nil {
 		return err
@@ -200,10 +215,13 @@ func check(next *policy.Policy, sandbox *store.Sandbox) error {
 	if compact.Len() > maxPolicyBytes {
 		return fault.InvalidPolicy.New("the policy takes %d bytes as JSON and the limit is %d; join hosts or paths with wildcards", compact.Len(), maxPolicyBytes)
 	}
-	effective := compose(next, sandbox)
-	err := effective.Validate()
-	if err == nil {
-		err = effective.Unenforceable()
+	attached, err := AttachedTo(tx, change.Sandbox, change.Attach...)
+	if err != nil {
+		return err
+	}
+	effective := compose(next, change.Sandbox)
+	if err = effective.Validate(); err == nil {
+		_, err = withProviders(effective, attached)
 	}
 	if err != nil {
 		return fault.InvalidPolicy.New("%v", err)

@@ -2,6 +2,7 @@ package policies
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
@@ -62,14 +63,28 @@ func compose(base *policy.Policy, sandbox *store.Sandbox) *policy.Policy {
 	return &effective
 }
 
-// Effective returns a revision as it applies to a sandbox, which may be nil. One that no
-// longer parses is returned as it is: the supervisor then fails closed and says why.
-func (k *Keeper) Effective(revision *store.Revision, sandbox *store.Sandbox) string {
-	base, err := parseStored(revision)
-	if err != nil {
-		return revision.Policy
+// Effective returns a scope's revision as it applies to a sandbox, which may be nil. One that no
+// longer parses is returned as it is: the supervisor then fails closed and says why. If the
+// sandbox's providers do not fit it, which a detach can bring about, conflict says how.
+func (k *Keeper) Effective(tx store.Tx, scope store.Scope, revision *store.Revision, sandbox *store.Sandbox) (text, conflict string, err error) {
+	base, unreadable := parseStored(revision)
+	if unreadable != nil {
+		return revision.Policy, "", nil //nolint:nilerr // the supervisor reports it
 	}
-	return string(compose(base, sandbox).YAML())
+	effective := compose(base, sandbox)
+	// A global policy takes the place of the providers' rules too.
+	if scope != store.Global {
+		attached, err := AttachedTo(tx, sandbox)
+		if err != nil {
+			return "", "", err
+		}
+		if composed, err := withProviders(effective, attached); err != nil {
+			conflict = err.Error()
+		} else {
+			effective = composed
+		}
+	}
+	return string(effective.YAML()), conflict, nil
 }
 
 // ConfigRevision is the sum of two counters that only grow, so it grows when either does.
@@ -95,8 +110,20 @@ func (k *Keeper) Config(tx store.Tx, sandbox *store.Sandbox) (*sessionv1.Config,
 		return nil, err
 	}
 	config := &sessionv1.Config{
-		Policy: k.Effective(revision, sandbox), PolicyVersion: revision.Info.GetVersion(), PolicyGlobal: scope == store.Global,
+		PolicyVersion: revision.Info.GetVersion(), PolicyGlobal: scope == store.Global,
 		Settings: settings.InForce(resolved), RetainLastValid: k.RetainLastValid, PublicCidrs: k.PublicCIDRs,
+	}
+	if config.Policy, config.PolicyError, err = k.Effective(tx, scope, revision, sandbox); err != nil {
+		return nil, err
+	}
+	attached, base, err := AttachedUnder(tx, sandbox)
+	if err != nil {
+		return nil, err
+	}
+	config.Env = map[string]string{}
+	for _, a := range attached {
+		config.Credentials = append(config.Credentials, a.Credentials(base)...)
+		maps.Copy(config.Env, a.variables())
 	}
 	if config.Revision, err = ConfigRevision(tx, sandbox.Scope()); err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/token"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -18,9 +19,10 @@ import (
 
 // Config is what a hub needs.
 type Config struct {
-	DB       *store.DB
-	Policies *policies.Keeper
-	Journal  journal.Journal
+	DB        *store.DB
+	Policies  *policies.Keeper
+	Providers *providers.Keeper
+	Journal   journal.Journal
 	// PollInterval is zero when changes are pushed.
 	PollInterval time.Duration
 }

@@ -109,6 +109,11 @@ func (h *Hub) GetConfig(ctx context.Context, _ *sessionv1.GetConfigRequest) (*se
 	return welcome.GetConfig(), err
 }
 
+// LeaseCredentials returns the values of the caller's keys.
+func (h *Hub) LeaseCredentials(ctx context.Context, _ *sessionv1.LeaseCredentialsRequest) (*sessionv1.CredentialLease, error) {
+	return h.config.Providers.LeaseTo(ctx, authz.Caller(ctx).Run.SandboxUID)
+}
+
 // ReportEvents stores the caller's events.
 func (h *Hub) ReportEvents(ctx context.Context, request *sessionv1.ReportEventsRequest) (*sessionv1.ReportEventsResponse, error) {
 	caller := authz.Caller(ctx)

@@ -23,6 +23,8 @@ type Decoder struct {
 	Fail, Warn Report
 	// Retired is indexed by struct name and key, as in "Policy.inference".
 	Retired map[string]Retired
+	// Tolerant names the structs in which an unknown key is only a warning.
+	Tolerant []string
 	// Full reports that no more faults are wanted, which ends the work early.
 	Full func() bool
 }
@@ -218,6 +220,10 @@ func (d *Decoder) unknownKey(item *Node, owner reflect.Type, path *Path) {
 		advice := "check its indentation, or remove it. The keys here are " + strings.Join(known, ", ")
 		if near := Nearest(item.Key, known); near != "" {
 			advice = fmt.Sprintf("did you mean %q?", near)
+		}
+		if slices.Contains(d.Tolerant, owner.Name()) {
+			d.Warn(path, item.KeyAt, "unknown key, which is ignored; "+advice)
+			return
 		}
 		d.Fail(path, item.KeyAt, "unknown key; "+advice)
 	}

@@ -11,10 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
-	"github.com/openshell/openshell/supervisor/internal/egress"
 	"github.com/openshell/openshell/supervisor/internal/journal"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 )
 
 // closeWait bounds how long Load waits for revoked connections to be closed.
@@ -22,9 +23,10 @@ const closeWait = 2 * time.Second
 
 // Guard denies everything until a policy is loaded. It is safe for concurrent use.
 type Guard struct {
-	journal *journal.Journal
-	lookup  egress.Lookup
-	pins    pins
+	journal  *journal.Journal
+	resolver egress.Resolver
+	keys     *keys.Ring
+	pins     pins
 
 	loading sync.Mutex // keeps revisions in order on every pass
 
@@ -39,8 +41,8 @@ type revision struct {
 }
 
 // New returns a guard that records its rulings in the journal.
-func New(j *journal.Journal, lookup egress.Lookup) *Guard {
-	return &Guard{journal: j, lookup: lookup, current: &revision{}, passes: map[*Pass]struct{}{}}
+func New(j *journal.Journal, resolver egress.Resolver, ring *keys.Ring) *Guard {
+	return &Guard{journal: j, resolver: resolver, keys: ring, current: &revision{}, passes: map[*Pass]struct{}{}}
 }
 
 // Load puts a policy in force; a nil engine stops all traffic. It returns once
@@ -87,12 +89,17 @@ func (g *Guard) admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
 		if ruling.Denied() {
 			return nil, ruling
 		}
-		route, vetted, err := egress.Resolve(ctx, g.lookup, flow.Host, flow.Port, conn.Vet)
+		route, vetted, err := g.resolver.Resolve(ctx, flow.Host, flow.Port, conn)
 		if err != nil {
 			return nil, ruling.Fail(CodeUnreachable, err)
 		}
 		if route == nil {
 			ruling.Decision = vetted
+			return nil, ruling
+		}
+		if ruling = g.checkInspectable(ruling, conn, route); ruling.Denied() {
+			g.journal.Finding("openshell.credentials.traffic_uninspectable", "Traffic to a host that gets credentials cannot be inspected",
+				map[string]string{"host": flow.Host, "binary": flow.Executable})
 			return nil, ruling
 		}
 
@@ -106,6 +113,20 @@ func (g *Guard) admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
 		}
 		g.mu.Unlock()
 	}
+}
+
+// checkInspectable repeats what the gateway checked, for policies that it does not compose, such as the global one.
+func (g *Guard) checkInspectable(ruling Ruling, conn *gate.Connection, route *egress.Route) Ruling {
+	if conn.MayCarryCredentials() || !g.keys.Serves(ruling.server(route)) {
+		return ruling
+	}
+	ruling.Gate = policy.GateConnection
+	return ruling.Refuse("credentials", "uninspected_credentials",
+		ruling.Host+" gets credentials, so its endpoint needs an inspected protocol such as rest, or allow_uninspected_credentials: true")
+}
+
+func (f Flow) server(route *egress.Route) keys.Server {
+	return keys.Server{Host: f.Host, Port: f.Port, Addrs: route.Addresses()}
 }
 
 // connect makes every check that needs no lookup.

@@ -8,10 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	"github.com/openshell/openshell/supervisor/internal/journal"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 )
 
 func engine(t *testing.T, endpoint string) *gate.Engine {
@@ -26,6 +28,10 @@ func engine(t *testing.T, endpoint string) *gate.Engine {
 		t.Fatal(err)
 	}
 	return e
+}
+
+func newGuard(lookup egress.Lookup) *Guard {
+	return New(journal.New(), egress.Resolver{Lookup: lookup}, &keys.Ring{})
 }
 
 func private(context.Context, string) ([]netip.Addr, error) {
@@ -52,7 +58,7 @@ func TestRevisionRejudgesOpenConnections(t *testing.T) {
 		"address no longer vetted":  {plain, `host: "*.example.com"`, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := New(journal.New(), private)
+			g := newGuard(private)
 			g.Load(t.Context(), 1, engine(t, c.before))
 			pass, ruling := g.Admit(t.Context(), flow)
 			if pass == nil || (c.raw && !pass.AllowRawBytes()) {
@@ -69,7 +75,7 @@ func TestRevisionRejudgesOpenConnections(t *testing.T) {
 
 func TestRevisionDuringALookupDecides(t *testing.T) {
 	var g *Guard
-	g = New(journal.New(), func(ctx context.Context, host string) ([]netip.Addr, error) {
+	g = newGuard(func(ctx context.Context, host string) ([]netip.Addr, error) {
 		g.Load(ctx, 2, nil)
 		return private(ctx, host)
 	})
@@ -80,7 +86,7 @@ func TestRevisionDuringALookupDecides(t *testing.T) {
 }
 
 func TestPins(t *testing.T) {
-	g := New(journal.New(), private)
+	g := newGuard(private)
 	g.Load(t.Context(), 1, engine(t, plain))
 	// Each executable is PATH=CONTENT.
 	refusal := func(chain ...string) string {

@@ -4,10 +4,11 @@ import (
 	"context"
 	"sync"
 
+	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
-	"github.com/openshell/openshell/supervisor/internal/egress"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 )
 
 // Pass is the right of one flow to reach one route.
@@ -31,6 +32,10 @@ type Pass struct {
 type Exchange struct {
 	// Path and Query are what must be forwarded.
 	Path, Query string
+	// To is where keys would go.
+	To keys.Destination
+	// Endpoint is nil if the request is not inspected. Do not change it.
+	Endpoint *policy.Endpoint
 
 	pass   *Pass
 	asked  Request
@@ -44,6 +49,8 @@ type Request struct {
 	// Overrides are other methods that the request asks its server to use.
 	Overrides []string
 	TLS       bool
+	// Read returns what the request says in an endpoint's protocol. It may block.
+	Read func(endpoint *policy.Endpoint, query string) *gate.Message
 }
 
 func newPass(ctx context.Context, g *Guard, route *egress.Route, conn *gate.Connection, ruling Ruling) *Pass {
@@ -91,24 +98,44 @@ func (p *Pass) Release() {
 	})
 }
 
-// Begin runs the request gate and records the ruling. Unless that is a denial,
+// Begin runs the request gate; the caller records the ruling. Unless that is a denial,
 // the exchange must be ended, and cancel is called if a later policy forbids it.
 func (p *Pass) Begin(request Request, cancel context.CancelFunc) (*Exchange, Ruling) {
+	request.Redact = keys.Redact
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	ruling, decision := p.judge(request)
+	if decision.NeedsMessage {
+		p.mu.Unlock()
+		request.Message = request.Read(decision.Endpoint, decision.Query)
+		p.mu.Lock()
+		ruling, decision = p.judge(request)
+	}
 	if p.ctx.Err() != nil {
 		ruling = ruling.Refuse(policy.EngineOPA, policy.CodePolicyDenied, "not permitted because policy changed")
-	}
-	if ruling.Denied() || p.conn.Mode() == gate.Inspected {
-		p.guard.Record(ruling)
 	}
 	if ruling.Denied() {
 		return nil, ruling
 	}
-	exchange := &Exchange{Path: decision.Path, Query: decision.Query, pass: p, asked: request, cancel: cancel, ended: make(chan struct{})}
+	exchange := &Exchange{
+		Path: decision.Path, Query: decision.Query, Endpoint: decision.Endpoint,
+		To: keys.Destination{
+			Server: ruling.server(p.Route), Path: ruling.Path,
+			Protected: request.TLS || p.Route.StaysPrivate(p.conn.IsPublic),
+		},
+		pass: p, asked: request, cancel: cancel, ended: make(chan struct{}),
+	}
 	p.exchanges[exchange] = struct{}{}
 	return exchange, ruling
+}
+
+// JudgeMessage rules on one message of an exchange that became a WebSocket, under the policy in force now.
+func (e *Exchange) JudgeMessage(message *gate.Message) (Ruling, gate.RequestDecision) {
+	request := e.asked
+	request.Message, request.Overrides = message, nil
+	e.pass.mu.Lock()
+	defer e.pass.mu.Unlock()
+	return e.pass.judge(request)
 }
 
 // End says that no more of the exchange will be forwarded.
@@ -123,9 +150,9 @@ func (e *Exchange) End() {
 func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 	ruling := p.ruling
 	decision := p.conn.Request(request.Request)
-	ruling.Decision, ruling.Method, ruling.Path, ruling.TLS = decision.Decision, request.Method, decision.Path, request.TLS
+	ruling.Decision, ruling.Method, ruling.Path, ruling.TLS = decision.Decision, request.Method, keys.Redact(decision.Path), request.TLS
 	if ruling.Path == "" {
-		ruling.Path = WithoutQuery(request.Target)
+		ruling.Path = LoggablePath(request.Target)
 	}
 	for _, method := range request.Overrides {
 		if ruling.Denied() {
@@ -149,12 +176,16 @@ func (p *Pass) rejudge(ctx context.Context, rev *revision) (ending []<-chan stru
 		return nil
 	}
 	conn, ruling := rev.connect(ctx, p.ruling.Flow)
-	if !ruling.Denied() {
-		if vetted := conn.Vet(p.Route.Addresses()); vetted.Verdict == policy.Deny {
-			ruling.Decision = vetted
+	holds := !ruling.Denied()
+	if holds {
+		var denial *policy.Decision
+		if denial, holds = p.guard.resolver.Recheck(p.Route, conn); denial != nil {
+			ruling.Decision = *denial
+		} else {
+			ruling = p.guard.checkInspectable(ruling, conn, p.Route)
 		}
 	}
-	if ruling.Denied() || !p.canContinueAs(conn.Mode()) {
+	if !holds || ruling.Denied() || !p.canContinueAs(conn.Mode()) {
 		p.revoke()
 		event := ruling.event(auditv1.Network_ACTIVITY_CLOSE)
 		event.Message = "closed because the policy changed"

@@ -6,6 +6,7 @@ import (
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 )
 
 // The codes of refusals that do not come from the policy engine.
@@ -59,6 +60,15 @@ func (r Ruling) failed() bool {
 // Record writes a ruling to the log.
 func (g *Guard) Record(r Ruling) { g.journal.Record(r.event(auditv1.Network_ACTIVITY_OPEN)) }
 
+// RecordMessage writes a ruling on a WebSocket message to the log, with nothing of the message.
+func (g *Guard) RecordMessage(r Ruling) {
+	message := "WebSocket message on " + r.Path
+	r.Method = ""
+	event := r.event(auditv1.Network_ACTIVITY_OTHER)
+	event.Message = message
+	g.journal.Record(event)
+}
+
 func (r Ruling) event(activity auditv1.Network_Activity) *auditv1.Event {
 	clip := func(s string) string { return safetext.Clip(s, maxFieldBytes) }
 	flow := &auditv1.Flow{Executable: clip(r.Executable), Pid: r.PID, Host: clip(r.Host), Port: uint32(r.Port)}
@@ -80,21 +90,21 @@ func (r Ruling) event(activity auditv1.Network_Activity) *auditv1.Event {
 		event.Detail = &auditv1.Event_Network{Network: &auditv1.Network{Activity: activity, Flow: flow, Decision: decision}}
 	} else {
 		event.Detail = &auditv1.Event_Http{Http: &auditv1.Http{
-			Flow: flow, Decision: decision, Method: clip(r.Method), Path: clip(r.Path), Tls: r.TLS,
+			Flow: flow, Decision: decision, Method: clip(keys.Redact(r.Method)), Path: clip(r.Path), Tls: r.TLS,
 		}}
 	}
 	return event
 }
 
-// WithoutQuery returns the path of a request target that may be malformed. A query
-// or a login in it may be secret, and is left out.
-func WithoutQuery(target string) string {
+// LoggablePath returns the path of a request target that may be malformed, without
+// the query, a login or a placeholder.
+func LoggablePath(target string) string {
 	if end := strings.IndexAny(target, "?#"); end >= 0 {
 		target = target[:end]
 	}
 	if _, rest, absolute := strings.Cut(target, "://"); absolute && !strings.HasPrefix(target, "/") {
 		_, path, _ := strings.Cut(rest, "/")
-		return "/" + path
+		target = "/" + path
 	}
-	return target
+	return keys.Redact(target)
 }

@@ -50,7 +50,7 @@ func (p *Proxy) handleProxied(w http.ResponseWriter, r *http.Request, c *httpCon
 		if pass, ruling = p.Guard.Admit(c.ctx, flow); pass == nil {
 			ruling.Method = r.Method
 			if r.Method != http.MethodConnect {
-				ruling.Path = guard.WithoutQuery(r.RequestURI)
+				ruling.Path = guard.LoggablePath(r.RequestURI)
 			}
 			c.refuse(w, ruling)
 			return

@@ -1,9 +1,9 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -11,15 +11,13 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/policy"
-	"github.com/openshell/openshell/supervisor/internal/egress"
 	"github.com/openshell/openshell/supervisor/internal/guard"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 )
 
 // hopHeaders describe one connection, and are not passed on (RFC 9110, 7.6.1).
@@ -36,6 +34,8 @@ type call struct {
 	route    *egress.Route
 	exchange *guard.Exchange
 	ruling   guard.Ruling
+	keys     *keys.Use
+	body     *heldBody
 	// unwatch stops the client's departure from cancelling the call.
 	unwatch func() bool
 }
@@ -44,20 +44,42 @@ type call struct {
 func (p *Proxy) carry(ctx context.Context, c call) {
 	control := http.NewResponseController(c.w)
 	out := c.outbound(ctx)
+	if refusal := p.addKeys(c, out); refusal != nil {
+		p.Guard.Record(*refusal)
+		c.conn.refuse(c.w, *refusal)
+		return
+	}
+	if c.exchange.Endpoint != nil {
+		p.Guard.Record(c.ruling)
+	}
 	var body *requestBody
-	if c.r.ContentLength != 0 {
+	switch {
+	case c.body.whole && len(c.body.start) > 0:
+		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(bytes.NewReader(c.body.start)), int64(len(c.body.start)), nil
+	case c.body.whole:
+		out.ContentLength, out.TransferEncoding = 0, nil
+	case c.r.ContentLength != 0:
 		_ = control.EnableFullDuplex()
 		body = &requestBody{src: c.r.Body}
 		out.Body = body
+		if len(c.body.start) > 0 {
+			out.Body = io.NopCloser(io.MultiReader(bytes.NewReader(c.body.start), body))
+		}
 		defer body.detach(control)
 	}
 
 	response, err := p.Dialer.RoundTrip(c.route, out)
+	// Taken after the request has gone, so that it knows every key that went with it.
+	masking := p.Keys.Mask(c.exchange.To.Server)
+	if err == nil {
+		defer response.Body.Close()
+		err = unpack(response, masking)
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			panic(http.ErrAbortHandler)
 		}
-		ruling := c.ruling.Fail(guard.CodeUnreachable, err)
+		ruling := c.ruling.Fail(guard.CodeUnreachable, errors.New(masking.Text(egress.Unquoted(err))))
 		if body != nil && body.broken.Load() {
 			ruling = c.ruling.Refuse(policy.EngineL7, guard.CodeMalformed, "malformed HTTP request: its body is cut short or wrongly chunked")
 		}
@@ -65,7 +87,8 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		c.conn.refuse(c.w, ruling)
 		return
 	}
-	defer response.Body.Close()
+	masking.Header(response.Header)
+	masking.Header(response.Trailer)
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		p.switchProtocols(ctx, c, response)
 		return
@@ -82,10 +105,11 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		c.conn.closeAfterReply(c.w)
 	}
 	c.w.WriteHeader(response.StatusCode)
-	if err := streamBody(ctx, c.w, control, response); err != nil {
+	if err := streamBody(ctx, c.w, control, response.ContentLength, masking.Reader(response.Body)); err != nil {
 		// Anything gentler would let a truncated body pass for a whole one.
 		panic(http.ErrAbortHandler)
 	}
+	masking.Header(response.Trailer)
 	for name, values := range response.Trailer {
 		header[http.TrailerPrefix+name] = values
 	}
@@ -98,6 +122,9 @@ func (c call) outbound(ctx context.Context) *http.Request {
 	removeHopHeaders(header)
 	if upgrade != "" {
 		header["Connection"], header["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
+	}
+	if isWebSocket(in) {
+		delete(header, "Sec-Websocket-Extensions") // a compressed message cannot be judged or masked
 	}
 	if wantsTrailers {
 		header["Te"] = []string{"trailers"}
@@ -120,14 +147,14 @@ func (c call) outbound(ctx context.Context) *http.Request {
 	return out.WithContext(ctx)
 }
 
-func streamBody(ctx context.Context, w io.Writer, control *http.ResponseController, response *http.Response) error {
+func streamBody(ctx context.Context, w io.Writer, control *http.ResponseController, length int64, body io.Reader) error {
 	// A short body of known length is on its way, and goes out in one write with the headers.
-	if response.ContentLength < 0 || response.ContentLength > smallBuffer {
+	if length < 0 || length > smallBuffer {
 		if err := control.Flush(); err != nil {
 			return err
 		}
 	}
-	return pump(response.Body, func(chunk []byte, last bool) error {
+	return pump(body, func(chunk []byte, last bool) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -136,39 +163,6 @@ func streamBody(ctx context.Context, w io.Writer, control *http.ResponseControll
 		}
 		return control.Flush()
 	})
-}
-
-// switchProtocols relays a connection that both ends have agreed to upgrade.
-func (p *Proxy) switchProtocols(ctx context.Context, c call, response *http.Response) {
-	server, writable := response.Body.(io.ReadWriteCloser)
-	if asked := upgradeOf(c.r); !writable || asked == "" || !strings.EqualFold(asked, response.Header.Get("Upgrade")) {
-		ruling := c.ruling.Fail(guard.CodeUnreachable, errors.New("the server switched to a protocol that was not asked for"))
-		p.Guard.Record(ruling)
-		c.conn.refuse(c.w, ruling)
-		return
-	}
-	c.unwatch()
-	client, err := c.conn.takeOver(c.w)
-	if err != nil {
-		return
-	}
-	defer c.conn.done()
-	var head strings.Builder
-	fmt.Fprint(&head, "HTTP/1.1 101 Switching Protocols\r\n")
-	_ = response.Header.Write(&head)
-	if _, err := io.WriteString(client, head.String()+"\r\n"); err == nil {
-		splice(ctx, client, server)
-	}
-}
-
-// takeOver gets the connection back from the HTTP server. The caller must call done.
-func (c *httpConn) takeOver(w http.ResponseWriter) (*clientConn, error) {
-	_, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return nil, err
-	}
-	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	return &clientConn{Conn: c.Conn, ahead: slices.Concat(early, c.ahead)}, nil
 }
 
 func removeHopHeaders(header http.Header) {
@@ -180,41 +174,4 @@ func removeHopHeaders(header http.Header) {
 	for _, name := range hopHeaders {
 		delete(header, name)
 	}
-}
-
-// requestBody lends a request's body to the transport, which may still be reading
-// it after an early response, when net/http wants it back.
-type requestBody struct {
-	src              io.Reader
-	complete, broken atomic.Bool
-
-	mu       sync.Mutex
-	detached bool
-}
-
-func (b *requestBody) Read(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch {
-	case b.complete.Load():
-		return 0, io.EOF
-	case b.detached:
-		return 0, http.ErrBodyReadAfterClose
-	}
-	n, err := b.src.Read(p)
-	b.complete.Store(errors.Is(err, io.EOF))
-	b.broken.Store(err != nil && !b.complete.Load())
-	return n, err
-}
-
-func (b *requestBody) Close() error { return nil }
-
-func (b *requestBody) detach(control *http.ResponseController) {
-	if b.complete.Load() {
-		return
-	}
-	_ = control.SetReadDeadline(time.Now())
-	b.mu.Lock()
-	b.detached = true
-	b.mu.Unlock()
 }

@@ -13,10 +13,13 @@ import (
 	"net/netip"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/openshell/openshell/internal/egress"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
-	"github.com/openshell/openshell/supervisor/internal/egress"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/journal"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 	"github.com/openshell/openshell/supervisor/internal/standin"
 	"github.com/openshell/openshell/supervisor/internal/trust"
 )
@@ -25,6 +28,9 @@ const (
 	maxConnections = 8192
 	// maxRequests bounds those under way, since one HTTP/2 connection holds many.
 	maxRequests = 8192
+
+	// maxHeldBytes bounds the bodies and messages that are in memory to be judged or rewritten.
+	maxHeldBytes = 64 << 20
 
 	maxHeaderBytes = 16 << 10
 	// headerTimeout is the only limit on time: a body or an idle connection may take for ever.
@@ -38,21 +44,22 @@ type Config struct {
 	Authority *trust.Authority
 	Names     *standin.Table
 	Journal   *journal.Journal
+	Keys      *keys.Ring
 }
 
 // Proxy is safe for concurrent use.
 type Proxy struct {
 	Config
-	connections, requests semaphore
-	server                *http.Server
-	listener              *listener
+	connections, requests, held *semaphore.Weighted
+	server                      *http.Server
+	listener                    *listener
 }
 
 // New returns a running proxy.
 func New(config Config) *Proxy {
 	p := &Proxy{
 		Config: config, listener: newListener(),
-		connections: make(semaphore, maxConnections), requests: make(semaphore, maxRequests),
+		connections: semaphore.NewWeighted(maxConnections), requests: semaphore.NewWeighted(maxRequests), held: semaphore.NewWeighted(maxHeldBytes),
 	}
 	// TLS is ended before a connection gets here, so to this server all HTTP/2 is unencrypted.
 	protocols := new(http.Protocols)
@@ -104,14 +111,14 @@ func (p *Proxy) Open(ctx context.Context, attempt *runtimev1.ConnectAttempt) (ca
 	}
 	to := netip.AddrPortFrom(addr.Unmap(), uint16(attempt.GetPort()))
 	flow := guard.Flow{Caller: p.Guard.Identify(attempt), Host: p.Names.Host(to.Addr()), Port: to.Port()}
-	if !p.connections.acquire() {
+	if !p.connections.TryAcquire(1) {
 		p.Guard.Record(guard.Ruling{Flow: flow}.Fail(guard.CodeBusy, fmt.Errorf("the sandbox has %d connections open, which is the limit", maxConnections)))
 		return nil, runtimev1.ConnectVerdict_OUTCOME_BUSY
 	}
 
 	if to == standin.Proxy {
 		return func(conn net.Conn) {
-			defer p.connections.release()
+			defer p.connections.Release(1)
 			if conn != nil {
 				p.serveProxyClient(ctx, flow, conn)
 			}
@@ -120,30 +127,17 @@ func (p *Proxy) Open(ctx context.Context, attempt *runtimev1.ConnectAttempt) (ca
 
 	pass, ruling := p.Guard.Admit(ctx, flow)
 	if pass == nil {
-		p.connections.release()
+		p.connections.Release(1)
 		if ruling.Code == guard.CodeUnreachable {
 			return nil, runtimev1.ConnectVerdict_OUTCOME_UNREACHABLE
 		}
 		return nil, runtimev1.ConnectVerdict_OUTCOME_DENIED
 	}
 	return func(conn net.Conn) {
-		defer p.connections.release()
+		defer p.connections.Release(1)
 		defer pass.Release()
 		if conn != nil {
 			p.tunnel(pass, newClientConn(conn))
 		}
 	}, runtimev1.ConnectVerdict_OUTCOME_ALLOWED
 }
-
-type semaphore chan struct{}
-
-func (s semaphore) acquire() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s semaphore) release() { <-s }

@@ -15,16 +15,21 @@ import (
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/supervisor/internal/guard"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 )
 
 // statuses holds every code that is not answered with 403.
 var statuses = map[string]int{
-	policy.CodeInvalidTarget:   http.StatusBadRequest,
-	guard.CodeMalformed:        http.StatusBadRequest,
-	"unsupported_proxy_scheme": http.StatusBadRequest,
-	guard.CodeHeadersTooLarge:  http.StatusRequestHeaderFieldsTooLarge,
-	guard.CodeUnreachable:      http.StatusBadGateway,
-	guard.CodeBusy:             http.StatusServiceUnavailable,
+	policy.CodeInvalidTarget:     http.StatusBadRequest,
+	guard.CodeMalformed:          http.StatusBadRequest,
+	"unsupported_proxy_scheme":   http.StatusBadRequest,
+	guard.CodeHeadersTooLarge:    http.StatusRequestHeaderFieldsTooLarge,
+	guard.CodeUnreachable:        http.StatusBadGateway,
+	policy.CodeInvalidJSONRPC:    http.StatusBadRequest,
+	policy.CodeInvalidMCP:        http.StatusBadRequest,
+	policy.CodeUnknownMCPVersion: http.StatusBadRequest,
+	keys.CodeUnavailable:         http.StatusInternalServerError,
+	guard.CodeBusy:               http.StatusServiceUnavailable,
 }
 
 // refuse answers a request that goes no further.
@@ -87,6 +92,12 @@ func refusalFields(r guard.Ruling) map[string]any {
 	switch {
 	case r.Code == guard.CodeAuthorityMismatch:
 		fields["message"] = r.Reason
+	case r.Code == keys.CodeMismatch:
+		fields["message"] = "Credential is not authorized for this request endpoint"
+	case r.Code == keys.CodeUnavailable:
+		fields["message"] = "Credential placeholder could not be resolved"
+	case r.Code == keys.CodeInBody:
+		return map[string]any{"error": map[string]string{"code": r.Code, "reason": "known_unavailable", "message": r.Reason}}
 	case r.Code != policy.CodePolicyDenied && r.Code != policy.CodeSSRFDenied:
 	case r.Gate == policy.GateConnection:
 		fields["detail"], fields["reason"] = target+" "+cmp.Or(r.Detail, "not permitted by policy"), r.Reason

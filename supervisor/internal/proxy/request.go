@@ -43,27 +43,34 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pas
 		c.refuse(w, ruling)
 		return
 	}
-	if !p.requests.acquire() {
+	if !p.requests.TryAcquire(1) {
 		ruling := pass.Ruling().Fail(guard.CodeBusy, fmt.Errorf("the sandbox has %d requests under way, which is the limit", maxRequests))
 		p.Guard.Record(ruling)
 		c.refuse(w, ruling)
 		return
 	}
-	defer p.requests.release()
+	defer p.requests.Release(1)
 
 	ctx, cancel := context.WithCancel(pass.Context())
 	defer cancel()
-	request := guard.Request{Request: gate.Request{Method: r.Method, Target: r.RequestURI, Upgrade: upgradeOf(r) != ""}, TLS: tls}
+	body := &heldBody{request: r, budget: p.held}
+	defer body.release()
+	request := guard.Request{
+		Request: gate.Request{Method: r.Method, Target: r.RequestURI, Upgrade: upgradeOf(r) != "", WebSocket: isWebSocket(r)},
+		TLS:     tls, Read: body.message,
+	}
 	for _, name := range overrideHeaders {
 		request.Overrides = append(request.Overrides, r.Header[name]...)
 	}
 	exchange, ruling := pass.Begin(request, cancel)
 	if exchange == nil {
+		p.Guard.Record(ruling)
 		c.refuse(w, ruling)
 		return
 	}
 	defer exchange.End()
-	call := call{w: w, r: r, conn: c, route: pass.Route, exchange: exchange, ruling: ruling}
+	call := call{w: w, r: r, conn: c, route: pass.Route, exchange: exchange, ruling: ruling, keys: p.Keys.Use(exchange.To, cancel), body: body}
+	defer call.keys.End()
 	call.unwatch = context.AfterFunc(r.Context(), func() {
 		// An HTTP/1 client that has left looks like one that closed only its sending
 		// half and awaits the reply, as `nc -N` does. Writing the reply tells them apart.
@@ -82,7 +89,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pas
 // screen makes the checks that hold whatever the rules say, in audit mode too.
 func (p *Proxy) screen(r *http.Request, pass *guard.Pass, tls bool) (ruling guard.Ruling, refused bool) {
 	ruling = pass.Ruling()
-	ruling.Gate, ruling.Method, ruling.Path, ruling.TLS = policy.GateRequest, r.Method, guard.WithoutQuery(r.RequestURI), tls
+	ruling.Gate, ruling.Method, ruling.Path, ruling.TLS = policy.GateRequest, r.Method, guard.LoggablePath(r.RequestURI), tls
 	switch {
 	case headerBytes(r) > maxHeaderBytes:
 		return ruling.Refuse(policy.EngineL7, guard.CodeHeadersTooLarge, "malformed HTTP request: "+headersTooLarge), true
@@ -120,6 +127,11 @@ func headerBytes(r *http.Request) int {
 		}
 	}
 	return size
+}
+
+func isWebSocket(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.ContentLength == 0 && strings.EqualFold(upgradeOf(r), "websocket") &&
+		r.Header.Get("Sec-WebSocket-Key") != "" && r.Header.Get("Sec-WebSocket-Version") == "13"
 }
 
 // upgradeOf returns the protocol that a request asks to switch to. An offer of h2c,

@@ -18,13 +18,14 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
-	"github.com/openshell/openshell/supervisor/internal/egress"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/journal"
+	"github.com/openshell/openshell/supervisor/internal/keys"
 	"github.com/openshell/openshell/supervisor/internal/standin"
 	"github.com/openshell/openshell/supervisor/internal/trust"
 )
@@ -43,6 +44,8 @@ type rig struct {
 	*Proxy
 	t     testing.TB
 	roots *x509.CertPool
+	// public is for the next load. Without it, the server's address is internal.
+	public []netip.Prefix
 
 	mu     sync.Mutex
 	seen   []string
@@ -75,14 +78,14 @@ func newRig(t testing.TB, endpoint string, handler http.HandlerFunc) *rig {
 	files, err := authority.Files("")
 	r.check(err)
 	r.roots.AppendCertsFromPEM(files["ca.crt"])
-	events := journal.New()
+	events, ring := journal.New(), &keys.Ring{}
 	r.Proxy = New(Config{
-		Authority: authority, Names: &standin.Table{}, Journal: events,
-		Guard: guard.New(events, func(context.Context, string) ([]netip.Addr, error) {
+		Authority: authority, Names: &standin.Table{}, Journal: events, Keys: ring,
+		Guard: guard.New(events, egress.Resolver{Lookup: func(context.Context, string) ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("203.0.113.9")}, nil
-		}),
-		Dialer: egress.NewDialer(egress.Config{Roots: upstreamRoots, Connect: func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
-			server := map[uint16]*httptest.Server{80: plain, 443: secure}[to.Port()]
+		}}, ring),
+		Dialer: egress.NewDialer(egress.Config{Roots: upstreamRoots, Connect: func(ctx context.Context, to string) (net.Conn, error) {
+			server := map[uint16]*httptest.Server{80: plain, 443: secure}[netip.MustParseAddrPort(to).Port()]
 			return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
 		}}),
 	})
@@ -112,7 +115,7 @@ func (r *rig) load(endpoint string) {
 	parsed, _, err := policy.Parse("test", fmt.Appendf(nil,
 		"{version: 1, network_policies: {test: {binaries: [{path: /bin/client}], endpoints: [{host: %s, ports: [80, 443], %s}]}}}", host, endpoint))
 	r.check(err)
-	engine, err := gate.New(parsed, gate.Options{})
+	engine, err := gate.New(parsed, gate.Options{PublicCIDRs: r.public})
 	r.check(err)
 	r.Guard.Load(r.t.Context(), 1, engine)
 }

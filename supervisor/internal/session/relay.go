@@ -46,6 +46,9 @@ func (s *Session) relay(ctx context.Context, id string, handler Handler) {
 			s.countAttached(+1)
 			defer s.countAttached(-1)
 		}
+		if command := input.GetStart(); command != nil {
+			handler.PrepareCommand(command)
+		}
 		// A failure shows in the output, which must still be delivered.
 		if openErr == nil {
 			_ = process.Send(input)

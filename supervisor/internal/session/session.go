@@ -42,6 +42,8 @@ type Handler interface {
 	// Welcome starts every session. Like Configure, it is never called concurrently.
 	Welcome(context.Context, *sessionv1.Welcome)
 	Configure(context.Context, *sessionv1.Config)
+	// PrepareCommand may add to the environment of a process that is about to start.
+	PrepareCommand(*processv1.Command)
 	Exec(context.Context) (grpc.BidiStreamingClient[processv1.Input, processv1.Output], error)
 	FlushEvents(context.Context) error
 	Shutdown(grace time.Duration)
@@ -205,6 +207,11 @@ func (s *Session) send(message *sessionv1.SupervisorMessage) {
 	if s.stream != nil {
 		_ = s.stream.Send(message)
 	}
+}
+
+// LeaseCredentials fetches the values of the sandbox's keys.
+func (s *Session) LeaseCredentials(ctx context.Context) (*sessionv1.CredentialLease, error) {
+	return s.client.LeaseCredentials(token.Attach(ctx, s.token), &sessionv1.LeaseCredentialsRequest{})
 }
 
 // StoreEvents returns once the gateway has stored the events.

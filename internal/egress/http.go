@@ -2,8 +2,11 @@ package egress
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 )
 
@@ -19,6 +22,8 @@ const (
 // pools keep upstream connections for reuse, one pool for each choice of protocols.
 type pools struct {
 	http1, negotiated, plainHTTP2 *http.Transport
+	// proxied hands plain requests to the outer proxy, since few allow CONNECT to port 80.
+	proxied *http.Transport
 }
 
 type routeKey struct{}
@@ -45,7 +50,12 @@ func newPools(d *Dialer) pools {
 			ExpectContinueTimeout:  continueTimeout,
 		}
 	}
+	proxied := transport(true, false, false)
+	proxied.Proxy = func(req *http.Request) (*url.URL, error) { return req.Context().Value(routeKey{}).(*Route).proxy, nil }
+	proxied.DialContext = func(ctx context.Context, _, to string) (net.Conn, error) { return d.config.Connect(ctx, to) }
+	proxied.DialTLSContext, proxied.TLSClientConfig = nil, &tls.Config{RootCAs: d.config.Roots}
 	return pools{
+		proxied:    proxied,
 		http1:      transport(true, false, false, "http/1.1"),
 		negotiated: transport(true, true, false, "h2", "http/1.1"),
 		plainHTTP2: transport(false, false, true),
@@ -64,12 +74,34 @@ func (d *Dialer) RoundTrip(route *Route, req *http.Request) (*http.Response, err
 			pool = d.pools.plainHTTP2
 		}
 	}
-	return pool.RoundTrip(req.WithContext(context.WithValue(req.Context(), routeKey{}, route)))
+	req = req.WithContext(context.WithValue(req.Context(), routeKey{}, route))
+	if route.byName && req.URL.Scheme == "http" && req.ProtoMajor != 2 && req.Header.Get("Upgrade") == "" {
+		return d.askProxy(route, req)
+	}
+	return pool.RoundTrip(req)
+}
+
+func (d *Dialer) askProxy(route *Route, req *http.Request) (*http.Response, error) {
+	if req.URL.Opaque != "" {
+		req.URL.Opaque = "//" + req.Host + req.URL.Opaque
+	}
+	response, err := d.pools.proxied.RoundTrip(req)
+	if err == nil && response.StatusCode == http.StatusProxyAuthRequired {
+		response.Body.Close()
+		return nil, proxyRefusal(response.StatusCode, route.host)
+	}
+	return response, err
 }
 
 // CloseIdle ends the pooled connections that carry no request.
 func (d *Dialer) CloseIdle() {
-	d.pools.http1.CloseIdleConnections()
-	d.pools.negotiated.CloseIdleConnections()
-	d.pools.plainHTTP2.CloseIdleConnections()
+	for _, pool := range []*http.Transport{d.pools.http1, d.pools.negotiated, d.pools.plainHTTP2, d.pools.proxied} {
+		pool.CloseIdleConnections()
+	}
+}
+
+// Unquoted returns a RoundTrip error's text up to where it quotes the server, which may have repeated a secret.
+func Unquoted(err error) string {
+	text, _, _ := strings.Cut(err.Error(), `"`)
+	return strings.TrimSpace(text)
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
-	"net/netip"
 	"time"
 )
 
@@ -22,8 +21,8 @@ const (
 // Config says how servers are reached. The zero value uses the host's network and roots.
 type Config struct {
 	Roots *x509.CertPool
-	// Connect opens a TCP connection to one vetted address.
-	Connect func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
+	// Connect opens a TCP connection to one vetted address, or to the outer proxy.
+	Connect func(ctx context.Context, to string) (net.Conn, error)
 }
 
 // Dialer opens connections along routes.
@@ -36,8 +35,8 @@ type Dialer struct {
 // NewDialer returns a dialer with empty pools.
 func NewDialer(config Config) *Dialer {
 	if config.Connect == nil {
-		config.Connect = func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", to.String())
+		config.Connect = func(ctx context.Context, to string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", to)
 		}
 	}
 	d := &Dialer{config: config, sessions: tls.NewLRUClientSessionCache(cachedSessions)}
@@ -56,12 +55,17 @@ func (d *Dialer) Dial(ctx context.Context, route *Route) (net.Conn, error) {
 	results, returned := make(chan attempt), make(chan struct{})
 	defer close(returned)
 
+	connect := d.config.Connect
+	if route.proxy != nil {
+		connect = func(ctx context.Context, to string) (net.Conn, error) { return d.tunnel(ctx, route.proxy, to) }
+	}
+	targets := route.targets()
 	var firstErr error
-	for started, failed := 0, 0; failed < len(route.addrs); {
+	for started, failed := 0, 0; failed < len(targets); {
 		var next <-chan time.Time
-		if started < len(route.addrs) {
-			go func(to netip.AddrPort) {
-				conn, err := d.config.Connect(ctx, to)
+		if started < len(targets) {
+			go func(to string) {
+				conn, err := connect(ctx, to)
 				select {
 				case results <- attempt{conn, err}:
 				case <-returned:
@@ -69,7 +73,7 @@ func (d *Dialer) Dial(ctx context.Context, route *Route) (net.Conn, error) {
 						conn.Close()
 					}
 				}
-			}(netip.AddrPortFrom(route.addrs[started], route.port))
+			}(targets[started])
 			started++
 			next = time.After(headStart)
 		}

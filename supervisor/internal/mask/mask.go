@@ -1,0 +1,203 @@
+// Package mask blanks out keys that a server sends back. It is a second line of
+// defence: it knows a key in its usual encodings, and not in whatever other shape a
+// server can be talked into. What it blanks keeps its length.
+package mask
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const (
+	blank = '*'
+	// minBytes is the shortest key that is masked. Anything shorter occurs by chance.
+	minBytes = 6
+	// maxPassed is how much of what may be a key's start is passed on before the rest
+	// is known. Holding back every "s" that might begin "sk-" would stall a stream.
+	maxPassed = 4
+)
+
+// Mask is immutable. A nil one changes nothing.
+type Mask struct{ patterns [][]byte }
+
+// New returns a mask for the keys, or nil if none is long enough.
+func New(keys ...string) *Mask {
+	var forms []string
+	for _, key := range keys {
+		quoted, _ := json.Marshal(key)
+		inJSON := string(quoted[1 : len(quoted)-1])
+		forms = append(forms, key, url.QueryEscape(key), url.PathEscape(key), inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
+		// Inside Basic credentials a key may start at any of three offsets. The
+		// characters at each end depend on its neighbours, and are left out.
+		for offset := range 3 {
+			encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), key...))
+			if first, end := (offset*8+5)/6, (offset+len(key))*8/6; len(key) >= minBytes {
+				forms = append(forms, encoded[first:end])
+			}
+		}
+	}
+	m := &Mask{}
+	for _, form := range slices.Compact(slices.Sorted(slices.Values(forms))) {
+		if len(form) >= minBytes {
+			m.patterns = append(m.patterns, []byte(form))
+		}
+	}
+	if len(m.patterns) == 0 {
+		return nil
+	}
+	return m
+}
+
+// Join returns a mask that blanks what any of the masks does.
+func Join(masks ...*Mask) *Mask {
+	var joined *Mask
+	for _, m := range masks {
+		if joined == nil {
+			joined = m
+		} else if m != nil {
+			joined = &Mask{slices.Concat(joined.patterns, m.patterns)}
+		}
+	}
+	return joined
+}
+
+// Text masks a whole string.
+func (m *Mask) Text(s string) string {
+	if m == nil || len(s) < minBytes {
+		return s
+	}
+	return string(m.Stream().Next([]byte(s), true))
+}
+
+// Header masks values, and drops a field that has a key in its name, whatever its case.
+func (m *Mask) Header(header http.Header) {
+	if m == nil {
+		return
+	}
+	for name, values := range header {
+		for i, value := range values {
+			values[i] = m.Text(value)
+		}
+		if slices.ContainsFunc(m.patterns, func(pattern []byte) bool {
+			return len(name) >= len(pattern) && strings.Contains(strings.ToLower(name), strings.ToLower(string(pattern)))
+		}) {
+			delete(header, name)
+		}
+	}
+}
+
+// Stream masks data that comes in pieces.
+type Stream struct {
+	mask *Mask
+	// carry is the end of the data so far, as it came, if a key could start with it.
+	carry []byte
+	// Of carry, so many bytes have been passed on, and so many end an earlier match.
+	sent, covered int
+}
+
+// Stream starts a stream.
+func (m *Mask) Stream() *Stream { return &Stream{mask: m} }
+
+// Next returns what can be passed on now. It may overwrite chunk. After the last
+// chunk, which may be empty, nothing is held back and the stream starts afresh.
+func (s *Stream) Next(chunk []byte, last bool) []byte {
+	if s.mask == nil {
+		return chunk
+	}
+	window := chunk
+	if len(s.carry) > 0 {
+		window = slices.Concat(s.carry, chunk)
+	}
+	matches := append(s.mask.find(window), span{0, s.covered})
+	carryAt, hold := len(window), false
+	if !last {
+		carryAt, hold = s.mask.possibleStart(window)
+	}
+	start, end := s.sent, len(window)
+	if hold {
+		end = max(carryAt, start)
+	}
+	s.carry, s.sent, s.covered = append(s.carry[:0], window[carryAt:]...), end-carryAt, 0
+	for _, match := range matches {
+		if match.start <= carryAt {
+			s.covered = max(s.covered, match.end-carryAt)
+		}
+		for i := match.start; i < match.end; i++ {
+			window[i] = blank
+		}
+	}
+	return window[start:end]
+}
+
+// Reader masks what is read from src.
+func (m *Mask) Reader(src io.Reader) io.Reader {
+	if m == nil {
+		return src
+	}
+	return &reader{src: src, stream: m.Stream()}
+}
+
+type reader struct {
+	src    io.Reader
+	stream *Stream
+	ready  []byte
+	err    error
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	for len(r.ready) == 0 && r.err == nil && len(p) > 0 {
+		var n int
+		n, r.err = r.src.Read(p)
+		// What was held back is let go only at a clean end: an error may have cut a key short.
+		r.ready = slices.Clone(r.stream.Next(p[:n], errors.Is(r.err, io.EOF)))
+	}
+	n := copy(p, r.ready)
+	if r.ready = r.ready[n:]; len(r.ready) > 0 {
+		return n, nil
+	}
+	return n, r.err
+}
+
+type span struct{ start, end int }
+
+// find returns every occurrence; those of one pattern that overlap are joined.
+func (m *Mask) find(data []byte) (matches []span) {
+	for _, pattern := range m.patterns {
+		first := len(matches)
+		for from := 0; ; {
+			i := bytes.Index(data[from:], pattern)
+			if i < 0 {
+				break
+			}
+			match := span{from + i, from + i + len(pattern)}
+			if n := len(matches) - 1; n >= first && matches[n].end >= match.start {
+				matches[n].end = match.end
+			} else {
+				matches = append(matches, match)
+			}
+			from = match.start + 1
+		}
+	}
+	return matches
+}
+
+// possibleStart returns where the longest unfinished key could begin, and whether enough of one is there to wait for.
+func (m *Mask) possibleStart(data []byte) (at int, hold bool) {
+	at = len(data)
+	for _, pattern := range m.patterns {
+		for i := max(0, len(data)-len(pattern)+1); i < len(data); i++ {
+			if data[i] == pattern[0] && bytes.HasPrefix(pattern, data[i:]) {
+				at, hold = min(at, i), hold || len(data)-i > min(maxPassed, len(pattern)/4)
+				break
+			}
+		}
+	}
+	return at, hold
+}

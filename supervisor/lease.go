@@ -1,0 +1,87 @@
+package supervisor
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/internal/safetext"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+)
+
+const (
+	// leaseTimeout bounds one request for keys. A policy waits behind it.
+	leaseTimeout = 5 * time.Second
+	leaseRetry   = time.Second
+	// renewals is how many times a lease is renewed in its life, so that one failure costs nothing.
+	renewals = 3
+)
+
+// leasing keeps the key ring filled.
+type leasing struct {
+	// mu is held across each request, so that an older answer never overwrites a newer.
+	mu      sync.Mutex
+	wanted  bool
+	failure string
+	renewal *time.Timer
+
+	env atomic.Pointer[map[string]string]
+}
+
+// configureKeys revokes what a config leaves out, fetches the rest, and says why it could not.
+func (s *supervisor) configureKeys(config *sessionv1.Config) (failure string) {
+	env := config.GetEnv()
+	s.leasing.env.Store(&env)
+	s.keys.Configure(config.GetCredentials())
+
+	s.leasing.mu.Lock()
+	defer s.leasing.mu.Unlock()
+	s.leasing.wanted = len(config.GetCredentials()) > 0
+	s.renewLease()
+	return s.leasing.failure
+}
+
+// renewLease is called with leasing.mu held.
+func (s *supervisor) renewLease() {
+	l := &s.leasing
+	if l.renewal != nil {
+		l.renewal.Stop()
+	}
+	if !l.wanted {
+		l.failure = ""
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), leaseTimeout)
+	defer cancel()
+	asked, next, before := time.Now(), leaseRetry, l.failure
+	if lease, err := s.session.LeaseCredentials(ctx); err == nil {
+		s.keys.Fill(lease, asked)
+		l.failure, next = "", lease.GetDuration().AsDuration()/renewals
+	} else if l.failure = safetext.Clip(status.Convert(err).Message(), maxErrorBytes); before == "" {
+		s.journal.Warn("credentials", "keys could not be fetched, and those held will lapse with their lease: "+l.failure)
+	}
+	l.renewal = time.AfterFunc(next, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		before := l.failure
+		if s.renewLease(); l.failure != before {
+			s.session.Update(func(status *sessionv1.Status) { status.CredentialsError = l.failure })
+		}
+	})
+}
+
+// PrepareCommand gives a new process the placeholders and settings of the providers attached now.
+func (s *supervisor) PrepareCommand(command *processv1.Command) {
+	env := map[string]string{}
+	if settings := s.leasing.env.Load(); settings != nil {
+		maps.Copy(env, *settings)
+	}
+	maps.Copy(env, command.GetEnv())
+	s.keys.AddEnv(env)
+	command.Env = env
+}
