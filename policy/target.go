@@ -40,7 +40,7 @@ func ParseTarget(target string) (Target, error) {
 	if err := checkQuery(query); err != nil {
 		return Target{}, err
 	}
-	t := Target{Path: originPath(path), Query: query}
+	t := Target{Path: OriginPath(path), Query: query}
 	if t.Path[0] != '/' {
 		return Target{}, errors.New("request-target does not start with '/'")
 	}
@@ -70,8 +70,8 @@ func checkQuery(query string) error {
 	return nil
 }
 
-// originPath drops the scheme and authority of an absolute URL.
-func originPath(path string) string {
+// OriginPath drops the scheme and authority of an absolute URL.
+func OriginPath(path string) string {
 	if path == "" {
 		return "/"
 	}

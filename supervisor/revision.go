@@ -58,7 +58,7 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		l.policy, l.version, l.global = next, config.GetPolicyVersion(), config.GetPolicyGlobal()
 		s.guard.Load(ctx, l.version, engine)
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
-			&auditv1.Config{PolicyVersion: l.version, PolicyHash: next.Hash()}, "Policy loaded")
+			&auditv1.Config{PolicyVersion: l.version, PolicyHash: config.GetPolicyHash()}, "Policy loaded")
 	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "":
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
 		s.recordConfig("RETAINED_PREVIOUS_POLICY", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},

@@ -48,7 +48,7 @@ type supervisor struct {
 
 	// workload gets the first Welcome's.
 	workload chan *runtimev1.Workload
-	// stop gets the grace period of the first request to end.
+	// stop gets the grace period of each request to end.
 	stop chan time.Duration
 
 	loaded    loaded
@@ -141,7 +141,7 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 	env := map[string]string{}
 	maps.Copy(env, setup.Workload.GetEnv())
 	trust.AddEnv(env)
-	proxy.AddEnv(env)
+	proxy.AddEnv(env, sandboxName)
 	setup.Workload.Env = env
 	if setup.Workload.GetMain() == nil {
 		setup.Workload.Main = &processv1.Command{}
@@ -152,17 +152,19 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 	defer cancel()
 	ended := make(chan error, 1)
 	go func() { ended <- s.channel.Run(ctx, setup) }()
-	select {
-	case err = <-ended:
-	case grace := <-s.stop:
-		overdue := time.AfterFunc(grace+exitWait, cancel)
-		defer overdue.Stop()
-		s.channel.Shutdown(grace)
-		<-ended //nolint:errcheck // we asked for it to end, however it did
+	for asked := false; ; {
+		select {
+		case grace := <-s.stop:
+			// A delete may come during a stop, with less patience.
+			asked = true
+			time.AfterFunc(grace+exitWait, cancel)
+			s.channel.Shutdown(grace)
+		case err := <-ended:
+			// The driver knows better than we do why a runtime has gone.
+			if asked || errors.Is(err, channel.ErrGone) {
+				return nil
+			}
+			return fmt.Errorf("the sandbox cannot run: %w", err)
+		}
 	}
-	// The driver knows better than we do why a runtime has gone.
-	if err != nil && !errors.Is(err, channel.ErrGone) {
-		return fmt.Errorf("the sandbox cannot run: %w", err)
-	}
-	return nil
 }

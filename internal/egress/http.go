@@ -15,6 +15,8 @@ const (
 	maxIdleConnsPerRoute   = 64
 	idleTimeout            = 30 * time.Second
 	maxResponseHeaderBytes = 256 << 10
+	// http2Window is how much of a response is held for a client that has fallen behind.
+	http2Window = 256 << 10
 	// continueTimeout is how long a body waits for a server that may ignore Expect.
 	continueTimeout = time.Second
 )
@@ -42,6 +44,7 @@ func newPools(d *Dialer) pools {
 				return d.DialTLS(ctx, ctx.Value(routeKey{}).(*Route), alpn)
 			},
 			Protocols:              protocols,
+			HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerStream: http2Window},
 			DisableCompression:     true,
 			MaxIdleConns:           maxIdleConns,
 			MaxIdleConnsPerHost:    maxIdleConnsPerRoute,

@@ -45,7 +45,7 @@ func (c *Connection) Request(r Request) RequestDecision {
 	}
 	if c.mode == Opaque {
 		path, query, _ := strings.Cut(r.Target, "?")
-		return RequestDecision{Decision: c.Decision, Path: path, Query: query}
+		return RequestDecision{Decision: c.Decision, Path: policy.OriginPath(path), Query: query}
 	}
 	if !isToken(r.Method) {
 		return RequestDecision{Decision: deny(c.Decision.Rule, policy.CauseMalformed, "request method is not a valid HTTP method name")}

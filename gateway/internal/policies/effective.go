@@ -110,7 +110,7 @@ func (k *Keeper) Config(tx store.Tx, sandbox *store.Sandbox) (*sessionv1.Config,
 		return nil, err
 	}
 	config := &sessionv1.Config{
-		PolicyVersion: revision.Info.GetVersion(), PolicyGlobal: scope == store.Global,
+		PolicyVersion: revision.Info.GetVersion(), PolicyHash: revision.Info.GetHash(), PolicyGlobal: scope == store.Global,
 		Settings: settings.InForce(resolved), RetainLastValid: k.RetainLastValid, PublicCidrs: k.PublicCIDRs,
 	}
 	if config.Policy, config.PolicyError, err = k.Effective(tx, scope, revision, sandbox); err != nil {

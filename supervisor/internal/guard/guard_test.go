@@ -19,7 +19,7 @@ import (
 func engine(t *testing.T, endpoint string) *gate.Engine {
 	t.Helper()
 	parsed, _, err := policy.Parse("test", fmt.Appendf(nil,
-		"{version: 1, network_policies: {r: {binaries: [{path: /bin/c}], endpoints: [{port: 443, %s}]}}}", endpoint))
+		"{version: 1, network_policies: {r: {binaries: [{path: /bin/c}], endpoints: [{port: 8443, %s}]}}}", endpoint))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func private(context.Context, string) ([]netip.Addr, error) {
 	return []netip.Addr{netip.MustParseAddr("10.0.0.1")}, nil
 }
 
-var flow = Flow{Caller: Caller{Executable: "/bin/c"}, Host: "a.example.com", Port: 443}
+var flow = Flow{Caller: Caller{Executable: "/bin/c"}, Host: "a.example.com", Port: 8443}
 
 const (
 	plain     = "host: a.example.com"

@@ -79,11 +79,24 @@ func (p *Pass) Mode() gate.Mode {
 	return p.conn.Mode()
 }
 
-// AllowRawBytes asks to carry something other than HTTP, which an inspected endpoint never may.
+// HTTPOnly reports whether the flow may carry nothing else.
+func (p *Pass) HTTPOnly() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.httpOnly(p.conn.Mode())
+}
+
+// httpOnly holds on the web's ports too, unless the endpoint is opaque. One address there
+// serves many sites, and bytes that we do not read as HTTP could ask for any of them.
+func (p *Pass) httpOnly(mode gate.Mode) bool {
+	return mode == gate.Inspected || mode == gate.Parsed && (p.ruling.Port == 80 || p.ruling.Port == 443)
+}
+
+// AllowRawBytes asks to carry something other than HTTP.
 func (p *Pass) AllowRawBytes() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.rawBytes = p.rawBytes || p.conn.Mode() != gate.Inspected
+	p.rawBytes = p.rawBytes || !p.httpOnly(p.conn.Mode())
 	return p.rawBytes
 }
 
@@ -162,7 +175,7 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 		overridden.Method = method
 		if other := p.conn.Request(overridden); other.Verdict != policy.Allow {
 			ruling.Decision = other.Decision
-			ruling.Reason += " (asked for by a method override header)"
+			ruling.Reason += " (asked for by a method override)"
 		}
 	}
 	return ruling, decision
@@ -208,5 +221,5 @@ func (p *Pass) canContinueAs(mode gate.Mode) bool {
 	if (p.conn.Mode() == gate.Opaque) != (mode == gate.Opaque) {
 		return false
 	}
-	return !p.rawBytes || mode != gate.Inspected
+	return !p.rawBytes || !p.httpOnly(mode)
 }

@@ -4,6 +4,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -60,7 +61,7 @@ func New() *Journal {
 func (j *Journal) Record(event *auditv1.Event) {
 	event.Message = safetext.Clip(event.GetMessage(), maxMessageBytes)
 	size, limit := proto.Size(event), maxQueuedBytes
-	if event.GetSeverity() == auditv1.Severity_SEVERITY_INFO {
+	if isRoutine(event) {
 		limit = maxRoutineBytes
 	}
 	j.mu.Lock()
@@ -70,6 +71,12 @@ func (j *Journal) Record(event *auditv1.Event) {
 		return
 	}
 	j.push(event, size)
+}
+
+// isRoutine leaves out what broke a rule in audit mode, and changes of policy, though they too are informational.
+func isRoutine(event *auditv1.Event) bool {
+	decision := cmp.Or(event.GetHttp().GetDecision(), event.GetNetwork().GetDecision())
+	return event.GetSeverity() == auditv1.Severity_SEVERITY_INFO && event.GetConfig() == nil && decision.GetVerdict() != auditv1.Verdict_VERDICT_AUDITED
 }
 
 // Finding records a High detection finding.

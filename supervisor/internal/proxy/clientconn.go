@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -61,6 +62,21 @@ func closeWrite(conn io.Closer) error {
 		return half.CloseWrite()
 	}
 	return conn.Close()
+}
+
+// abort resets a connection, with no TLS goodbye, so that what was cut off cannot pass for complete.
+func abort(conn io.Closer) {
+	switch c := conn.(type) {
+	case *clientConn:
+		abort(c.Conn)
+	case *tls.Conn:
+		abort(c.NetConn())
+	case *net.TCPConn:
+		_ = c.SetLinger(0)
+		c.Close()
+	default:
+		c.Close()
+	}
 }
 
 func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 const (
@@ -52,28 +54,42 @@ func pump(src io.Reader, write func(chunk []byte, last bool) error) error {
 	}
 }
 
+// halfClosedIdle ends a connection that one side has finished with and the other is silent on.
+// That side may have gone altogether, which looks the same.
+const halfClosedIdle = 5 * time.Minute
+
 // splice copies both ways, passing half-closes on, until both ways or ctx end. It closes both sides.
 func splice(ctx context.Context, a, b io.ReadWriteCloser) {
-	closeBoth := func() {
-		a.Close()
-		b.Close()
+	defer a.Close()
+	defer b.Close()
+	abortBoth := func() {
+		abort(a)
+		abort(b)
 	}
-	defer closeBoth()
-	defer context.AfterFunc(ctx, closeBoth)()
+	defer context.AfterFunc(ctx, abortBoth)()
+	var idle atomic.Pointer[time.Timer]
 	oneWay := func(dst, src io.ReadWriteCloser) {
 		err := pump(src, func(chunk []byte, _ bool) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
 			_, err := dst.Write(chunk)
+			if timer := idle.Load(); timer != nil {
+				timer.Reset(halfClosedIdle)
+			}
 			return err
 		})
-		if err != nil || closeWrite(dst) != nil {
-			closeBoth()
+		if err != nil {
+			abortBoth()
+		}
+		_ = closeWrite(dst) // if it is gone, the other way finds out
+		if timer := time.AfterFunc(halfClosedIdle, abortBoth); !idle.CompareAndSwap(nil, timer) {
+			timer.Stop()
 		}
 	}
 	var other sync.WaitGroup
 	other.Go(func() { oneWay(a, b) })
 	oneWay(b, a)
 	other.Wait()
+	idle.Load().Stop()
 }

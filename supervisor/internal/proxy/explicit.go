@@ -88,7 +88,7 @@ func (c *proxyClient) destination(r *http.Request) (guard.Flow, *guard.Ruling) {
 	var defaultPort uint16
 	switch {
 	case r.ProtoMajor != 1:
-		return refuse(guard.CodeMalformed, "the proxy speaks HTTP/1.1; use HTTP/2 inside a CONNECT tunnel")
+		return refuse(guard.CodeMalformed, "the proxy speaks only HTTP/1")
 	case r.Method == http.MethodConnect:
 	case r.URL.Scheme == "http", r.URL.Scheme == "https":
 		defaultPort = portOf(r.URL.Scheme == "https")

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -104,9 +105,23 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 	if body != nil && !body.complete.Load() && c.r.ProtoMajor == 1 {
 		c.conn.closeAfterReply(c.w)
 	}
+	// A client that has stopped reading must not hold up a revocation.
+	unblocked := make(chan struct{})
+	disarm := context.AfterFunc(ctx, func() {
+		defer close(unblocked)
+		_ = control.SetWriteDeadline(time.Now())
+	})
+	defer func() {
+		if !disarm() {
+			<-unblocked
+		}
+	}()
 	c.w.WriteHeader(response.StatusCode)
 	if err := streamBody(ctx, c.w, control, response.ContentLength, masking.Reader(response.Body)); err != nil {
-		// Anything gentler would let a truncated body pass for a whole one.
+		// Anything gentler would let a truncated body pass for a whole one. In HTTP/1.0 even a close would.
+		if !c.r.ProtoAtLeast(1, 1) {
+			abort(c.conn.clientConn)
+		}
 		panic(http.ErrAbortHandler)
 	}
 	masking.Header(response.Trailer)

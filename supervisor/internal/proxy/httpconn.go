@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -35,7 +36,8 @@ type httpConn struct {
 	unread atomic.Bool
 
 	mu        sync.Mutex
-	answering bool   // a handler has the connection, or it has gone over to HTTP/2
+	answering bool // a handler has the connection, or it has gone over to HTTP/2
+	http2     bool
 	head      []byte // what has been read since the last answer
 }
 
@@ -48,6 +50,9 @@ func (p *Proxy) serveHTTP(c *httpConn) {
 		return
 	}
 	<-c.finished
+	if c.speaksHTTP2() {
+		p.http2.Release(1)
+	}
 	if c.unread.Load() {
 		c.linger()
 	}
@@ -65,7 +70,7 @@ func trackHTTPConn(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateIdle:
 		c.mu.Lock()
-		if !bytes.HasPrefix(c.head, http2Preface) {
+		if !c.http2 {
 			c.answering, c.head = false, c.head[:0]
 		}
 		c.mu.Unlock()
@@ -98,9 +103,31 @@ func (c *httpConn) Read(b []byte) (int, error) {
 	defer c.mu.Unlock()
 	if !c.answering && len(c.head) <= maxHeaderBytes {
 		c.head = append(c.head, b[:n]...)
-		c.answering = bytes.HasPrefix(c.head, http2Preface)
+		if c.answering = bytes.HasPrefix(c.head, http2Preface); c.answering {
+			c.head = nil
+			if err := c.admitHTTP2(); err != nil {
+				return 0, err
+			}
+		}
 	}
 	return n, err
+}
+
+// admitHTTP2 refuses by closing: the client would not understand a reply in HTTP/1.
+func (c *httpConn) admitHTTP2() error {
+	var ruling guard.Ruling
+	switch {
+	case c.pass == nil:
+		ruling = c.ruling().Refuse(policy.EngineL7, guard.CodeMalformed, "the proxy speaks HTTP/1.1; use HTTP/2 inside a CONNECT tunnel")
+	case !c.proxy.http2.TryAcquire(1):
+		ruling = c.ruling().Fail(guard.CodeBusy, fmt.Errorf("the sandbox has %d HTTP/2 connections open, which is the limit", maxHTTP2Connections))
+	default:
+		c.http2 = true
+		return nil
+	}
+	c.proxy.Guard.Record(ruling)
+	c.clientConn.Close()
+	return net.ErrClosed
 }
 
 func (c *httpConn) Write(b []byte) (int, error) {

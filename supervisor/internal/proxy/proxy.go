@@ -32,6 +32,10 @@ const (
 	// maxHeldBytes bounds the bodies and messages that are in memory to be judged or rewritten.
 	maxHeldBytes = 64 << 20
 
+	// Each HTTP/2 connection may hold a window of request bodies, so there are fewer of those.
+	maxHTTP2Connections = 512
+	http2Window         = 256 << 10
+
 	maxHeaderBytes = 16 << 10
 	// headerTimeout is the only limit on time: a body or an idle connection may take for ever.
 	headerTimeout = 60 * time.Second
@@ -50,16 +54,17 @@ type Config struct {
 // Proxy is safe for concurrent use.
 type Proxy struct {
 	Config
-	connections, requests, held *semaphore.Weighted
-	server                      *http.Server
-	listener                    *listener
+	connections, http2, requests, held *semaphore.Weighted
+	server                             *http.Server
+	listener                           *listener
 }
 
 // New returns a running proxy.
 func New(config Config) *Proxy {
 	p := &Proxy{
 		Config: config, listener: newListener(),
-		connections: semaphore.NewWeighted(maxConnections), requests: semaphore.NewWeighted(maxRequests), held: semaphore.NewWeighted(maxHeldBytes),
+		connections: semaphore.NewWeighted(maxConnections), requests: semaphore.NewWeighted(maxRequests),
+		http2: semaphore.NewWeighted(maxHTTP2Connections), held: semaphore.NewWeighted(maxHeldBytes),
 	}
 	// TLS is ended before a connection gets here, so to this server all HTTP/2 is unencrypted.
 	protocols := new(http.Protocols)
@@ -68,6 +73,7 @@ func New(config Config) *Proxy {
 	p.server = &http.Server{
 		Handler:                      http.HandlerFunc(p.handle),
 		Protocols:                    protocols,
+		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: http2Window, MaxReceiveBufferPerStream: http2Window / 4},
 		MaxHeaderBytes:               maxHeaderBytes,
 		ReadHeaderTimeout:            headerTimeout,
 		DisableGeneralOptionsHandler: true,
@@ -88,9 +94,9 @@ func (p *Proxy) Close() {
 
 // AddEnv points the clients that honour proxy variables at us, so that a denial
 // reaches them with its reason. A value that the user set stays.
-func AddEnv(env map[string]string) {
+func AddEnv(env map[string]string, hostname string) {
 	url := "http://" + standin.Proxy.String()
-	const local = "localhost,.localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"
+	local := "localhost,.localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8," + hostname
 	for name, value := range map[string]string{
 		"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": local,
 		"http_proxy": url, "https_proxy": url, "no_proxy": local,

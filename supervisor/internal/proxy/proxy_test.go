@@ -2,12 +2,15 @@ package proxy
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -33,6 +36,8 @@ func TestMalformedRequestsGetAReplyThatNamesTheCause(t *testing.T) {
 		"GET http://other.test/" + headers + "\r\n":                                           {"403", "request_authority_mismatch"},
 		"CONNECT " + host + ":80" + headers + "\r\n":                                          {"403", "unsupported_l7_protocol"},
 		"SSH-2.0-client\r\n":                                                                  {"403", "unsupported_l7_protocol", "protocol: tcp"},
+		"GET /?_method=DELETE" + headers + "\r\n":                                             {"403", "method override"},
+		"GET /" + headers + "X_HTTP_Method_Override: DELETE\r\n\r\n":                          {"403", "method override"},
 		"GET /" + headers + "X-HTTP-Method-Override: DELETE\r\n\r\n":                          {"403", "method override"},
 		"GET /" + headers + "Connection: upgrade\r\nUpgrade: websocket\r\n\r\n":               {"403"},
 		"POST /" + headers + "Content-Length: 9999999\r\n\r\n" + strings.Repeat("x", 9999999): {"403", "policy_denied"},
@@ -156,7 +161,7 @@ func TestUpgradedStreamEndsWithItsRule(t *testing.T) {
 	equal(t, line, "ping\n")
 	r.load(readOnly)
 	_, err := conn.Read(make([]byte, 1))
-	equal(t, err, io.EOF)
+	equal(t, err != nil && !timedOut(err), true)
 }
 
 func TestProxyAddress(t *testing.T) {
@@ -213,3 +218,79 @@ func FuzzClientBytes(f *testing.F) {
 		_, _ = io.Copy(io.Discard, conn)
 	})
 }
+
+func TestHostCheckCannotBeSteppedRoundOnWebPorts(t *testing.T) {
+	const foreign = "GET / HTTP/1.1\r\nHost: other.test\r\n\r\n"
+	r := newRig(t, "allow_encoded_slash: true", nil)
+	contains(t, r.ask(r.dial(80), strings.Repeat("X", maxMethodBytes+1)+" /"+headers+"\r\n"+foreign), "403")
+
+	// The pause is the input here: it is longer than a client is given on other ports.
+	slow := r.dial(80)
+	fmt.Fprint(slow, foreign[:2])
+	<-time.After(2 * sniffWait)
+	contains(t, r.ask(slow, foreign[2:]), "403", "request_authority_mismatch")
+	equal(t, r.arrived(), "")
+}
+
+func TestOpaqueEndpointGetsAnOrdinaryRequestLine(t *testing.T) {
+	r := newRig(t, "tls: skip", nil)
+	equal(t, r.ask(r.open(standin.Proxy), "GET http://example.com/a?x=1"+headers+"\r\n"), "200 ")
+	equal(t, r.arrived(), "GET example.com/a?x=1")
+}
+
+func TestProxyAddressRefusesHTTP2(t *testing.T) {
+	r := newRig(t, readOnly, nil)
+	conn := r.open(standin.Proxy)
+	_, _ = conn.Write(http2Preface)
+	reply, _ := io.ReadAll(conn)
+	equal(t, string(reply), "")
+	contains(t, r.log(), "the proxy speaks HTTP/1.1")
+}
+
+func TestServersResetIsNotPassedOffAsAnEnd(t *testing.T) {
+	reset := func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\npart\r\n")
+		abort(conn)
+	}
+	for _, endpoint := range []string{"protocol: tcp", readOnly} {
+		conn := newRig(t, endpoint, reset).dial(80)
+		fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+		if got, err := io.ReadAll(conn); err == nil && !strings.Contains(string(got), " 502 ") {
+			t.Errorf("%s: read %q with no error", endpoint, got)
+		}
+	}
+}
+
+func TestRevocationDoesNotWaitForAClientThatIsNotReading(t *testing.T) {
+	stalled := make(chan struct{})
+	r := newRig(t, readOnly, func(w http.ResponseWriter, _ *http.Request) {
+		defer close(stalled)
+		for control := http.NewResponseController(w); ; {
+			_ = control.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
+			if _, err := w.Write(make([]byte, 1<<20)); err != nil {
+				return
+			}
+		}
+	})
+	fmt.Fprint(r.dial(80), "GET /a"+headers+"\r\n")
+	<-stalled
+	r.load(readOnly + ", deny_rules: [{method: GET, path: /a}]")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	r.check(r.requests.Acquire(ctx, maxRequests))
+}
+
+func TestHalfClosedConnectionEndsOnceSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		silent, _ := io.Pipe()
+		began := time.Now()
+		splice(t.Context(), halfConn{io.NopCloser(strings.NewReader(""))}, halfConn{silent})
+		equal(t, time.Since(began), halfClosedIdle)
+	})
+}
+
+type halfConn struct{ io.ReadCloser }
+
+func (halfConn) Write(p []byte) (int, error) { return len(p), nil }
+func (halfConn) CloseWrite() error           { return nil }

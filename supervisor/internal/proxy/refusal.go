@@ -51,7 +51,7 @@ func (c *httpConn) closeAfterReply(w http.ResponseWriter) {
 func (c *httpConn) speaksHTTP2() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return bytes.HasPrefix(c.head, http2Preface)
+	return c.http2
 }
 
 // writeRawRefusal answers on a connection that the HTTP server is not in a position to.

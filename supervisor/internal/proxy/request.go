@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,22 @@ const (
 )
 
 // overrideHeaders make many servers act on another method than the request's own.
-var overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+var overrideHeaders = []string{"x-http-method-override", "x-http-method", "x-method-override"}
+
+// overridesOf returns the other methods that a request's headers or query ask for.
+func overridesOf(r *http.Request) (methods []string) {
+	for name, values := range r.Header {
+		// A server behind CGI cannot tell "_" from "-".
+		if name[0] == 'X' && slices.Contains(overrideHeaders, strings.ReplaceAll(strings.ToLower(name), "_", "-")) {
+			methods = append(methods, values...)
+		}
+	}
+	if r.URL.RawQuery != "" {
+		query, _ := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "&"))
+		methods = append(methods, query["_method"]...)
+	}
+	return methods
+}
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	c := r.Context().Value(httpConnKey{}).(*httpConn)
@@ -56,11 +72,8 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pas
 	body := &heldBody{request: r, budget: p.held}
 	defer body.release()
 	request := guard.Request{
-		Request: gate.Request{Method: r.Method, Target: r.RequestURI, Upgrade: upgradeOf(r) != "", WebSocket: isWebSocket(r)},
-		TLS:     tls, Read: body.message,
-	}
-	for _, name := range overrideHeaders {
-		request.Overrides = append(request.Overrides, r.Header[name]...)
+		Request:   gate.Request{Method: r.Method, Target: r.RequestURI, Upgrade: upgradeOf(r) != "", WebSocket: isWebSocket(r)},
+		Overrides: overridesOf(r), TLS: tls, Read: body.message,
 	}
 	exchange, ruling := pass.Begin(request, cancel)
 	if exchange == nil {

@@ -33,7 +33,7 @@ type leg struct {
 // tunnel serves a connection that has passed the connection gate, and closes it.
 func (p *Proxy) tunnel(pass *guard.Pass, client *clientConn) {
 	defer client.Close()
-	defer context.AfterFunc(pass.Context(), func() { client.Close() })()
+	defer context.AfterFunc(pass.Context(), func() { abort(client) })()
 	l := leg{pass: pass, client: client}
 	if pass.Mode() == gate.Opaque {
 		p.relay(l, nil)
@@ -43,7 +43,7 @@ func (p *Proxy) tunnel(pass *guard.Pass, client *clientConn) {
 }
 
 func (p *Proxy) dispatch(l leg) {
-	if len(l.client.ahead) == 0 && l.pass.Mode() != gate.Inspected && timedOut(l.client.readAhead(silenceWait)) {
+	if len(l.client.ahead) == 0 && !l.pass.HTTPOnly() && timedOut(l.client.readAhead(silenceWait)) {
 		if server := p.awaitGreeting(l); server != nil {
 			p.relay(l, server)
 			return
@@ -69,7 +69,7 @@ func listen(l leg) (kind speech, spoke bool) {
 		wait := sniffWait
 		if len(l.client.ahead) == 0 {
 			wait = 0
-		} else if l.pass.Mode() == gate.Inspected {
+		} else if l.pass.HTTPOnly() {
 			wait = headerTimeout
 		}
 		if l.client.readAhead(wait) != nil {
@@ -136,7 +136,7 @@ func (p *Proxy) relay(l leg, server *clientConn) {
 	}
 	if !l.pass.AllowRawBytes() {
 		ruling := l.pass.Ruling().Refuse(policy.EngineL7, policy.CodeUnsupportedProtocol,
-			"this endpoint is inspected, and the client did not speak HTTP; for other protocols write `protocol: tcp`")
+			"this endpoint carries only HTTP, and the client spoke something else; for other protocols write `protocol: tcp`")
 		p.Guard.Record(ruling)
 		writeRawRefusal(l.client, ruling)
 		l.client.linger()

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -37,14 +39,17 @@ func (s *Session) relay(ctx context.Context, id string, handler Handler) {
 		_ = gateway.CloseSend()
 	}()
 
-	for first := true; ; first = false {
+	for first, attached := true, false; ; first = false {
 		input, err := gateway.Recv()
 		if err != nil {
+			if attached {
+				s.detached(status.Code(err) == codes.Unavailable)
+			}
 			return
 		}
 		if first && input.GetAttach() != nil {
-			s.countAttached(+1)
-			defer s.countAttached(-1)
+			attached = true
+			s.attach()
 		}
 		if command := input.GetStart(); command != nil {
 			handler.PrepareCommand(command)
@@ -56,10 +61,25 @@ func (s *Session) relay(ctx context.Context, id string, handler Handler) {
 	}
 }
 
-func (s *Session) countAttached(change int) {
+// resumeWithin is how long a client that lost its gateway keeps trying to attach again.
+const resumeWithin = 60 * time.Second
+
+func (s *Session) attach() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.attached += change; s.attached == 0 && s.status.GetMainExit() != nil {
+	s.attached++
+	s.resumeBy = time.Time{}
+}
+
+// detached notes that a relay to the main process has ended. If it broke, its client has yet to get the rest.
+func (s *Session) detached(broke bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.attached--
+	if broke {
+		s.resumeBy = time.Now().Add(resumeWithin)
+		time.AfterFunc(resumeWithin, func() { s.Update(func(*sessionv1.Status) {}) })
+	} else if s.status.GetMainExit() != nil {
 		s.sendStatus()
 	}
 }

@@ -60,6 +60,7 @@ type Session struct {
 	mu       sync.Mutex
 	status   *sessionv1.Status
 	attached int // relays to the main process
+	resumeBy time.Time
 	stream   sessionv1.SessionService_OpenSessionClient
 	ended    chan struct{} // closed when stream ends
 	leaving  bool
@@ -196,7 +197,7 @@ func (s *Session) Update(change func(*sessionv1.Status)) {
 func (s *Session) sendStatus() {
 	current := proto.CloneOf(s.status)
 	// The gateway tears the sandbox down on this news, so it waits until clients have all the output.
-	if s.attached > 0 && !s.leaving {
+	if (s.attached > 0 || time.Now().Before(s.resumeBy)) && !s.leaving {
 		current.MainExit = nil
 	}
 	s.send(&sessionv1.SupervisorMessage{Message: &sessionv1.SupervisorMessage_Status{Status: current}})

@@ -629,7 +629,9 @@ type Config struct {
 	// The providers' settings, for new processes.
 	Env map[string]string `protobuf:"bytes,10,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Set if a revocation left no valid policy. All traffic stops, whatever retain_last_valid says.
-	PolicyError   string `protobuf:"bytes,11,opt,name=policy_error,json=policyError,proto3" json:"policy_error,omitempty"`
+	PolicyError string `protobuf:"bytes,11,opt,name=policy_error,json=policyError,proto3" json:"policy_error,omitempty"`
+	// Of the revision, which the effective policy adds to.
+	PolicyHash    string `protobuf:"bytes,12,opt,name=policy_hash,json=policyHash,proto3" json:"policy_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,6 +739,13 @@ func (x *Config) GetEnv() map[string]string {
 func (x *Config) GetPolicyError() string {
 	if x != nil {
 		return x.PolicyError
+	}
+	return ""
+}
+
+func (x *Config) GetPolicyHash() string {
+	if x != nil {
+		return x.PolicyHash
 	}
 	return ""
 }
@@ -1228,7 +1237,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\aWelcome\x12:\n" +
 	"\bworkload\x18\x01 \x01(\v2\x1e.openshell.runtime.v1.WorkloadR\bworkload\x124\n" +
 	"\x06config\x18\x02 \x01(\v2\x1c.openshell.session.v1.ConfigR\x06config\x12>\n" +
-	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\xe9\x04\n" +
+	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\x8a\x05\n" +
 	"\x06Config\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12%\n" +
@@ -1241,7 +1250,9 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\vcredentials\x18\t \x03(\v2 .openshell.session.v1.CredentialR\vcredentials\x127\n" +
 	"\x03env\x18\n" +
 	" \x03(\v2%.openshell.session.v1.Config.EnvEntryR\x03env\x12!\n" +
-	"\fpolicy_error\x18\v \x01(\tR\vpolicyError\x1a;\n" +
+	"\fpolicy_error\x18\v \x01(\tR\vpolicyError\x12\x1f\n" +
+	"\vpolicy_hash\x18\f \x01(\tR\n" +
+	"policyHash\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
