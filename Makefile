@@ -14,6 +14,7 @@ demo: build
 
 test: build
 	@scripts/install-packages.sh test
+	@scripts/install-vault.sh
 	scripts/test.sh
 
 bench: build

@@ -235,14 +235,19 @@ attempt("program", lambda: open(programs + "/new", "w"))`, w.Home, w.State, binD
 	w.openshell("sandbox", "create", "--detach", "--mount", w.State).fails().says(w.State)
 }
 
-// A hard link gets the socket past the mount rules, as an owner's mistake might.
-func TestGatewayRefusesAPeerInASandbox(t *testing.T) {
+// Where Landlock closes host sockets, a workload never gets this far; so the peer here has only a PID namespace.
+func TestGatewayRefusesAPeerInAnotherPIDNamespace(t *testing.T) {
 	w := newWorld(t)
-	box := w.sandbox("", "--mount", w.Project+":/project:rw", "--mount", binDir+":/programs")
-	check(t, os.MkdirAll(filepath.Join(w.Project, "state"), 0o700))
-	check(t, os.Link(filepath.Join(w.State, "gateway.sock"), filepath.Join(w.Project, "state/gateway.sock")))
-	w.host("OPENSHELL_HOME=" + w.Project + " openshell sandbox list --names").prints("box")
-	box.sh("OPENSHELL_HOME=/project /programs/openshell sandbox list --names").fails().omits("box\n")
+	w.sandbox("")
+	w.openshell("sandbox", "list", "--names").prints("box")
+	cmd := w.OpenShell(w.ctx, "sandbox", "list", "--names")
+	same := func(id int) []syscall.SysProcIDMap {
+		return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWPID, UidMappings: same(os.Geteuid()), GidMappings: same(os.Getegid()),
+	}
+	w.finish(cmd).exits(1).says("another PID namespace")
 }
 
 func TestNothingOfTheCallerLeaksIn(t *testing.T) {
@@ -261,7 +266,24 @@ func TestNoSetIDFileIsLeftThroughRootsMount(t *testing.T) {
 	w.host("test -f planted; find . -perm /6000").prints("")
 }
 
-func TestSupervisorDeathFreezesThenEndsTheWorkload(t *testing.T) {
+// A stopped supervisor answers no ping, so the runtime gives its channel up.
+func TestWorkloadIsFrozenWhileItsSupervisorIsAway(t *testing.T) {
+	w := newWorld(t)
+	w.serve(api, nil)
+	box := w.sandbox(rules(anyBinary, readAPI), "--", "sleep", "1000")
+	supervisor := box.pid("supervisor")
+	mainIs := func(state string) func() bool {
+		return func() bool { return strings.HasPrefix(w.host("ps -C sleep -o stat= || true").stdout, state) }
+	}
+	w.eventually("the main process runs", mainIs("S"))
+	check(t, syscall.Kill(supervisor, syscall.SIGSTOP))
+	w.eventually("it is frozen", mainIs("T"))
+	check(t, syscall.Kill(supervisor, syscall.SIGCONT))
+	w.eventually("it is thawed", mainIs("S"))
+	w.eventually("it has its network again", func() bool { return box.curl(apiURL).stdout == "hello\n" })
+}
+
+func TestSupervisorDeathEndsTheWorkload(t *testing.T) {
 	w := newWorld(t)
 	box := w.sandbox("")
 	runtime := box.pid("runtime")

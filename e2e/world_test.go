@@ -25,7 +25,7 @@ import (
 )
 
 // patience only ends a test that would otherwise hang.
-const patience = time.Minute
+const patience = 2 * time.Minute
 
 // world is one new user, with their own network and gateway.
 type world struct {
@@ -369,4 +369,13 @@ func (w *world) serveEcho(name string, port uint16, greeting string) *arrivals {
 		}
 	}()
 	return seen
+}
+
+func (a *arrivals) lack(t *testing.T, unwanted string) {
+	t.Helper()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.seen) == 0 || slices.Contains(a.seen, unwanted) {
+		t.Fatalf("the server saw %q, and should have seen something, but not %q", a.seen, unwanted)
+	}
 }

@@ -35,7 +35,8 @@ var retiredValues = map[string]string{
 }
 
 // tolerant are the parts of a profile in which an unknown key is only a warning, as the format has it.
-var tolerant = []string{"Profile", "Credential", "Refresh", "Material", "TokenGrant"}
+// A credential is not among them: a slip in a field that limits a key would leave the key unlimited.
+var tolerant = []string{"Profile", "Refresh", "Material", "TokenGrant"}
 
 // Parse reads and validates a policy that a person wrote, in YAML or JSON. The name
 // appears in messages. The diagnostics are warnings; the error is an [*InvalidError].

@@ -5,11 +5,13 @@ cd "$(dirname "$0")/.."
 
 # Property tests are seeded so that a failure repeats. Set another seed to explore.
 export RAPID_SEED=${RAPID_SEED:-1}
+export PATH=$PATH:$PWD/.tools/vault/bin
 go_test=(scripts/with-namespaces.sh go test -race -count=1 -timeout 20m)
 
 "${go_test[@]}" ./... ./proto/... ./sdk/go/...
 
 if ((EUID == 0)); then
   echo "The whole-system tests again, as an ordinary user:"
-  OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" ./e2e
+  # Left out are those that read files beside the checkout, which that user may not reach.
+  OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'InVault|PublicProfile' ./e2e
 fi

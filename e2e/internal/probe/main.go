@@ -18,6 +18,9 @@ import (
 var commands = map[string]func(args []string) error{
 	"get":              get,
 	"echo":             echo,
+	"grpc":             callGRPC,
+	"websocket":        callWebSocket,
+	"mcp":              callMCP,
 	"interfaces":       interfaces,
 	"without-landlock": withoutLandlock,
 }

@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"bufio"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/openshell/openshell/internal/vaulttest"
+)
+
+func TestKeysInVault(t *testing.T) {
+	for _, backend := range []string{"vault-kv", "sql-transit"} {
+		t.Run(backend, func(t *testing.T) {
+			vault := vaulttest.Start(t)
+			w := newWorld(t)
+			w.Env = append(w.Env, "OPENSHELL_CREDSTORE_BACKEND="+backend, "OPENSHELL_VAULT_ADDR="+vault.Address(), "OPENSHELL_VAULT_SECRET_FILE="+vault.TokenFile)
+			keys := w.serveKeys(api)
+			w.provide(profile(inAuthorization, readAPI))
+			call := []string{"run", "--provider", "api", "--", "sh", "-c", callAPI + apiURL}
+			w.openshell(call...).prints("hello")
+
+			unseal := vault.Seal()
+			w.withKey("replacement", "provider", "update", "api", "--from-existing").exits(1).says("sealed")
+			w.openshell(call...).says("sealed", "credential_unavailable")
+			unseal()
+			w.eventually("the old key works again", func() bool { return w.openshell(call...).stdout == "hello\n" })
+			keys.are(t, markedKey, markedKey)
+		})
+	}
+}
+
+func TestLostKeyFile(t *testing.T) {
+	w := newWorld(t)
+	keys := w.serveKeys(api)
+	w.provide(profile(inAuthorization, readAPI))
+	keyFile := filepath.Join(w.State, "credstore/credentials.key")
+	check(t, os.Rename(keyFile, keyFile+".backup"))
+	w.withKey("replacement", "provider", "update", "api", "--from-existing").exits(1).says(keyFile, "restore")
+	box := w.sandbox("", "--provider", "api")
+	w.openshell("sandbox", "provider", "status", "box", "api").says("failed", keyFile)
+
+	check(t, os.Rename(keyFile+".backup", keyFile))
+	w.eventually("the sandbox has its key", func() bool { return box.sh(callAPI+apiURL).stdout == "hello\n" })
+	keys.are(t, markedKey)
+}
+
+func TestCredentialStoreRunsApart(t *testing.T) {
+	w := newWorld(t)
+	keys := w.serveKeys(api)
+	dir := filepath.Join(w.Home, "store")
+	store := w.Command(w.ctx, binDir+"/openshell-credstore", "--dir", dir)
+	announced, err := store.StdoutPipe()
+	check(t, err)
+	check(t, store.Start())
+	address, _, err := bufio.NewReader(announced).ReadLine()
+	check(t, err)
+	w.Env = append(w.Env, string(address))
+	w.finish(w.Command(w.ctx, binDir+"/openshell-credstore", "--dir", dir)).exits(1).says("another credential store")
+
+	w.provide(profile(inAuthorization, readAPI))
+	w.openshell("run", "--provider", "api", "--mount", w.Home, "--", "sh", "-c", "ls "+dir+"; "+callAPI+apiURL).prints("hello")
+	keys.are(t, markedKey)
+	w.host("test -s " + dir + "/credentials.db && test ! -e " + w.State + "/credstore")
+
+	check(t, store.Process.Signal(syscall.SIGTERM))
+	check(t, store.Wait())
+	w.withKey("replacement", "provider", "update", "api", "--from-existing").exits(1).says("start openshell-credstore")
+}
