@@ -59,10 +59,13 @@ func Plan(request Request) (*View, error) {
 		view.Mounts = append(view.Mounts, &gatewayv1.Mount{HostPath: folder, Path: folder, Writable: true})
 	}
 
-	if err := view.protectGit(folder, named >= 0); err != nil {
+	if err := view.protectGit(folder, folder, named >= 0); err != nil {
 		return nil, err
 	}
 	if err := view.protectPolicy(request.PolicyFile); err != nil {
+		return nil, err
+	}
+	if err := view.protectSubmodules(folder, named >= 0); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(view.Mounts, func(a, b *gatewayv1.Mount) int { return strings.Compare(a.GetPath(), b.GetPath()) })
@@ -70,14 +73,18 @@ func Plan(request Request) (*View, error) {
 }
 
 // protectGit keeps the workload from planting hooks and settings that git runs on the host.
-func (v *View) protectGit(folder string, folderNamed bool) error {
-	git := filepath.Join(folder, ".git")
+func (v *View) protectGit(repository, folder string, folderNamed bool) error {
+	git := filepath.Join(repository, ".git")
 	if _, err := os.Lstat(git); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	paths := []string{git}
 	if gitDir := gitDirOf(git); gitDir != "" {
 		paths = append(paths, gitDir)
+	}
+	// Or one run could strike a submodule from the list, and the next would leave it open.
+	if info, err := os.Lstat(filepath.Join(repository, modulesFile)); err == nil && info.Mode().IsRegular() {
+		paths = append(paths, filepath.Join(repository, modulesFile))
 	}
 	for _, path := range paths {
 		if link := v.replaceableLink(path, maxLinks); link != "" {

@@ -29,8 +29,8 @@ const (
 	maxPathBytes     = 4095
 	// maxCommandBytes leaves room for the environment within Linux's usual 2 MiB.
 	maxCommandBytes = 512 << 10
-	// maxMounts leaves most of a policy's 256 paths to the policy.
-	maxMounts = 64
+	// maxMounts holds a project with dozens of submodules, and leaves a quarter of a policy's 256 paths to the policy.
+	maxMounts = 192
 	// maxWordBytes bounds an image, a request id or a terminal type.
 	maxWordBytes = 512
 )
