@@ -95,9 +95,12 @@ func newPolicyRecord(request *gatewayv1.GetPolicyRequest, got *gatewayv1.Policy)
 	if got.GetGlobal() {
 		record.GlobalPolicyVersion = record.Version
 	}
-	// One that is pending or has failed is never called effective.
+	// Effective is what the sandbox reports in force, not what has loaded at some time.
 	if request.GetVersion() == 0 && got.GetRevision().GetState() == gatewayv1.RevisionState_REVISION_STATE_LOADED {
-		record.Status = "effective"
+		record.Status = "pending"
+		if got.GetActiveVersion() == record.Version {
+			record.Status = "effective"
+		}
 	}
 	for _, g := range got.GetGrants() {
 		record.Provenance = append(record.Provenance, grantRecord{

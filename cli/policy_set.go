@@ -60,7 +60,7 @@ process sections are fixed at creation: leave them out, and they stay as they ar
 }
 
 // followChange reports a change and, with --wait, what became of it. An unchanged
-// policy is waited for too, since its revision may be pending or have failed.
+// policy is waited for too, since its revision may be pending, have failed, or not be back in force yet.
 func (a *app) followChange(ctx context.Context, scope string, change *gatewayv1.PolicyChange, f changeFlags) error {
 	a.warn(change.GetWarnings()...)
 	revision := change.GetRevision()
@@ -70,7 +70,7 @@ func (a *app) followChange(ctx context.Context, scope string, change *gatewayv1.
 		a.say("✓ Policy version %d submitted (hash: %s)", revision.GetVersion(), shortHash(revision))
 	}
 	var outcome error
-	if f.wait && (!change.GetUnchanged() || revision.GetState() != gatewayv1.RevisionState_REVISION_STATE_LOADED) {
+	if f.wait {
 		revision, outcome = a.awaitRevision(ctx, scope, change, f.timeout)
 	}
 	record := struct {

@@ -14,3 +14,15 @@ func TestRunKeepsSubmodulesGitReadOnly(t *testing.T) {
 		for f in lib lib/a lib/a/.git lib/a/b/.git; do mv $f $f.old && echo moved $f; done; true`).
 		prints("wrote lib/a/b/source")
 }
+
+func TestWaitingForAnUnchangedPolicyOutlastsAGlobalOne(t *testing.T) {
+	w := newWorld(t)
+	w.serve(api, nil)
+	w.openshell("gateway", "start", "--config-delivery-mode", "poll", "--poll-interval", "1s").ok()
+	box := w.sandbox("version: 1\n")
+	w.openshell("policy", "set", "--global", "--yes", "--policy", w.write("g.yaml", rules(anyBinary, readAPI))).ok()
+	w.eventually("the global policy is in force", func() bool { return box.curl(apiURL).code == 0 })
+	w.openshell("policy", "delete", "--global", "--yes").ok()
+	box.setPolicy("version: 1\n").ok().says("unchanged", "loaded")
+	box.curl(apiURL).fails()
+}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+	"google.golang.org/grpc/status"
 )
 
 const (
@@ -313,4 +315,26 @@ func TestWorkload(t *testing.T) {
 
 	bare := w.running("bare", nil, "version: 1\nfilesystem_policy: {read_only: [/usr]}")
 	w.want([]any{rules(bare), bare.workload().GetWorkdir(), bare.workload().GetMain().GetTerminal() != nil}, "[[/usr] /sandbox true]")
+}
+
+func TestAPolicyThatOnceLoadedIsWaitedForAfterALift(t *testing.T) {
+	w := newWorld(t)
+	s := w.running("lab", nil, "")
+	must(w.SetPolicy(w.ctx, &gatewayv1.SetPolicyRequest{Scope: "global", Policy: allowing("a.example.com")}))
+	w.until("lab", (*gatewayv1.SandboxStatus).GetPolicyGlobal)
+	_, err := w.wait("lab", 1)
+	w.wantError(err, codes.FailedPrecondition, "a global policy replaces it")
+
+	s.do(func() { s.slow = true })
+	must(w.DeleteGlobalPolicy(w.ctx, &gatewayv1.DeleteGlobalPolicyRequest{}))
+	own := s.configured(func(c *sessionv1.Config) bool { return !c.GetPolicyGlobal() })
+	w.want(w.policy("lab", 0).GetActiveVersion(), 0)
+	ctx, cancel := context.WithTimeout(w.ctx, 100*time.Millisecond)
+	defer cancel()
+	_, err = w.WaitPolicyRevision(ctx, &gatewayv1.WaitPolicyRevisionRequest{Scope: named("lab"), Version: 1})
+	w.want(status.Code(err), codes.DeadlineExceeded)
+
+	s.do(func() { s.slow = false })
+	s.load(own)
+	w.want(must(w.wait("lab", 1)).GetActiveVersion(), 1)
 }

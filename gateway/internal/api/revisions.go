@@ -50,13 +50,30 @@ func (s *server) WaitPolicyRevision(ctx context.Context, request *gatewayv1.Wait
 		return nil, err
 	}
 	result := &gatewayv1.WaitPolicyRevisionResponse{}
+	var asked int64 // the configuration's revision when the wait began
 	// A supervisor that stays away puts its sandbox in Error, which bounds this wait.
 	return result, s.follow(ctx, at, func(tx store.Tx, sandbox *store.Sandbox) (bool, error) {
 		revision, err := findRevision(tx, sandbox.Scope(), request.GetVersion())
 		if err != nil {
 			return false, err
 		}
-		if revision.Info.GetState() != gatewayv1.RevisionState_REVISION_STATE_PENDING {
+		if asked == 0 {
+			if asked, err = policies.ConfigRevision(tx, sandbox.Scope()); err != nil {
+				return false, err
+			}
+		}
+		global, err := tx.ScopeState(store.Global)
+		if err != nil {
+			return false, err
+		}
+		settled := revision.Info.GetState() != gatewayv1.RevisionState_REVISION_STATE_PENDING
+		// That it once loaded says nothing of now: a global policy may have been in force since.
+		if revision.Info.GetState() == gatewayv1.RevisionState_REVISION_STATE_LOADED {
+			report := s.Sessions.View(sandbox.Run()).Status
+			settled = sandbox.Desired == store.Running && global.PolicyVersion == 0 && activeVersion(sandbox, sandbox.Scope()) == request.GetVersion() &&
+				report.GetConfigRevision() >= asked && report.GetPolicyVersion() == request.GetVersion() && !report.GetPolicyGlobal()
+		}
+		if settled {
 			result.Revision, result.ActiveVersion = revision.Info, activeVersion(sandbox, sandbox.Scope())
 			result.Warnings = sandbox.Status().GetWarnings()
 			return true, nil
@@ -64,7 +81,6 @@ func (s *server) WaitPolicyRevision(ctx context.Context, request *gatewayv1.Wait
 		if sandbox.Desired != store.Running {
 			return false, fault.NotRunning.New("policy version %d is stored, and loads at the next start: %v", request.GetVersion(), lifecycle.NotRunning(sandbox))
 		}
-		global, err := tx.ScopeState(store.Global)
 		if global.PolicyVersion != 0 {
 			err = fault.ManagedGlobally.New("policy version %d is stored, but a global policy replaces it; it loads after `openshell policy delete --global`", request.GetVersion())
 		}

@@ -44,8 +44,8 @@ type PolicyServiceClient interface {
 	DeleteGlobalPolicy(ctx context.Context, in *DeleteGlobalPolicyRequest, opts ...grpc.CallOption) (*DeleteGlobalPolicyResponse, error)
 	// Newest first.
 	ListPolicyRevisions(ctx context.Context, in *ListPolicyRevisionsRequest, opts ...grpc.CallOption) (*ListPolicyRevisionsResponse, error)
-	// Returns once the revision is no longer pending. FAILED_PRECONDITION if its
-	// sandbox is not running, so that it would stay pending.
+	// Returns once the sandbox reports the revision in force, or it has failed or been
+	// superseded. FAILED_PRECONDITION if the sandbox is not running or a global policy applies.
 	WaitPolicyRevision(ctx context.Context, in *WaitPolicyRevisionRequest, opts ...grpc.CallOption) (*WaitPolicyRevisionResponse, error)
 }
 
@@ -134,8 +134,8 @@ type PolicyServiceServer interface {
 	DeleteGlobalPolicy(context.Context, *DeleteGlobalPolicyRequest) (*DeleteGlobalPolicyResponse, error)
 	// Newest first.
 	ListPolicyRevisions(context.Context, *ListPolicyRevisionsRequest) (*ListPolicyRevisionsResponse, error)
-	// Returns once the revision is no longer pending. FAILED_PRECONDITION if its
-	// sandbox is not running, so that it would stay pending.
+	// Returns once the sandbox reports the revision in force, or it has failed or been
+	// superseded. FAILED_PRECONDITION if the sandbox is not running or a global policy applies.
 	WaitPolicyRevision(context.Context, *WaitPolicyRevisionRequest) (*WaitPolicyRevisionResponse, error)
 	mustEmbedUnimplementedPolicyServiceServer()
 }
