@@ -25,6 +25,7 @@ func (a *app) policyDeleteCommand() *cobra.Command {
 				return err
 			case result.GetDeleted():
 				a.say("✓ Global policy deleted")
+				a.warn(result.GetWarnings()...)
 			default:
 				a.say("· There is no global policy")
 			}

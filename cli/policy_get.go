@@ -18,6 +18,7 @@ type policyRecord struct {
 	ConfigRevision      int64          `json:"config_revision"`
 	PolicySource        string         `json:"policy_source"`
 	GlobalPolicyVersion int64          `json:"global_policy_version,omitempty"`
+	Warnings            []string       `json:"warnings,omitempty"`
 	Provenance          []grantRecord  `json:"provenance,omitempty"`
 	Policy              policyDocument `json:"policy,omitempty"`
 }
@@ -57,6 +58,7 @@ func (a *app) policyGetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.warn(got.GetWarnings()...)
 			record := newPolicyRecord(request, got)
 			if base {
 				record.Policy = policyDocument(got.GetBase())
@@ -87,7 +89,7 @@ func (a *app) policyGetCommand() *cobra.Command {
 func newPolicyRecord(request *gatewayv1.GetPolicyRequest, got *gatewayv1.Policy) policyRecord {
 	record := policyRecord{
 		Scope: globalScope, revisionRecord: newRevisionRecord(got.GetRevision()), ActiveVersion: got.GetActiveVersion(),
-		ConfigRevision: got.GetConfigRevision(), PolicySource: policySource(got),
+		ConfigRevision: got.GetConfigRevision(), PolicySource: policySource(got), Warnings: got.GetWarnings(),
 	}
 	if request.GetScope() != globalScope {
 		record.Scope, record.Sandbox = "sandbox", shortName(request.GetScope())

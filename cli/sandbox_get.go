@@ -33,6 +33,7 @@ func (a *app) sandboxGetCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
+				a.warn(current.GetWarnings()...)
 				return a.printPolicy(current.GetEffective())
 			}
 			sandbox, err := a.client.Sandboxes.GetSandbox(cmd.Context(), &gatewayv1.GetSandboxRequest{Name: name})

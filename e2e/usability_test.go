@@ -26,3 +26,14 @@ func TestWaitingForAnUnchangedPolicyOutlastsAGlobalOne(t *testing.T) {
 	box.setPolicy("version: 1\n").ok().says("unchanged", "loaded")
 	box.curl(apiURL).fails()
 }
+
+func TestFileRulesThatOutliveAGlobalPolicyAreWarnedOf(t *testing.T) {
+	w := newWorld(t)
+	const files = "version: 1\nfilesystem_policy: {read_only: [/usr, /bin, /lib, /etc], read_write: [/dev/null"
+	w.openshell("policy", "set", "--global", "--yes", "--policy", w.write("g.yaml", files+", /var/tmp]}")).ok()
+	w.sandbox(files + "]}")
+	w.openshell("policy", "delete", "--global", "--yes").ok().says("stop and start them: box")
+	for _, command := range [][]string{{"policy", "get", "box", "--full"}, {"sandbox", "get", "box"}, {"sandbox", "get", "box", "--policy-only"}} {
+		w.openshell(command...).ok().says("it can still write /var/tmp; to apply")
+	}
+}

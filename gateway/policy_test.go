@@ -338,3 +338,21 @@ func TestAPolicyThatOnceLoadedIsWaitedForAfterALift(t *testing.T) {
 	s.load(own)
 	w.want(must(w.wait("lab", 1)).GetActiveVersion(), 1)
 }
+
+func TestRulesThatOutliveTheirPolicyAreWarnedOf(t *testing.T) {
+	w := newWorld(t)
+	w.running("early", nil, "")
+	must(w.wait("early", w.set("early", allowing("a.example.com")).GetRevision().GetVersion()))
+	w.want(w.get("early").GetStatus().GetWarnings(), "[]")
+
+	must(w.SetPolicy(w.ctx, &gatewayv1.SetPolicyRequest{Scope: "global", Policy: "{version: 1, filesystem_policy: {read_write: [/usr]}, process: {run_as_user: '1500'}}"}))
+	w.wantText(w.policy("early", 0).GetWarnings(), "no rule yet to write /usr")
+	w.running("late", nil, "")
+	w.wantText(must(w.DeleteGlobalPolicy(w.ctx, &gatewayv1.DeleteGlobalPolicyRequest{})).GetWarnings(), "start them: late]")
+	w.wantText(w.get("late").GetStatus().GetWarnings(), "it can still write /usr;")
+	w.wantText(w.policy("late", 0).GetWarnings(), "runs as 1500:default, not default:default")
+
+	w.stop("late")
+	w.start("late")
+	w.want(w.policy("late", 0).GetWarnings(), "[]")
+}

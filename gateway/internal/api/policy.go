@@ -44,6 +44,9 @@ func (s *server) GetPolicy(ctx context.Context, request *gatewayv1.GetPolicyRequ
 		if found.ConfigRevision, err = policies.ConfigRevision(tx, policies.ScopeOf(sandbox)); err != nil {
 			return err
 		}
+		if found.Warnings, err = s.Policies.Drift(tx, sandbox); err != nil {
+			return err
+		}
 		if request.GetIncludeGrants() {
 			found.Grants, err = policies.Grants(tx, scope, revision)
 		}
@@ -85,7 +88,7 @@ func (s *server) UpdatePolicy(ctx context.Context, request *gatewayv1.UpdatePoli
 
 func (s *server) DeleteGlobalPolicy(ctx context.Context, _ *gatewayv1.DeleteGlobalPolicyRequest) (*gatewayv1.DeleteGlobalPolicyResponse, error) {
 	change, err := s.changePolicy(ctx, globalScope, policies.Change{Lift: true})
-	return &gatewayv1.DeleteGlobalPolicyResponse{Deleted: !change.GetUnchanged()}, err
+	return &gatewayv1.DeleteGlobalPolicyResponse{Deleted: !change.GetUnchanged(), Warnings: change.GetWarnings()}, err
 }
 
 // changePolicy reads and writes in one transaction, so concurrent edits lose nothing.

@@ -25,11 +25,17 @@ func (s *server) GetSandbox(ctx context.Context, request *gatewayv1.GetSandboxRe
 	if err != nil {
 		return nil, err
 	}
-	sandbox, err := s.read(ctx, at)
-	if err != nil {
-		return nil, err
-	}
-	return sandbox.Resource, nil
+	var found *gatewayv1.Sandbox
+	err = s.DB.Read(ctx, func(tx store.Tx) error {
+		sandbox, err := at.find(tx)
+		if err != nil {
+			return err
+		}
+		drift, err := s.Policies.Drift(tx, sandbox)
+		found, sandbox.Status().Warnings = sandbox.Resource, append(drift, sandbox.Status().GetWarnings()...)
+		return err
+	})
+	return found, err
 }
 
 func (s *server) ListSandboxes(ctx context.Context, request *gatewayv1.ListSandboxesRequest) (*gatewayv1.ListSandboxesResponse, error) {

@@ -142,7 +142,11 @@ func (k *Keeper) lift(tx store.Tx, change Change, current *store.Revision) (*Out
 		return nil, err
 	}
 	event := journal.Config("REMOVED", change.From.Author, current.Info, "global policy lifted by "+change.From.Author)
-	return &Outcome{Revision: current}, k.Announce(tx, nil, event)
+	warnings, err := k.Drifting(tx)
+	if err != nil {
+		return nil, err
+	}
+	return &Outcome{Revision: current, Warnings: warnings}, k.Announce(tx, nil, event)
 }
 
 // Announce records a change in the log of its sandbox. A global one, for a nil sandbox, goes

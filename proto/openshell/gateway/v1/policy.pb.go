@@ -183,7 +183,9 @@ type Policy struct {
 	ActiveVersion  int64 `protobuf:"varint,5,opt,name=active_version,json=activeVersion,proto3" json:"active_version,omitempty"`
 	ConfigRevision int64 `protobuf:"varint,6,opt,name=config_revision,json=configRevision,proto3" json:"config_revision,omitempty"`
 	// Only if asked for.
-	Grants        []*Grant `protobuf:"bytes,7,rep,name=grants,proto3" json:"grants,omitempty"`
+	Grants []*Grant `protobuf:"bytes,7,rep,name=grants,proto3" json:"grants,omitempty"`
+	// How the running sandbox differs from the policy that applies, until its next start.
+	Warnings      []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +265,13 @@ func (x *Policy) GetConfigRevision() int64 {
 func (x *Policy) GetGrants() []*Grant {
 	if x != nil {
 		return x.Grants
+	}
+	return nil
+}
+
+func (x *Policy) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -709,7 +718,9 @@ func (*DeleteGlobalPolicyRequest) Descriptor() ([]byte, []int) {
 type DeleteGlobalPolicyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if there was none.
-	Deleted       bool `protobuf:"varint,1,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Deleted bool `protobuf:"varint,1,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// Names the sandboxes that keep its start-up sections until they are restarted.
+	Warnings      []string `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,6 +760,13 @@ func (x *DeleteGlobalPolicyResponse) GetDeleted() bool {
 		return x.Deleted
 	}
 	return false
+}
+
+func (x *DeleteGlobalPolicyResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type ListPolicyRevisionsRequest struct {
@@ -991,7 +1009,7 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\x06author\x18\x05 \x01(\tR\x06author\x12;\n" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x127\n" +
-	"\tload_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bloadTime\"\x99\x02\n" +
+	"\tload_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bloadTime\"\xb5\x02\n" +
 	"\x06Policy\x12@\n" +
 	"\brevision\x18\x01 \x01(\v2$.openshell.gateway.v1.PolicyRevisionR\brevision\x12\x16\n" +
 	"\x06global\x18\x02 \x01(\bR\x06global\x12\x12\n" +
@@ -999,7 +1017,8 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\teffective\x18\x04 \x01(\tR\teffective\x12%\n" +
 	"\x0eactive_version\x18\x05 \x01(\x03R\ractiveVersion\x12'\n" +
 	"\x0fconfig_revision\x18\x06 \x01(\x03R\x0econfigRevision\x123\n" +
-	"\x06grants\x18\a \x03(\v2\x1b.openshell.gateway.v1.GrantR\x06grants\"\xce\x01\n" +
+	"\x06grants\x18\a \x03(\v2\x1b.openshell.gateway.v1.GrantR\x06grants\x12\x1a\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\"\xce\x01\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06binary\x18\x01 \x01(\tR\x06binary\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1036,9 +1055,10 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\tunchanged\x18\x02 \x01(\bR\tunchanged\x12\x16\n" +
 	"\x06policy\x18\x03 \x01(\tR\x06policy\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"\x1b\n" +
-	"\x19DeleteGlobalPolicyRequest\"6\n" +
+	"\x19DeleteGlobalPolicyRequest\"R\n" +
 	"\x1aDeleteGlobalPolicyResponse\x12\x18\n" +
-	"\adeleted\x18\x01 \x01(\bR\adeleted\"n\n" +
+	"\adeleted\x18\x01 \x01(\bR\adeleted\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"n\n" +
 	"\x1aListPolicyRevisionsRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
