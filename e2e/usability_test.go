@@ -37,3 +37,14 @@ func TestFileRulesThatOutliveAGlobalPolicyAreWarnedOf(t *testing.T) {
 		w.openshell(command...).ok().says("it can still write /var/tmp; to apply")
 	}
 }
+
+func TestStopGivesAProgramThatHandlesOnlyTermItsGrace(t *testing.T) {
+	w := newWorld(t)
+	box := w.sandbox("", "--", "sh", "-c", "trap 'sleep 0.2; touch saved; exit' TERM; touch ready; sleep 1000 & wait")
+	shell := w.start("sandbox", "exec", "box", "--tty", "--no-login-shell", "--", "sh", "-c", "trap '' TERM; trap 'touch hung-up; exit' HUP; echo ready; read line")
+	shell.expect("ready")
+	w.eventually("the trap is set", func() bool { return box.sh("test -e ready").code == 0 })
+	w.openshell("sandbox", "stop", "box").ok()
+	w.openshell("sandbox", "start", "box").ok()
+	box.sh("ls saved hung-up").ok()
+}

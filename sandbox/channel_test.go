@@ -197,7 +197,7 @@ while socket.socket().connect_ex(("203.0.113.7", 7)) != errno.ECANCELED: pass`}}
 func TestRuntimeGivesUpOnItsSupervisor(t *testing.T) {
 	never := rig.Boot(t, rig.Options{Impatient: true})
 	setup := usualSetup()
-	setup.Workload.Main = rig.Shell(`trap '' HUP; trap 'echo >/shared/asked' TERM; echo >/shared/ready; while :; do read; done`)
+	setup.Workload.Main = rig.Shell(`trap 'echo >/shared/asked' TERM; echo >/shared/ready; while :; do read; done`)
 	v := rig.Must(rig.Boot(t, rig.Options{Impatient: true}).Attach(setup))(t)
 	awaitFile(t, v.Sandbox, "ready")
 	v.Drop()
@@ -222,7 +222,7 @@ func TestShutdownEndsAllAndReportsIt(t *testing.T) {
 	for change := range v.Changes {
 		news = append(news, fmt.Sprint(change.GetName(), " ", change.GetExit().GetCode()))
 	}
-	equal(t, strings.Join(news, ","), "bash 0,cat 129,bash 137")
+	equal(t, strings.Join(news, ","), "bash 0,cat 143,bash 137")
 }
 
 func TestResolvePaths(t *testing.T) {

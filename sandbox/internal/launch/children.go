@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/openshell/openshell/sandbox/internal/freeze"
+	"github.com/openshell/openshell/sandbox/internal/procfs"
 )
 
 // killWait bounds the wait for a killed process that is stuck in the kernel.
@@ -128,16 +129,21 @@ func (c *Children) EndAll(grace time.Duration) {
 	c.mu.Lock()
 	c.ending, c.frozen = true, nil
 	c.mu.Unlock()
-	// An interactive shell ignores SIGTERM, and a stopped process sees neither until it continues.
-	if !c.signalAndWait(grace, unix.SIGHUP, unix.SIGTERM, unix.SIGCONT) {
+	_ = unix.Kill(-1, unix.SIGTERM) // It fails only if there is no process.
+	// An interactive shell ignores SIGTERM. Elsewhere SIGHUP would cut short a program that handles only that.
+	for _, p := range procfs.Workload() {
+		if procfs.HasTerminal(p.PID) {
+			_ = unix.Kill(p.PID, unix.SIGHUP) // It may be gone already.
+		}
+	}
+	// A stopped process sees neither until it continues.
+	if !c.signalAndWait(grace, unix.SIGCONT) {
 		c.signalAndWait(killWait, unix.SIGKILL)
 	}
 }
 
-func (c *Children) signalAndWait(limit time.Duration, signals ...unix.Signal) bool {
-	for _, signal := range signals {
-		_ = unix.Kill(-1, signal) // It fails only if there is no process.
-	}
+func (c *Children) signalAndWait(limit time.Duration, signal unix.Signal) bool {
+	_ = unix.Kill(-1, signal) // As in EndAll.
 	select {
 	case c.wake <- unix.SIGCHLD:
 	default:

@@ -2,6 +2,7 @@
 package procfs
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"strconv"
@@ -83,6 +84,14 @@ func Workload() []Status {
 		}
 	}
 	return all
+}
+
+// HasTerminal reports whether a process has a controlling terminal.
+func HasTerminal(pid int) bool {
+	text, _ := os.ReadFile(Path(pid, "stat")) // One that is gone has none.
+	// After the name, which may hold anything, come the state, parent, group, session and terminal.
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	return len(fields) > 4 && fields[4] != "0"
 }
 
 // Threads lists a process's threads, or none if it is gone.

@@ -492,8 +492,8 @@ func (x *Ready) GetConfinement() *Confinement {
 	return nil
 }
 
-// Sends SIGHUP and SIGTERM to every process and SIGKILL after the grace period.
-// The runtime exits once they are gone.
+// Sends SIGTERM to every process, then SIGHUP to those with a terminal, and SIGKILL
+// after the grace period. The runtime exits once they are gone.
 type Shutdown struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Grace         *durationpb.Duration   `protobuf:"bytes,1,opt,name=grace,proto3" json:"grace,omitempty"`
