@@ -190,3 +190,19 @@ func TestEventsAreFlushedStampedAndClipped(t *testing.T) {
 	_, err := must(w.ReadSandboxEvents(w.ctx, &gatewayv1.ReadSandboxEventsRequest{Name: "workspaces/other/sandboxes/lab", Uid: s.uid()})).Recv()
 	w.wantError(err, codes.NotFound, "workspace")
 }
+
+func TestARelayThatBreaksInTheSandboxIsNotTheClientLeaving(t *testing.T) {
+	w := newWorld(t)
+	w.running("run", forClient, "")
+	broken := w.exec(w.ctx, "run", attachFrame)
+	must(broken.Recv())
+	tell(broken, &processv1.Input{Frame: &processv1.Input_Signal{Signal: int32(codes.Unavailable)}})
+	_, err := broken.Recv()
+	w.wantError(err, codes.Unavailable)
+	w.want(w.get("run").GetStatus().GetPhase(), ready)
+
+	ctx, leave := context.WithCancel(w.ctx)
+	must(w.exec(ctx, "run", attachFrame).Recv())
+	leave()
+	w.vanishes("run")
+}

@@ -28,7 +28,7 @@ const (
 
 type execStream = grpc.BidiStreamingServer[gatewayv1.ExecSandboxRequest, processv1.Output]
 
-func (s *server) ExecSandbox(client execStream) error {
+func (s *server) ExecSandbox(client execStream) (err error) {
 	ctx := client.Context()
 	first, err := client.Recv()
 	if err != nil {
@@ -50,13 +50,13 @@ func (s *server) ExecSandbox(client execStream) error {
 		return err
 	}
 	at.uid = sandbox.UID()
-	var relay *sessions.Relay
 	if attach {
 		leave := s.Reconciler.Attend(at.uid)
-		// A client that was turned away has yet to read why, or to try again.
-		defer func() { leave(relay != nil || ctx.Err() != nil) }()
+		// A client that was turned away, or whose relay broke, has yet to read why, or to try again.
+		defer func() { leave(err == nil || ctx.Err() != nil) }()
 	}
-	if relay, err = s.openRelay(ctx, at, sandbox); err != nil {
+	relay, err := s.openRelay(ctx, at, sandbox)
+	if err != nil {
 		return err
 	}
 	defer relay.Close()
