@@ -79,9 +79,9 @@ func (s *Service) appendBatch(tx *sqlstore.Tx, id logID, batch *auditv1.AppendEv
 	if err != nil {
 		return err
 	}
-	denials := 0
+	denials := 0 // and whatever else a query for them may want
 	for _, event := range batch.GetEvents() {
-		if denied(event) {
+		if denied(event) || admitsLoss(event) || failed(event) {
 			denials++
 		}
 	}

@@ -201,6 +201,7 @@ func TestRetention(t *testing.T) {
 	fill("noisy", 1, 9)
 	f.want("quiet", nil, "1 2")
 	f.want("noisy", &auditv1.Query{Last: 5}, "6"+trimmed+" 7 8 9")
+	f.want("noisy", &auditv1.Query{Filter: &auditv1.Filter{DeniedOnly: true}}, "6"+trimmed)
 	f.want("noisy", &auditv1.Query{Last: 3}, "7 8 9")
 
 	follower := f.open("quiet", &auditv1.Query{Follow: true})
@@ -260,4 +261,17 @@ func BenchmarkAppend(b *testing.B) {
 			b.ReportMetric(float64(n)/b.Elapsed().Seconds(), "events/s")
 		})
 	}
+}
+
+func TestAQueryForDenialsHidesNoLoss(t *testing.T) {
+	f := start(t, Config{})
+	for _, event := range []*auditv1.Event{
+		{Message: "dropped", Detail: &auditv1.Event_Finding{Finding: &auditv1.Finding{Type: "openshell.audit.events_dropped"}}},
+		{Message: "other", Detail: &auditv1.Event_Finding{Finding: &auditv1.Finding{Type: "other"}}},
+		{Message: "failed", Detail: &auditv1.Event_Network{Network: &auditv1.Network{Activity: auditv1.Network_ACTIVITY_FAIL}}},
+	} {
+		f.add(from("a", ""), []*auditv1.Event{event})
+	}
+	f.want("a", &auditv1.Query{Filter: &auditv1.Filter{DeniedOnly: true}}, "dropped")
+	f.want("a", &auditv1.Query{Filter: &auditv1.Filter{DeniedOnly: true, WithFailures: true}}, "dropped failed")
 }

@@ -173,7 +173,7 @@ func (r reader) after(ctx context.Context, position int64) (page []entry, next i
 }
 
 // trimNotice stands in for the trimmed events from position on. They may have been of any
-// source, so it passes a filter on sources.
+// source or verdict, so it passes a filter on those.
 func (r reader) trimNotice(log logState, position int64) []entry {
 	notice := &auditv1.Event{
 		Time:     timestamppb.New(time.Unix(0, log.trimmedUntil)),
@@ -182,7 +182,7 @@ func (r reader) trimNotice(log logState, position int64) []entry {
 		Origin:   &auditv1.Origin{Workspace: r.id.workspace, SandboxUid: r.id.sandbox, Source: auditv1.Source_SOURCE_GATEWAY},
 		Detail:   &auditv1.Event_Diagnostic{Diagnostic: &auditv1.Diagnostic{Level: auditv1.Level_LEVEL_WARN, Target: "audit"}},
 	}
-	if !matches(&auditv1.Filter{Since: r.filter.GetSince(), Level: r.filter.GetLevel(), DeniedOnly: r.filter.GetDeniedOnly()}, notice) {
+	if !matches(&auditv1.Filter{Since: r.filter.GetSince(), Level: r.filter.GetLevel()}, notice) {
 		return nil
 	}
 	return []entry{{log.first - 1, notice}}

@@ -166,7 +166,7 @@ func explainAllow(err error, allow []string) error {
 // listDenials comes after the deletion, when no process is left to add to them.
 func (l *launch) listDenials(ctx context.Context, summary *denials.Summary) {
 	request := &gatewayv1.ReadSandboxEventsRequest{
-		Name: l.sandbox.GetName(), Uid: l.sandbox.GetUid(), Query: &auditv1.Query{Filter: &auditv1.Filter{DeniedOnly: true}},
+		Name: l.sandbox.GetName(), Uid: l.sandbox.GetUid(), Query: &auditv1.Query{Filter: &auditv1.Filter{DeniedOnly: true, WithFailures: true}},
 	}
 	err := l.signals.Interruptible(ctx, func(ctx context.Context) error {
 		return l.readEvents(ctx, request, func(events []*auditv1.Event) error {

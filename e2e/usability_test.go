@@ -48,3 +48,9 @@ func TestStopGivesAProgramThatHandlesOnlyTermItsGrace(t *testing.T) {
 	w.openshell("sandbox", "start", "box").ok()
 	box.sh("ls saved hung-up").ok()
 }
+
+func TestRunListsAllowedHostsThatFailed(t *testing.T) {
+	w := newWorld(t)
+	w.openshell("run", "--allow", "absent.example.com", "--", need(t, "curl"), "-s", "https://absent.example.com").fails().
+		says("FAILED absent.example.com:443 by /usr/bin/curl", "the cause: ").omits("DENIED")
+}

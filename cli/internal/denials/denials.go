@@ -5,6 +5,7 @@
 package denials
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -33,54 +34,73 @@ type Summary struct {
 	// Global says that the global policy was in force instead.
 	Global bool
 
+	denied, failed, lost list
+}
+
+// list folds repeats.
+type list struct {
 	entries []entry
 	others  int
 }
 
 type entry struct {
-	what, remedy string
+	what, detail string
 	count        int
 }
 
-// Add takes note of an event if it is a denial.
+// Add takes note of an event if it is a denial, a failed connection or a notice that events were lost.
 func (s *Summary) Add(event *auditv1.Event) {
 	flow, decision, request := event.GetNetwork().GetFlow(), event.GetNetwork().GetDecision(), ""
 	if http := event.GetHttp(); http != nil {
 		flow, decision = http.GetFlow(), http.GetDecision()
 		request = quote(http.GetMethod()) + " " + quote(http.GetPath()) + " on "
 	}
-	if decision.GetVerdict() != auditv1.Verdict_VERDICT_DENIED {
-		return
-	}
 	what := request + quote(hostPort(flow))
 	if flow.GetExecutable() != "" {
 		what += " by " + quote(flow.GetExecutable())
 	}
-	switch i := slices.IndexFunc(s.entries, func(e entry) bool { return e.what == what }); {
-	case i >= 0:
-		s.entries[i].count++
-	case len(s.entries) < maxEntries:
-		s.entries = append(s.entries, entry{what, s.remedy(flow, decision), 1})
-	default:
-		s.others++
+	switch {
+	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED:
+		s.denied.add("DENIED "+what, func() string { return s.remedy(flow, decision) })
+	case event.GetNetwork().GetActivity() == auditv1.Network_ACTIVITY_FAIL:
+		s.failed.add("FAILED "+what, func() string { return "the cause: " + quote(cmp.Or(event.GetMessage(), decision.GetReason())) })
+	case event.GetFinding().GetType() == "openshell.audit.events_dropped", event.GetDiagnostic().GetTarget() == "audit":
+		s.lost.add(safetext.Line(safetext.Clip(event.GetMessage(), maxField)), func() string { return "any denials among them are not listed" })
 	}
 }
 
-// Print writes nothing if nothing was denied.
+// Print writes nothing if there is nothing to tell.
 func (s *Summary) Print(w io.Writer) {
-	if len(s.entries) == 0 {
+	s.denied.print(w, "the sandbox denied")
+	s.failed.print(w, "allowed, but the connection failed")
+	s.lost.print(w, "the log of this run is incomplete")
+}
+
+func (l *list) add(what string, detail func() string) {
+	switch i := slices.IndexFunc(l.entries, func(e entry) bool { return e.what == what }); {
+	case i >= 0:
+		l.entries[i].count++
+	case len(l.entries) < maxEntries:
+		l.entries = append(l.entries, entry{what, detail(), 1})
+	default:
+		l.others++
+	}
+}
+
+func (l *list) print(w io.Writer, heading string) {
+	if len(l.entries) == 0 {
 		return
 	}
-	fmt.Fprintln(w, "openshell: the sandbox denied:")
-	for _, e := range s.entries {
+	fmt.Fprintf(w, "openshell: %s:\n", heading)
+	for _, e := range l.entries {
 		times := ""
 		if e.count > 1 {
 			times = fmt.Sprintf(", %d times", e.count)
 		}
-		fmt.Fprintf(w, "  DENIED %s%s\n    %s\n", e.what, times, e.remedy)
+		fmt.Fprintf(w, "  %s%s\n    %s\n", e.what, times, e.detail)
 	}
-	if s.others > 0 {
-		fmt.Fprintf(w, "  and %d more\n", s.others)
+	if l.others > 0 {
+		fmt.Fprintf(w, "  and %d more\n", l.others)
 	}
 }
 

@@ -77,3 +77,16 @@ func TestNothingIsSaidWithoutADenial(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestFailuresAndLossesAreListed(t *testing.T) {
+	failure := &auditv1.Network{Activity: auditv1.Network_ACTIVITY_FAIL, Flow: &auditv1.Flow{Host: "a.example.com", Port: 443}}
+	got := summarise(t, false,
+		&auditv1.Event{Message: "no such host", Detail: &auditv1.Event_Network{Network: failure}},
+		&auditv1.Event{Message: "7 dropped", Detail: &auditv1.Event_Finding{Finding: &auditv1.Finding{Type: "openshell.audit.events_dropped"}}},
+		&auditv1.Event{Message: "9 trimmed", Detail: &auditv1.Event_Diagnostic{Diagnostic: &auditv1.Diagnostic{Target: "audit"}}})
+	for _, want := range []string{"FAILED a.example.com:443\n    the cause: 'no such host'\n", "incomplete:\n  7 dropped\n", "  9 trimmed\n"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got %q, want it to hold %q", got, want)
+		}
+	}
+}

@@ -1300,8 +1300,11 @@ type Filter struct {
 	Since   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
 	Sources []Source               `protobuf:"varint,2,rep,packed,name=sources,proto3,enum=openshell.audit.v1.Source" json:"sources,omitempty"`
 	// Keeps this level and the more serious ones.
-	Level         Level `protobuf:"varint,3,opt,name=level,proto3,enum=openshell.audit.v1.Level" json:"level,omitempty"`
-	DeniedOnly    bool  `protobuf:"varint,4,opt,name=denied_only,json=deniedOnly,proto3" json:"denied_only,omitempty"`
+	Level Level `protobuf:"varint,3,opt,name=level,proto3,enum=openshell.audit.v1.Level" json:"level,omitempty"`
+	// Keeps denials, and the notices of trimmed or dropped events, which may have been denials.
+	DeniedOnly bool `protobuf:"varint,4,opt,name=denied_only,json=deniedOnly,proto3" json:"denied_only,omitempty"`
+	// With denied_only, also keeps connections that were allowed and then failed.
+	WithFailures  bool `protobuf:"varint,5,opt,name=with_failures,json=withFailures,proto3" json:"with_failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1360,6 +1363,13 @@ func (x *Filter) GetLevel() Level {
 func (x *Filter) GetDeniedOnly() bool {
 	if x != nil {
 		return x.DeniedOnly
+	}
+	return false
+}
+
+func (x *Filter) GetWithFailures() bool {
+	if x != nil {
+		return x.WithFailures
 	}
 	return false
 }
@@ -1583,13 +1593,14 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"Diagnostic\x12/\n" +
 	"\x05level\x18\x01 \x01(\x0e2\x19.openshell.audit.v1.LevelR\x05level\x12\x16\n" +
-	"\x06target\x18\x02 \x01(\tR\x06target\"\xc2\x01\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\"\xe7\x01\n" +
 	"\x06Filter\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x124\n" +
 	"\asources\x18\x02 \x03(\x0e2\x1a.openshell.audit.v1.SourceR\asources\x12/\n" +
 	"\x05level\x18\x03 \x01(\x0e2\x19.openshell.audit.v1.LevelR\x05level\x12\x1f\n" +
 	"\vdenied_only\x18\x04 \x01(\bR\n" +
-	"deniedOnly\"\x7f\n" +
+	"deniedOnly\x12#\n" +
+	"\rwith_failures\x18\x05 \x01(\bR\fwithFailures\"\x7f\n" +
 	"\x05Query\x122\n" +
 	"\x06filter\x18\x01 \x01(\v2\x1a.openshell.audit.v1.FilterR\x06filter\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\rR\x04last\x12\x16\n" +
