@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/internal/version"
 	openshell "github.com/openshell/openshell/sdk/go"
 )
@@ -41,7 +42,11 @@ func Main(args []string) int {
 		return a.report(root, usagef("argument %d is not UTF-8; pass such data in a file or on standard input", i+1))
 	}
 	root.SetArgs(args)
-	return a.report(root.ExecuteC())
+	cmd, err := root.ExecuteC()
+	if interrupted, ok := errors.AsType[*relay.Interrupted](err); ok {
+		interrupted.Propagate(a.stdin)
+	}
+	return a.report(cmd, err)
 }
 
 func (a *app) rootCommand() *cobra.Command {

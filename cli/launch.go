@@ -194,6 +194,8 @@ func (a *app) conclude(name string, result relay.Result, err error) error {
 	case result.Detached:
 		fmt.Fprintln(a.stderr)
 		a.say("Detached. To return: openshell sandbox connect %s", shortName(name))
+	case result.Interrupt != nil:
+		return result.Interrupt
 	case result.TimedOut:
 		a.complain(errors.New("the command ran out of time and was killed; raise --timeout"))
 	}

@@ -54,3 +54,19 @@ func TestRunListsAllowedHostsThatFailed(t *testing.T) {
 	w.openshell("run", "--allow", "absent.example.com", "--", need(t, "curl"), "-s", "https://absent.example.com").fails().
 		says("FAILED absent.example.com:443 by /usr/bin/curl", "the cause: ").omits("DENIED")
 }
+
+func TestCtrlCStopsAShellsLoop(t *testing.T) {
+	w := newWorld(t)
+	w.sandbox("")
+	term := w.terminal()
+	for _, command := range []string{"run", "run --no-tty", "sandbox exec box", "sandbox create --no-keep"} {
+		script := w.write("loop", "for i in 1 2; do openshell "+command+" -- sh -c 'echo started=$0; exec sleep 1000' $i; done\n")
+		for _, shell := range []string{"bash", "source"} {
+			term.enter("clear; "+shell+" "+script, "started=1")
+			term.press("C-c")
+			term.await("host>")
+			term.enter("echo status=$?", "status=130")
+		}
+	}
+	w.openshell("sandbox", "list", "--names").prints("box")
+}

@@ -152,3 +152,27 @@ func TestABackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 		t.Errorf("%v: %s", err, shown)
 	}
 }
+
+func TestOnlyACtrlCThatEndedTheProgramIsPassedOn(t *testing.T) {
+	for _, c := range []struct {
+		keys string
+		code int32
+		want bool
+	}{{"\x03", 130, true}, {"\x03", 1, false}, {"\x03exit\r", 130, false}} {
+		r := newRig(t, func(f far) error {
+			f.start(&processv1.Started{Terminal: true})
+			_ = f.print("up")
+			f.until(func(in *processv1.Input) bool {
+				return strings.HasSuffix(string(in.GetStdin()), c.keys[len(c.keys)-1:])
+			})
+			return f.exit(&processv1.Exit{Code: c.code})
+		})
+		r.onTerminal(t)
+		wait := r.begin(t)
+		r.await(t, "up")
+		r.send(t, c.keys)
+		if got, err := wait(); err != nil || (got.Interrupt != nil) != c.want {
+			t.Errorf("%q, then %d: got %+v, %v", c.keys, c.code, got, err)
+		}
+	}
+}

@@ -23,12 +23,13 @@ const (
 
 // input reads standard input for one stream after another. Nothing ever waits for it.
 type input struct {
-	chunks   chan []byte // closed at the end of the input, unless that is to be kept from the program
-	detached chan struct{}
-	stopped  chan struct{}
-	wake     *os.File // closing it ends a wait for input
-	unsent   []byte   // what a broken stream had not accepted
-	failed   atomic.Pointer[error]
+	chunks      chan []byte // closed at the end of the input, unless that is to be kept from the program
+	detached    chan struct{}
+	stopped     chan struct{}
+	wake        *os.File // closing it ends a wait for input
+	unsent      []byte   // what a broken stream had not accepted
+	failed      atomic.Pointer[error]
+	endsInCtrlC atomic.Bool
 }
 
 func readInput(stdin *os.File, keys detachKeys, visitor bool) (*input, error) {
@@ -64,6 +65,7 @@ func (in *input) pump(fd, woken int, keys detachKeys) error {
 		}
 		chunk, detach := keys.filter(bytes.Clone(buffer[:n]))
 		if len(chunk) > 0 {
+			in.endsInCtrlC.Store(chunk[len(chunk)-1] == '\x03')
 			select {
 			case in.chunks <- chunk:
 			case <-in.stopped:

@@ -39,6 +39,7 @@ type Relay struct {
 	stdout, stderr *sink
 	readerGone     chan struct{}
 	pipeDeadline   <-chan time.Time
+	gotInterrupt   bool
 	lost           error // why success cannot be reported
 }
 
@@ -50,6 +51,8 @@ type Result struct {
 	TimedOut bool
 	// NotLaunched means that the program is missing or cannot be run.
 	NotLaunched bool
+	// Interrupt is set if the program died of a SIGINT that the user sent through us.
+	Interrupt *Interrupted
 }
 
 // Run returns once the program has ended or the user has detached, with the terminal restored.
@@ -131,7 +134,8 @@ func (r *Relay) serve(process *openshell.Process) (Result, error) {
 		case <-r.input.detached:
 			return Result{Detached: true}, nil
 		case received := <-r.Signals:
-			signalled = &Interrupted{received.(syscall.Signal)}
+			signalled = &Interrupted{Signal: received.(syscall.Signal)}
+			r.gotInterrupt = r.gotInterrupt || received == syscall.SIGINT
 			if process.Started().GetReadOnly() || r.Visitor && received == syscall.SIGHUP {
 				return Result{}, signalled
 			}
@@ -186,6 +190,11 @@ func (r *Relay) conclude(started *processv1.Started, exit *processv1.Exit) (Resu
 	result := Result{Code: int(exit.GetCode()), TimedOut: exit.GetTimedOut(), NotLaunched: started.GetPid() == 0}
 	if result.Code < 0 || result.Code > 255 {
 		return Result{}, fmt.Errorf("the sandbox reported the impossible exit status %d", result.Code)
+	}
+	// A shell that is left after an earlier Ctrl-C exits with 130 too, so only the last key counts.
+	typed := r.console.raw() && !started.GetReadOnly() && r.input.endsInCtrlC.Load()
+	if result.Code == interruptCode && (typed || r.gotInterrupt) {
+		result.Interrupt = &Interrupted{Signal: syscall.SIGINT, Typed: typed}
 	}
 	if exit.GetOutputLost() {
 		r.lost = errors.New("output may be missing: a background process kept it open after the command had ended; redirect that process's output")

@@ -35,7 +35,7 @@ func (r *Relay) open(ctx context.Context, offset uint64, expired <-chan time.Tim
 	case err := <-opened:
 		return process, err
 	case received := <-r.Signals:
-		return nil, &Interrupted{received.(syscall.Signal)}
+		return nil, &Interrupted{Signal: received.(syscall.Signal)}
 	case <-detached:
 		return nil, errDetached
 	case <-expired:

@@ -5,21 +5,49 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // signalBase plus N is the exit status of a process that signal N ended.
 const (
 	signalBase     = 128
+	interruptCode  = signalBase + int(syscall.SIGINT)
 	brokenPipeCode = signalBase + int(syscall.SIGPIPE)
 )
 
+// deliveryTime is how long we wait to die of a signal, which our parent may have had us ignore.
+const deliveryTime = 250 * time.Millisecond
+
 // Interrupted is the error of work that a signal cut short.
-type Interrupted struct{ Signal syscall.Signal }
+type Interrupted struct {
+	Signal syscall.Signal
+	// Typed means that Ctrl-C reached us as a byte, so that nobody else got the signal.
+	Typed bool
+}
 
 func (i *Interrupted) Error() string { return "ended by a signal (" + i.Signal.String() + ")" }
 
 // Code is the status to exit with.
 func (i *Interrupted) Code() int { return signalBase + int(i.Signal) }
+
+// Propagate ends this process by SIGINT, if that was the signal: a shell goes on with its
+// loop or script after a command that merely exits with 130. A shell without job control
+// must get the signal too, so a typed one goes to the job, as from a terminal that is not raw.
+func (i *Interrupted) Propagate(stdin *os.File) {
+	if i.Signal != syscall.SIGINT {
+		return
+	}
+	signal.Reset(syscall.SIGINT)
+	target := os.Getpid()
+	if foreground, err := unix.IoctlGetInt(int(stdin.Fd()), unix.TIOCGPGRP); i.Typed && err == nil && foreground != 0 && foreground == unix.Getpgrp() {
+		target = 0
+	}
+	if syscall.Kill(target, syscall.SIGINT) == nil {
+		time.Sleep(deliveryTime)
+	}
+}
 
 // Signals delivers the signals that would otherwise have ended this process.
 // Their numbers are the same on Linux and macOS.
@@ -50,6 +78,6 @@ func (s Signals) Interruptible(ctx context.Context, work func(context.Context) e
 	case received := <-s:
 		cancel()
 		<-done //nolint:errcheck // it can only say that it was cancelled
-		return &Interrupted{received.(syscall.Signal)}
+		return &Interrupted{Signal: received.(syscall.Signal)}
 	}
 }
