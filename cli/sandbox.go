@@ -74,7 +74,7 @@ func (a *app) awaitStart(ctx context.Context, sandbox *gatewayv1.Sandbox, p pati
 	if err != nil {
 		return nil, err
 	}
-	if status := now.GetStatus(); status.GetPhase() != gatewayv1.Phase_PHASE_READY && status.ExitCode == nil {
+	if status := now.GetStatus(); status.GetPhase() != gatewayv1.Phase_PHASE_READY && (status.ExitCode == nil || status.GetNotLaunched()) {
 		return nil, fmt.Errorf("sandbox %s did not start: %s", shortName(now.GetName()), describePhase(status))
 	}
 	a.trace("the sandbox is ready")

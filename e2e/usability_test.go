@@ -70,3 +70,15 @@ func TestCtrlCStopsAShellsLoop(t *testing.T) {
 	}
 	w.openshell("sandbox", "list", "--names").prints("box")
 }
+
+func TestAMainProcessThatCannotBeLaunchedFailsTheCommand(t *testing.T) {
+	w := newWorld(t)
+	const cause = "could not be launched: nope: command not found"
+	w.openshell("sandbox", "create", "--name", "box", "--detach", "--", "nope").exits(1).says(cause).omits("Created")
+	w.openshell("sandbox", "start", "box").exits(1).says(cause).omits("Started")
+	w.openshell("sandbox", "get", "box").ok().says("Phase: Error", "Exit code: 127", cause)
+	w.openshell("logs", "box").ok().says(cause)
+	w.openshell("sandbox", "create", "--no-keep", "--detach", "--", "nope").exits(1).says(cause)
+	w.openshell("sandbox", "list", "--names").prints("box")
+	w.openshell("sandbox", "create", "--detach", "--", "sh", "-c", "exit 127").ok()
+}

@@ -99,7 +99,7 @@ func shorthand(event *auditv1.Event) string {
 	case *auditv1.Event_Lifecycle:
 		outcome := "success"
 		if detail.Lifecycle.GetFailed() {
-			outcome = "failure"
+			outcome = join("failure", bracket(tagged("reason", text(safetext.Clip(event.GetMessage(), maxReason)))))
 		}
 		return join("LIFECYCLE:"+label(auditv1.Lifecycle_Activity_name, int32(detail.Lifecycle.GetActivity()), "OTHER"), severity,
 			text(detail.Lifecycle.GetApplication()), outcome)

@@ -33,6 +33,7 @@ func TestLines(t *testing.T) {
 			`FINDING:CREATE [HIGH] "a \"path\"\n" [type:skipped abi:3 path:/a\u{20}b]`,
 		`origin {source: SOURCE_GATEWAY} message: "merged" config {state: "MERGED" policy_version: 2 policy_hash: "5e0c"}`: "[1700000000.007] [gateway] [OCSF ] [ocsf] " +
 			"CONFIG:MERGED [INFO] merged [version:v2 hash:5e0c]",
+		`message: "a\nb" lifecycle {application: "x" failed: true}`:              ocsf + `LIFECYCLE:OTHER [INFO] x failure [reason:a b]`,
 		`lifecycle {activity: ACTIVITY_STOP application: "proxy" failed: true}`:  ocsf + "LIFECYCLE:STOP [INFO] proxy failure",
 		`severity: SEVERITY_FATAL message: "odd"`:                                ocsf + "EVENT [FATAL] odd",
 		`message: "slow \x1b[2J" diagnostic {level: LEVEL_WARN target: "relay"}`: `[1700000000.007] [sandbox] [WARN ] [relay] slow \u{1b}[2J`,

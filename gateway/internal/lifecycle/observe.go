@@ -13,6 +13,7 @@ import (
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
@@ -26,7 +27,7 @@ func (w *worker) observe(read *store.Sandbox) error {
 	instance, view := w.instances.of(read.Run()), w.Sessions.View(read.Run())
 	reason, cause := w.failure(read, view, instance)
 	news := view.Status != nil && view.Status != w.progress.recorded
-	ready := view.Ready() && instance.GetRunning()
+	ready := view.Ready() && instance.GetRunning() && !view.Status.GetConfinement().GetMainNotLaunched()
 	if !news && reason == "" && ready == (read.Status().GetPhase() == gatewayv1.Phase_PHASE_READY) {
 		return nil
 	}
@@ -45,7 +46,7 @@ func (w *worker) observe(read *store.Sandbox) error {
 		}
 		switch {
 		case view.Status.GetMainExit() != nil:
-			w.mainEnded(tx, sandbox, view.Status.GetMainExit().GetCode())
+			w.mainEnded(tx, sandbox, view.Status.GetMainExit())
 		case reason != "":
 			w.fail(tx, sandbox, reason, cause)
 		case ready:
@@ -82,19 +83,25 @@ func (w *worker) failure(sandbox *store.Sandbox, view sessions.View, instance *d
 	return "", ""
 }
 
-func (w *worker) mainEnded(tx store.Tx, sandbox *store.Sandbox, code int32) {
+func (w *worker) mainEnded(tx store.Tx, sandbox *store.Sandbox, exit *processv1.Exit) {
+	code, notLaunched := exit.GetCode(), exit.GetLaunchError() != ""
 	phase, reason := gatewayv1.Phase_PHASE_COMPLETED, reasonCompleted
 	if code != 0 {
 		phase, reason = gatewayv1.Phase_PHASE_ERROR, reasonMainFailed
 	}
 	desired := store.Stopped
-	if sandbox.Resource.GetSpec().GetLifetime() != gatewayv1.Lifetime_LIFETIME_UNSPECIFIED {
+	// A throwaway that failed with nobody attached stays a while, like any that did not start, to say why.
+	unheard := notLaunched && !sandbox.Workload.GetAwaitClient()
+	if sandbox.Resource.GetSpec().GetLifetime() != gatewayv1.Lifetime_LIFETIME_UNSPECIFIED && !unheard {
 		phase, desired = gatewayv1.Phase_PHASE_DELETING, store.Deleted
 	}
 	message := fmt.Sprintf("the main process exited with status %d", code)
+	if notLaunched {
+		message = "the main process could not be launched: " + safetext.Clip(exit.GetLaunchError(), maxMessageBytes)
+	}
 	finish(sandbox, desired)
 	setPhase(sandbox, phase, reason, message)
-	sandbox.Status().ExitCode = &code
+	sandbox.Status().ExitCode, sandbox.Status().NotLaunched = &code, notLaunched
 	w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_STOP, code != 0, message))
 }
 

@@ -89,7 +89,7 @@ func Run(sandbox *store.Sandbox) error {
 		return NotRunning(sandbox)
 	}
 	if sandbox.Desired == store.Stopped {
-		sandbox.Desired, sandbox.Status().ExitCode = store.Running, nil
+		sandbox.Desired, sandbox.Status().ExitCode, sandbox.Status().NotLaunched = store.Running, nil, false
 		setPhase(sandbox, gatewayv1.Phase_PHASE_STARTING, "", "")
 	}
 	return nil

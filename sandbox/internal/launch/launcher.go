@@ -35,8 +35,9 @@ func Run(options Options) int {
 	runtime.LockOSThread()
 	control := os.NewFile(controlFD, "control")
 	err := become(control, options)
-	fmt.Fprintf(os.Stderr, "openshell: %s\n", safetext.Line(safetext.Clip(err.Error(), maxMessage)))
-	_, _ = control.Write([]byte{failedByte}) // The exit code tells the same.
+	cause := safetext.Line(safetext.Clip(err.Error(), maxMessage))
+	fmt.Fprintf(os.Stderr, "openshell: %s\n", cause)
+	_, _ = control.Write(append([]byte{failedByte}, cause...)) // The exit code tells the same.
 	if errors.Is(err, errNotFound) {
 		return notFound
 	}

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -54,20 +56,20 @@ func NewSpawner(config Config, children *Children) (*Spawner, error) {
 }
 
 // Start runs a command in a new session, whose controlling terminal stdio is if so marked.
-// If launched is false, the child has written the cause to its stderr and is exiting.
-func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, terminal bool) (child *Child, launched bool, err error) {
+// If failure is set, the child has written that cause to its stderr and is exiting.
+func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, terminal bool) (child *Child, failure string, err error) {
 	var tty *os.File
 	if terminal {
 		tty = stdio[0]
 	}
 	policy, err := s.config.Files.Policy(tty)
 	if err != nil {
-		return nil, false, err
+		return nil, "", err
 	}
 	defer policy.Close()
 	control, theirs, err := controlPair()
 	if err != nil {
-		return nil, false, err
+		return nil, "", err
 	}
 	defer control.Close()
 
@@ -87,13 +89,13 @@ func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, terminal 
 	})
 	theirs.Close()
 	if err != nil {
-		return nil, false, err
+		return nil, "", err
 	}
-	if launched, err = s.handshake(control, request, func() error { return rank.assign(child.PID) }); err != nil {
+	if failure, err = s.handshake(control, request, func() error { return rank.assign(child.PID) }); err != nil {
 		child.SignalGroup(unix.SIGKILL)
-		return nil, false, err
+		return nil, "", err
 	}
-	return child, launched, nil
+	return child, failure, nil
 }
 
 func controlPair() (*net.UnixConn, *os.File, error) {
@@ -146,39 +148,47 @@ func killStuckFork(forked <-chan struct{}) {
 
 // handshake sends the request only once the launcher is confined and its calls are answered.
 // It calls prepare just before: a child that is still in its exec shares the runtime's settings.
-func (s *Spawner) handshake(control *net.UnixConn, request Request, prepare func() error) (launched bool, err error) {
+func (s *Spawner) handshake(control *net.UnixConn, request Request, prepare func() error) (failure string, err error) {
 	if err := control.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return false, err
+		return "", err
 	}
 	var said [1]byte
 	rights := make([]byte, unix.CmsgSpace(4))
 	_, n, _, _, err := control.ReadMsgUnix(said[:], rights)
 	if errors.Is(err, io.EOF) || err == nil && said[0] != confinedByte {
-		return false, nil
+		return cmp.Or(readCause(control), "the launcher ended before it could run the command"), nil
 	}
 	if err != nil {
-		return false, fmt.Errorf("wait for the launcher: %w", err)
+		return "", fmt.Errorf("wait for the launcher: %w", err)
 	}
 	listener, err := soleDescriptor(rights[:n])
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	if err := s.config.Watch(listener); err != nil {
-		return false, err
+		return "", err
 	}
 	if err := prepare(); err != nil {
-		return false, err
+		return "", err
 	}
 	if _, err := control.Write(request.encode()); err != nil {
-		return false, fmt.Errorf("instruct the launcher: %w", err)
+		return "", fmt.Errorf("instruct the launcher: %w", err)
 	}
 	if err := control.CloseWrite(); err != nil {
-		return false, err
+		return "", err
 	}
 	if _, err = control.Read(said[:]); errors.Is(err, io.EOF) {
-		return true, nil
+		return "", nil
+	} else if err != nil {
+		return "", err
 	}
-	return false, err
+	return cmp.Or(readCause(control), "the command could not be run"), nil
+}
+
+// readCause reads what follows failedByte.
+func readCause(control io.Reader) string {
+	cause, _ := io.ReadAll(io.LimitReader(control, maxMessage)) // The caller has words for none.
+	return strings.ToValidUTF8(string(cause), "")
 }
 
 func soleDescriptor(rights []byte) (int, error) {

@@ -189,7 +189,7 @@ func (k *client) next() (*processv1.Output, error) {
 			return k.nextOutput(), nil
 		}
 		if k.exit != nil {
-			exit := &processv1.Exit{Code: k.exit.GetCode(), TimedOut: k.exit.GetTimedOut(), OutputLost: k.overrun}
+			exit := &processv1.Exit{Code: k.exit.GetCode(), TimedOut: k.exit.GetTimedOut(), OutputLost: k.overrun, LaunchError: k.exit.GetLaunchError()}
 			return &processv1.Output{Frame: &processv1.Output_Exit{Exit: exit}}, nil
 		}
 	}

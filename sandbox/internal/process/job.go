@@ -33,9 +33,10 @@ const (
 type job struct {
 	child *launch.Child
 	stdio *stdio
-	// pid is zero if the program could not be launched.
-	pid      int32
-	timedOut atomic.Bool
+	// pid is zero, and launchError says why, if the program could not be launched.
+	pid         int32
+	launchError string
+	timedOut    atomic.Bool
 }
 
 // start runs a command. If that fails for good, the console gets the cause and an exit
@@ -57,8 +58,8 @@ func (m *Manager) start(command *processv1.Command, rank launch.Rank, out *conso
 		if errors.Is(err, launch.ErrFrozen) || errors.Is(err, launch.ErrEnding) {
 			return nil, err
 		}
-		exit := &processv1.Exit{Code: launch.CannotRun}
-		out.write(fmt.Appendf(nil, "openshell: cannot start the command: %v\n", err), command.GetTerminal() == nil)
+		exit := &processv1.Exit{Code: launch.CannotRun, LaunchError: safetext.Line("cannot start the command: " + err.Error())}
+		out.write(fmt.Appendf(nil, "openshell: %s\n", exit.GetLaunchError()), command.GetTerminal() == nil)
 		change(0, exit)
 		out.finish(exit)
 		return nil, nil
@@ -80,13 +81,13 @@ func (m *Manager) spawn(command *processv1.Command, rank launch.Rank) (*job, err
 		return nil, err
 	}
 	defer streams.closeTheirs()
-	child, launched, err := m.spawner.Start(m.recipe.request(command), rank, streams.theirs, streams.terminal != nil)
+	child, failure, err := m.spawner.Start(m.recipe.request(command), rank, streams.theirs, streams.terminal != nil)
 	if err != nil {
 		streams.closeOurs()
 		return nil, err
 	}
-	j := &job{child: child, stdio: streams}
-	if launched {
+	j := &job{child: child, stdio: streams, launchError: failure}
+	if failure == "" {
 		j.pid = int32(child.PID)
 	}
 	return j, nil
@@ -111,7 +112,7 @@ func (j *job) run(timeout time.Duration, out *console, ended func(*processv1.Exi
 			_, _ = io.Copy(io.Discard, file)
 		})
 	}
-	exit := &processv1.Exit{Code: int32(<-j.child.Exited)}
+	exit := &processv1.Exit{Code: int32(<-j.child.Exited), LaunchError: j.launchError}
 	if j.timedOut.Load() && exit.Code == 128+int32(unix.SIGKILL) {
 		exit.Code, exit.TimedOut = timedOutCode, true
 	}

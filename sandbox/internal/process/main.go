@@ -50,7 +50,7 @@ func newMainProcess(m *Manager, workload *runtimev1.Workload) *mainProcess {
 	return p
 }
 
-func (p *mainProcess) begin() {
+func (p *mainProcess) begin() (notLaunched bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.wanted {
@@ -59,6 +59,7 @@ func (p *mainProcess) begin() {
 	if p.wait == nil {
 		p.awaitOwner()
 	}
+	return p.started && (p.job == nil || p.job.pid == 0)
 }
 
 func (p *mainProcess) start() (err error) {

@@ -51,7 +51,7 @@ func NewManager(workload *runtimev1.Workload, spawner *launch.Spawner, events Ev
 }
 
 // Begin starts the main process, or the wait for its client. Repeating it is harmless.
-func (m *Manager) Begin() { m.main.begin() }
+func (m *Manager) Begin() (notLaunched bool) { return m.main.begin() }
 
 // Drain waits until the end of every command has been reported. No command can start afterwards.
 func (m *Manager) Drain(ctx context.Context) {

@@ -61,6 +61,8 @@ func (s *service) Supervise(stream runtimev1.RuntimeService_SuperviseServer) err
 		return err
 	}
 	defer s.disconnect(link)
+	// Ready waits for the first launch, so that a sandbox whose command is missing never looks ready.
+	w.begun.Do(func() { w.confinement.MainNotLaunched = w.processes.Begin() })
 	ready := &runtimev1.Ready{Confinement: w.confinement}
 	if err := stream.Send(&runtimev1.SuperviseResponse{Message: &runtimev1.SuperviseResponse_Ready{Ready: ready}}); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -28,6 +29,7 @@ type workload struct {
 	confinement *runtimev1.Confinement
 	children    *launch.Children
 	processes   *process.Manager
+	begun       sync.Once
 }
 
 // prepare acts on the first Setup. It undoes nothing on failure, since the runtime then exits.

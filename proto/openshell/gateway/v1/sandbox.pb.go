@@ -504,7 +504,9 @@ type SandboxStatus struct {
 	Driver        string            `protobuf:"bytes,10,opt,name=driver,proto3" json:"driver,omitempty"`
 	DriverDetails map[string]string `protobuf:"bytes,11,rep,name=driver_details,json=driverDetails,proto3" json:"driver_details,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Things in the loaded policy that will not work as their author expects.
-	Warnings      []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The main process never ran, for the cause in `message`.
+	NotLaunched   bool `protobuf:"varint,13,opt,name=not_launched,json=notLaunched,proto3" json:"not_launched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -621,6 +623,13 @@ func (x *SandboxStatus) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *SandboxStatus) GetNotLaunched() bool {
+	if x != nil {
+		return x.NotLaunched
+	}
+	return false
 }
 
 type Protection struct {
@@ -1371,7 +1380,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
-	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\xec\x04\n" +
+	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\x8f\x05\n" +
 	"\rSandboxStatus\x121\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1b.openshell.gateway.v1.PhaseR\x05phase\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
@@ -1389,7 +1398,8 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x06driver\x18\n" +
 	" \x01(\tR\x06driver\x12]\n" +
 	"\x0edriver_details\x18\v \x03(\v26.openshell.gateway.v1.SandboxStatus.DriverDetailsEntryR\rdriverDetails\x12\x1a\n" +
-	"\bwarnings\x18\f \x03(\tR\bwarnings\x1a@\n" +
+	"\bwarnings\x18\f \x03(\tR\bwarnings\x12!\n" +
+	"\fnot_launched\x18\r \x01(\bR\vnotLaunched\x1a@\n" +
 	"\x12DriverDetailsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +

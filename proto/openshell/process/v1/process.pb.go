@@ -666,7 +666,9 @@ type Exit struct {
 	Code     int32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	TimedOut bool  `protobuf:"varint,2,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
 	// Output may be missing: a descendant held it open for too long.
-	OutputLost    bool `protobuf:"varint,3,opt,name=output_lost,json=outputLost,proto3" json:"output_lost,omitempty"`
+	OutputLost bool `protobuf:"varint,3,opt,name=output_lost,json=outputLost,proto3" json:"output_lost,omitempty"`
+	// Why the program could not be launched, if it could not.
+	LaunchError   string `protobuf:"bytes,4,opt,name=launch_error,json=launchError,proto3" json:"launch_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -722,6 +724,13 @@ func (x *Exit) GetOutputLost() bool {
 	return false
 }
 
+func (x *Exit) GetLaunchError() string {
+	if x != nil {
+		return x.LaunchError
+	}
+	return ""
+}
+
 var File_openshell_process_v1_process_proto protoreflect.FileDescriptor
 
 const file_openshell_process_v1_process_proto_rawDesc = "" +
@@ -770,12 +779,13 @@ const file_openshell_process_v1_process_proto_rawDesc = "" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x1a\n" +
 	"\bterminal\x18\x02 \x01(\bR\bterminal\x12\x1b\n" +
 	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x04R\x06offset\"X\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\"{\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x1b\n" +
 	"\ttimed_out\x18\x02 \x01(\bR\btimedOut\x12\x1f\n" +
 	"\voutput_lost\x18\x03 \x01(\bR\n" +
-	"outputLostB\xe3\x01\n" +
+	"outputLost\x12!\n" +
+	"\flaunch_error\x18\x04 \x01(\tR\vlaunchErrorB\xe3\x01\n" +
 	"\x18com.openshell.process.v1B\fProcessProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/process/v1;processv1\xa2\x02\x03OPX\xaa\x02\x14Openshell.Process.V1\xca\x02\x14Openshell\\Process\\V1\xe2\x02 Openshell\\Process\\V1\\GPBMetadata\xea\x02\x16Openshell::Process::V1b\x06proto3"
 
 var (

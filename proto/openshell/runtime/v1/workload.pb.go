@@ -228,12 +228,14 @@ func (x *PathRule) GetOptional() bool {
 
 // The file rules that are really in force.
 type Confinement struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	LandlockAbi   uint32                 `protobuf:"varint,1,opt,name=landlock_abi,json=landlockAbi,proto3" json:"landlock_abi,omitempty"`
-	Applied       []*PathRule            `protobuf:"bytes,2,rep,name=applied,proto3" json:"applied,omitempty"`
-	Skipped       []*SkippedPath         `protobuf:"bytes,3,rep,name=skipped,proto3" json:"skipped,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	LandlockAbi uint32                 `protobuf:"varint,1,opt,name=landlock_abi,json=landlockAbi,proto3" json:"landlock_abi,omitempty"`
+	Applied     []*PathRule            `protobuf:"bytes,2,rep,name=applied,proto3" json:"applied,omitempty"`
+	Skipped     []*SkippedPath         `protobuf:"bytes,3,rep,name=skipped,proto3" json:"skipped,omitempty"`
+	// The main process could not be launched under it. Its exit, with the cause, follows.
+	MainNotLaunched bool `protobuf:"varint,4,opt,name=main_not_launched,json=mainNotLaunched,proto3" json:"main_not_launched,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Confinement) Reset() {
@@ -285,6 +287,13 @@ func (x *Confinement) GetSkipped() []*SkippedPath {
 		return x.Skipped
 	}
 	return nil
+}
+
+func (x *Confinement) GetMainNotLaunched() bool {
+	if x != nil {
+		return x.MainNotLaunched
+	}
+	return false
 }
 
 type SkippedPath struct {
@@ -360,11 +369,12 @@ const file_openshell_runtime_v1_workload_proto_rawDesc = "" +
 	"\bPathRule\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
 	"\bwritable\x18\x02 \x01(\bR\bwritable\x12\x1a\n" +
-	"\boptional\x18\x03 \x01(\bR\boptional\"\xa7\x01\n" +
+	"\boptional\x18\x03 \x01(\bR\boptional\"\xd3\x01\n" +
 	"\vConfinement\x12!\n" +
 	"\flandlock_abi\x18\x01 \x01(\rR\vlandlockAbi\x128\n" +
 	"\aapplied\x18\x02 \x03(\v2\x1e.openshell.runtime.v1.PathRuleR\aapplied\x12;\n" +
-	"\askipped\x18\x03 \x03(\v2!.openshell.runtime.v1.SkippedPathR\askipped\"9\n" +
+	"\askipped\x18\x03 \x03(\v2!.openshell.runtime.v1.SkippedPathR\askipped\x12*\n" +
+	"\x11main_not_launched\x18\x04 \x01(\bR\x0fmainNotLaunched\"9\n" +
 	"\vSkippedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reasonB\xe4\x01\n" +
