@@ -58,6 +58,7 @@ func (ed *edit) addEndpoint(spec string) error {
 	case home != key:
 		ed.warn("%s is merged into rule %s, which already has that endpoint", quote(spec), quote(home))
 	}
+	ed.added[home] = append(ed.added[home], added)
 	rule := ed.rules[home]
 	for _, path := range ed.Binaries {
 		rule.Binaries = union(rule.Binaries, []Binary{{Path: path}})
@@ -121,7 +122,7 @@ func (ed *edit) mergeEndpoint(key string, e, added *Endpoint) {
 		if *have == "" {
 			*have = want
 		} else if want != "" && want != *have {
-			ed.warn("rule %s keeps %s: %s for %s, not %s; to change it, remove the endpoint first or use `policy set`", quote(key), field, *have, quote(e.Host), want)
+			ed.warn("rule %s keeps %s: %s for %s, not %s; to change it, remove the endpoint in one command and add it in the next, or use `policy set`", quote(key), field, *have, quote(e.Host), want)
 		}
 	}
 	fill("protocol", (*string)(&e.Protocol), string(added.Protocol))

@@ -62,6 +62,8 @@ type edit struct {
 	Update
 	rules    map[string]Rule
 	warnings []string
+	// added holds the endpoints that were added, by the key of the rule that got them.
+	added map[string][]Endpoint
 }
 
 func (ed *edit) warn(format string, args ...any) {
@@ -75,7 +77,7 @@ func (p *Policy) Apply(u Update) (*Policy, []string, error) {
 		return nil, nil, err
 	}
 	next := p.editable()
-	ed := &edit{Update: u, rules: next.Rules}
+	ed := &edit{Update: u, rules: next.Rules, added: map[string][]Endpoint{}}
 	for _, stage := range []struct {
 		flag  string
 		specs []string
@@ -137,7 +139,13 @@ func newWarnings(before, after *Policy) (fresh []string) {
 	return fresh
 }
 
+var errUndoesAdd = errors.New("removals come after additions, so this would delete what --add-endpoint adds; " +
+	"to replace an endpoint, remove it in one command and add it in the next, or use `policy set`")
+
 func (ed *edit) removeRule(key string) error {
+	if len(ed.added[key]) > 0 {
+		return errUndoesAdd
+	}
 	if _, exists := ed.rules[key]; !exists {
 		return errors.New("the policy has no such rule; `policy get --base` shows the keys")
 	}
@@ -152,6 +160,9 @@ func (ed *edit) removeEndpoint(spec string) error {
 	}
 	port, found := target.Ports[0], false
 	for _, key := range sortedKeys(ed.rules) {
+		if slices.ContainsFunc(ed.added[key], func(e Endpoint) bool { return e.shares(&target) }) {
+			return errUndoesAdd
+		}
 		rule, touched := ed.rules[key], false
 		for i := range rule.Endpoints {
 			switch e := &rule.Endpoints[i]; {

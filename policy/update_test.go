@@ -78,7 +78,9 @@ func TestApply(t *testing.T) {
 
 func TestApplyRefuses(t *testing.T) {
 	for flags, want := range map[string]string{
-		"":                                                                   "nothing to change",
+		"": "nothing to change",
+		"remove-endpoint=C.test:22 add-endpoint=c.test:22:full:rest:enforce": "would delete what --add-endpoint adds",
+		"remove-rule=api add-endpoint=api.example.com:443 binary=/a":         "would delete what --add-endpoint adds",
 		"add-endpoint=a.test":                                                "needs a port",
 		"add-endpoint=a.test:1:rest":                                         "the form is host:port",
 		"add-endpoint=a.test:1:full:tcp":                                     "host:port::tcp",
