@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,13 +35,15 @@ func (t *terminalFlags) register(cmd *cobra.Command) {
 			return new(on == means), err
 		}).NoOptDefVal = "true"
 	}
-	add("tty", true, "give the command a terminal (default: if input and output are terminals)")
+	add("tty", true, "give the command a terminal (default: if input, output and errors are terminals)")
 	add("no-tty", false, "give the command no terminal")
 }
 
 // terminal returns nil if the program is to have none.
 func (a *app) terminal(flags terminalFlags) *processv1.Terminal {
-	if flags.wanted != nil && !*flags.wanted || flags.wanted == nil && !relay.Interactive(a.stdin, a.stdout) {
+	// A terminal has one stream of output, so it would undo a redirect of errors.
+	interactive := relay.Interactive(a.stdin, a.stdout) && relay.IsTerminal(a.stderr)
+	if !*cmp.Or(flags.wanted, &interactive) {
 		return nil
 	}
 	return &processv1.Terminal{Type: safetext.Line(os.Getenv("TERM")), Size: relay.WindowSize(a.stdout, a.stdin)}

@@ -82,3 +82,8 @@ func TestAMainProcessThatCannotBeLaunchedFailsTheCommand(t *testing.T) {
 	w.openshell("sandbox", "list", "--names").prints("box")
 	w.openshell("sandbox", "create", "--detach", "--", "sh", "-c", "exit 127").ok()
 }
+
+func TestErrorsCanBeRedirectedOnATerminal(t *testing.T) {
+	w := newWorld(t)
+	w.terminal().enter("openshell run -- sh -c 'echo oops >&2' 2>err.txt; echo got=$(cat err.txt)", "got=oops")
+}
