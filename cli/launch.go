@@ -204,3 +204,23 @@ func (a *app) conclude(name string, result relay.Result, err error) error {
 	}
 	return exitStatus(result.Code)
 }
+
+// explainKill names the memory limit if that may be what ended a command. The kernel leaves no word of it.
+func (a *app) explainKill(result relay.Result, limits func() *gatewayv1.Limits) {
+	if result.Code != exitKilled {
+		return
+	}
+	if bytes := limits().GetMemoryBytes(); bytes > 0 {
+		a.say("hint: the command was killed, probably for exceeding the sandbox's %.0f MiB of memory; raise --memory", float64(bytes)/(1<<20))
+	}
+}
+
+// limitsOf looks a sandbox's limits up on demand. They serve only a hint, so a failure gives none.
+func (a *app) limitsOf(ctx context.Context, name string) func() *gatewayv1.Limits {
+	return func() *gatewayv1.Limits {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		sandbox, _ := a.client.Sandboxes.GetSandbox(ctx, &gatewayv1.GetSandboxRequest{Name: name})
+		return sandbox.GetSpec().GetLimits()
+	}
+}

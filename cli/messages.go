@@ -19,6 +19,7 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 	exitTimeout = 124
+	exitKilled  = 128 + int(syscall.SIGKILL)
 )
 
 // exitStatus ends a command that has nothing more to say.

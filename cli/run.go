@@ -134,6 +134,7 @@ func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, providers pr
 	}
 	result, err := a.attachment(l.sandbox.GetName(), l.signals, nil).Run(ctx)
 	a.trace("the command has ended")
+	a.explainKill(result, spec.GetLimits)
 	if result.NotLaunched && result.Code == exitNotFound {
 		a.suggestMount(spec.GetCommand()[0], view)
 	}

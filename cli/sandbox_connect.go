@@ -25,6 +25,7 @@ owns the input and later ones only watch. Ctrl-P Ctrl-Q or Ctrl-D detaches.`,
 			attachment := a.attachment(name, relay.CatchSignals(), sync.OnceFunc(func() { a.remember(name) }))
 			attachment.Detachable, attachment.Visitor = true, true
 			result, err := attachment.Run(cmd.Context())
+			a.explainKill(result, a.limitsOf(cmd.Context(), name))
 			return a.conclude(name, result, err)
 		},
 	}

@@ -124,6 +124,7 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 	attachment := a.attachment(name, l.signals, nil)
 	attachment.Detachable = true
 	result, err := attachment.Run(ctx)
+	a.explainKill(result, request.GetSpec().GetLimits)
 	if f.noKeep && !result.Detached {
 		l.discard(ctx)
 	}

@@ -77,5 +77,6 @@ func (a *app) exec(ctx context.Context, f *execFlags, sandbox, program []string)
 		},
 	}
 	result, err := run.Run(ctx)
+	a.explainKill(result, a.limitsOf(ctx, name))
 	return a.conclude(name, result, err)
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 )
 
@@ -86,4 +87,43 @@ func TestAMainProcessThatCannotBeLaunchedFailsTheCommand(t *testing.T) {
 func TestErrorsCanBeRedirectedOnATerminal(t *testing.T) {
 	w := newWorld(t)
 	w.terminal().enter("openshell run -- sh -c 'echo oops >&2' 2>err.txt; echo got=$(cat err.txt)", "got=oops")
+}
+
+// limited creates a sandbox with a limit, or reports false if this machine refuses that limit by name.
+func (w *world) limited(flag, value string) (sandbox, bool) {
+	w.t.Helper()
+	created := w.openshell("sandbox", "create", "--detach", "--name", "box", flag, value)
+	if strings.Contains(created.stderr, flag) {
+		w.t.Log(created.exits(1).stderr)
+		return sandbox{}, false
+	}
+	created.ok()
+	return sandbox{w, "box"}, true
+}
+
+func TestAKillByTheMemoryLimitIsExplained(t *testing.T) {
+	w := newWorld(t)
+	const greedy = "b'x' * (256 << 20)"
+	w.openshell("run", "--", "sh", "-c", "kill -9 $$").exits(137).omits("--memory")
+	box, enforced := w.limited("--memory", "64Mi")
+	if !enforced {
+		return
+	}
+	box.python(greedy).exits(137).says("64 MiB", "--memory")
+	w.openshell("run", "--memory", "64Mi", "--", need(t, "python3"), "-c", greedy).exits(137).says("--memory")
+}
+
+func TestExecAtTheLimitOnProcessesDoesNotCrash(t *testing.T) {
+	box, enforced := newWorld(t).limited("--pids-limit", "16")
+	if !enforced {
+		return
+	}
+	box.python(`
+import os
+try:
+    while os.fork(): pass
+    os.closerange(0, 3); os.execvp("sleep", ["sleep", "1000"])
+except BlockingIOError: print("full")`).prints("full")
+	box.exec("echo", "alive").prints("alive")
+	box.sh("for i in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16; do sleep 1000 & done").fails().says("fork").omits("goroutine", "runtime")
 }
