@@ -53,7 +53,14 @@ beyond --allow and --policy; at exit, what was denied is listed with the flag fo
 			if err != nil {
 				return err
 			}
-			rules, err := a.runPolicy(f.policyFile, allow)
+			var document []byte
+			if f.policyFile != "" {
+				if document, err = readDocument("policy", f.policyFile); err != nil {
+					return err
+				}
+				defer a.watchPolicy(f.policyFile, document)()
+			}
+			rules, err := a.runPolicy(f.policyFile, document, allow)
 			if err != nil {
 				return err
 			}
@@ -74,10 +81,10 @@ beyond --allow and --policy; at exit, what was denied is listed with the flag fo
 	return cmd
 }
 
-func (a *app) runPolicy(file string, allow []string) (rules *policy.Policy, err error) {
+func (a *app) runPolicy(file string, document []byte, allow []string) (rules *policy.Policy, err error) {
 	rules = &policy.Policy{Version: 1}
 	if file != "" {
-		if rules, err = a.loadPolicy(file); err != nil {
+		if rules, err = a.parsePolicy(file, document); err != nil {
 			return nil, err
 		}
 	}

@@ -127,3 +127,11 @@ except BlockingIOError: print("full")`).prints("full")
 	box.exec("echo", "alive").prints("alive")
 	box.sh("for i in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16; do sleep 1000 & done").fails().says("fork").omits("goroutine", "runtime")
 }
+
+func TestRunWarnsIfThePolicyFileChanged(t *testing.T) {
+	w := newWorld(t)
+	w.write("p.yaml", "version: 1\n")
+	w.openshell("run", "--policy", "p.yaml", "--", "true").ok().omits("changed")
+	w.host(`openshell run --policy p.yaml -- sh -c 'echo ready; until [ -e go ]; do sleep 0.02; done' |
+		{ read line; echo 'version: 1 # new' >q.yaml; mv q.yaml p.yaml; touch go; }`).says("p.yaml changed during the run")
+}
