@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/user"
 	"path/filepath"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"github.com/openshell/openshell/cli/internal/denials"
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/project"
-	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -188,26 +186,4 @@ func (l *launch) listDenials(ctx context.Context, summary *denials.Summary) {
 	if err != nil {
 		l.warn(fmt.Sprintf("cannot list what was denied: %v", err))
 	}
-}
-
-// suggestMount explains a program that the caller has and the sandbox does not.
-func (a *app) suggestMount(program string, view *project.View) {
-	found, err := exec.LookPath(program)
-	if err == nil {
-		found, err = parse.RealPath(found)
-	}
-	if err != nil {
-		return
-	}
-	if inside, shown := view.Inside(found); shown || strings.HasPrefix(found, "/usr/") || strings.HasPrefix(found, "/opt/") {
-		if !shown {
-			inside = found
-		}
-		if inside != program {
-			a.say("hint: your PATH is not passed on; call it as %s, or add --env PATH", render.ShellWord(inside))
-		}
-		return
-	}
-	a.say("hint: the sandbox does not show %s; add --mount %s and call it by that full path",
-		render.ShellWord(found), render.ShellWord(project.Installation(found, homeFolders())))
 }

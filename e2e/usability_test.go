@@ -135,3 +135,13 @@ func TestRunWarnsIfThePolicyFileChanged(t *testing.T) {
 	w.host(`openshell run --policy p.yaml -- sh -c 'echo ready; until [ -e go ]; do sleep 0.02; done' |
 		{ read line; echo 'version: 1 # new' >q.yaml; mv q.yaml p.yaml; touch go; }`).says("p.yaml changed during the run")
 }
+
+func TestRunNamesAMissingInterpreter(t *testing.T) {
+	w := newWorld(t)
+	w.host(`mkdir -p v/bin ~/tools/py/bin; cp /bin/sh ~/tools/py/bin/python; ln -s ~/tools/py/bin/python v/bin/
+		printf '#!%s/v/bin/python\necho ran\n' "$PWD" >v/bin/pip; printf '#!/bin/sh\r\n' >dos; chmod +x v/bin/pip dos`)
+	installation := w.Home + "/tools/py"
+	w.openshell("run", "--", "v/bin/pip").exits(127).says("interpreter " + installation + "/bin/python; add --mount " + installation + "\n").omits("PATH")
+	w.openshell("run", "--mount", installation, "--", "v/bin/pip").prints("ran")
+	w.openshell("run", "--", "./dos").exits(127).says("CRLF").omits("PATH")
+}
