@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) sandboxStopCommand() *cobra.Command {
-	return a.lifecycleCommand("stop", "End a sandbox's processes and keep its files", a.stopSandbox)
+	return a.lifecycleCommand("stop", "End a sandbox's processes and keep its home folder", a.stopSandbox)
 }
 
 func (a *app) sandboxStartCommand() *cobra.Command {

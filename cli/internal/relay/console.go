@@ -49,6 +49,7 @@ type console struct {
 	stdin     *os.File
 	streams   []*os.File
 	saved     *term.State
+	modes     modes
 	queried   atomic.Bool
 	lastShown atomic.Pointer[time.Time]
 }
@@ -72,6 +73,7 @@ func (c *console) raw() bool { return c.saved != nil }
 // shown notes that the program's output has gone to the terminal. A query may be
 // split over writes, so after the first sign of one every write counts.
 func (c *console) shown(data []byte) {
+	c.modes.follow(data)
 	if c.queried.Load() || bytes.ContainsAny(data, queryStarts) {
 		c.queried.Store(true)
 		c.lastShown.Store(new(time.Now()))

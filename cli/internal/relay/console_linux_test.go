@@ -176,3 +176,20 @@ func TestOnlyACtrlCThatEndedTheProgramIsPassedOn(t *testing.T) {
 		}
 	}
 }
+
+func TestABrokenStreamLeavesTheAlternateScreen(t *testing.T) {
+	for output, undo := range map[string]string{enterAlternate: leaveAlternate + plainModes, enterAlternate + leaveAlternate: plainModes} {
+		r := newRig(t, func(f far) error {
+			f.start(&processv1.Started{Terminal: true})
+			for _, c := range output {
+				_ = f.print(string(c))
+			}
+			return errAway
+		})
+		r.onTerminal(t)
+		if _, err := r.begin(t)(); err == nil {
+			t.Error("a broken stream passed for a success")
+		}
+		r.await(t, output+undo)
+	}
+}

@@ -56,7 +56,7 @@ type Result struct {
 }
 
 // Run returns once the program has ended or the user has detached, with the terminal restored.
-func (r *Relay) Run(ctx context.Context) (Result, error) {
+func (r *Relay) Run(ctx context.Context) (result Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	process, err := r.open(ctx, 0, nil)
@@ -74,6 +74,12 @@ func (r *Relay) Run(ctx context.Context) (Result, error) {
 	}
 	r.readerGone = make(chan struct{}, 1)
 	r.stdout, r.stderr = r.newSink(r.Stdout), r.newSink(r.Stderr)
+	defer func() {
+		cutShort := err != nil || result.Detached || result.TimedOut || result.Code > signalBase
+		if cutShort && started.GetTerminal() && IsTerminal(r.Stdout) && !inBackground(int(r.Stdout.Fd())) && !r.stdout.stuck() {
+			r.console.modes.reset(r.Stdout)
+		}
+	}()
 	keys := detachKeys{sequence: r.console.raw() && r.Detachable, endOfFile: r.console.raw() && r.Visitor}
 	if r.input, err = readInput(r.Stdin, keys, r.Visitor); err != nil {
 		return Result{}, err
