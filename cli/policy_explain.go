@@ -2,8 +2,11 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
+	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +40,9 @@ dialled. The exit status is 0 for allow or audit, 1 for deny and 2 for an invali
 			if (query.Method == "") != (query.Path == "") {
 				return usagef("give both --method and --path, or neither to judge only the connection")
 			}
+			if err := checkQuery(query); err != nil {
+				return err
+			}
 			var decision policy.Decision
 			parsed, err := a.loadPolicy(file)
 			if err == nil {
@@ -45,6 +51,15 @@ dialled. The exit status is 0 for allow or audit, 1 for deny and 2 for an invali
 			if err != nil {
 				a.complain(err)
 				return exitStatus(exitUndecided)
+			}
+			if resolved, err := filepath.EvalSymlinks(query.Binary); err == nil && resolved != filepath.Clean(query.Binary) {
+				symlink := fmt.Sprintf("on this machine %s is reached through a symlink, and a sandbox sees only the real path; ask about --binary %s",
+					render.ShellWord(query.Binary), render.ShellWord(resolved))
+				if decision.Cause == policy.CauseBinaryNotListed {
+					decision.Reason = symlink
+				} else {
+					a.warn(symlink)
+				}
 			}
 			return a.explain(decision, format)
 		},
@@ -71,6 +86,19 @@ dialled. The exit status is 0 for allow or audit, 1 for deny and 2 for an invali
 	required(cmd, "policy", "binary", "host", "port")
 	outputFlag(cmd, &format)
 	return cmd
+}
+
+// checkQuery refuses what could only get a misleading denial.
+func checkQuery(query gate.Query) error {
+	for _, program := range append([]string{query.Binary}, query.Ancestors...) {
+		if !filepath.IsAbs(program) {
+			return usagef("--binary and --ancestor take an absolute path, not %q; give what `readlink -f` prints for the program", program)
+		}
+	}
+	if strings.Contains(query.Host, "/") {
+		return usagef("--host takes a name or an address, not a URL; give the rest with --port, --method and --path")
+	}
+	return nil
 }
 
 func (a *app) explain(decision policy.Decision, format string) error {

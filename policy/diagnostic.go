@@ -70,6 +70,11 @@ func (r *report) add(list *[]Diagnostic, limit int, path *document.Path, at docu
 	if at.Line == 0 && r.tree != nil {
 		at = r.tree.Locate(path)
 	}
+	// YAML keeps them as part of the value, which is then wrong in a way that is hard to see.
+	if strings.Contains(message, `"“`) || strings.Contains(message, `"‘`) {
+		cause, _, _ := strings.Cut(message, "; ")
+		message = cause + "; replace the curly quotes with straight ones"
+	}
 	if path != nil {
 		message = path.String() + ": " + message
 	}

@@ -19,6 +19,9 @@ func Lint(name string, data []byte) ([]Diagnostic, error) {
 		return nil, err
 	}
 	r.lint(p)
+	p.eachUnenforceable(func(at *document.Path, format string, args ...any) {
+		r.warn(at, format+" (a sandbox refuses this policy)", args...)
+	})
 	return inFileOrder(r.warnings, maxWarnings), nil
 }
 

@@ -26,6 +26,7 @@ func TestLint(t *testing.T) {
 		withEndpoint(api + ", allowed_ips: [10.0.0.0/8]"):                        "very wide",
 		withEndpoint(api + ", tls: terminate"):                                   "is ignored",
 		"version: 1\ninference: {allowed_routes: [local]}":                       "p.yaml:2:1: inference: is no longer used",
+		withEndpoint(api + ", protocol: sql, enforcement: audit, access: full"):  "sql cannot be enforced",
 		binaries(""):               "allows nothing",
 		binaries("curl"):           "not absolute",
 		binaries("'/bin/py3.1?'"):  "compared literally",

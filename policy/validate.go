@@ -191,16 +191,20 @@ func (e *Endpoint) host() pattern.Host {
 // is not in force, so it must be refused. The error is an [*InvalidError].
 func (p *Policy) Unenforceable() error {
 	r := &report{}
+	p.eachUnenforceable(r.fail)
+	return r.err()
+}
+
+func (p *Policy) eachUnenforceable(note func(at *document.Path, format string, args ...any)) {
 	for at, e := range p.endpoints {
 		if e.Protocol == SQL {
-			r.fail(at.Key("protocol"), "sql cannot be enforced; use protocol: tcp to judge only the connection")
+			note(at.Key("protocol"), "sql cannot be enforced; use protocol: tcp to judge only the connection")
 		}
 		if e.CredentialSigning != "" {
-			r.fail(at.Key("credential_signing"), "is not supported yet; remove it")
+			note(at.Key("credential_signing"), "is not supported yet; remove it")
 		}
 	}
 	if len(p.Middlewares) > 0 {
-		r.fail(root.Key("network_middlewares"), "cannot be enforced yet; remove the section")
+		note(root.Key("network_middlewares"), "cannot be enforced yet; remove the section")
 	}
-	return r.err()
 }

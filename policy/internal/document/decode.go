@@ -9,6 +9,8 @@ import (
 	"strings"
 )
 
+const spaceAfterColon = `put a space after the colon, as in "port: 443"`
+
 // A Report takes one finding about the value at a path.
 type Report func(path *Path, at Position, message string)
 
@@ -104,6 +106,10 @@ func (d *Decoder) decodeNumber(n *Node, v reflect.Value, path *Path) {
 
 // members returns the entries of a map, without repeats.
 func (d *Decoder) members(n *Node, path *Path) []*Node {
+	if key, _, glued := strings.Cut(n.Text, ":"); n.Kind == String && glued && !strings.ContainsAny(key, ". /") && !strings.Contains(n.Text, "://") {
+		d.Fail(path, n.At, "expected a map, found the text "+Quote(n.Text)+"; "+spaceAfterColon)
+		return nil
+	}
 	if n.Kind != Map {
 		d.mismatch(n, path, `a map ("key: value" lines, or {} for none)`)
 		return nil
@@ -197,6 +203,8 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value, path *Path) {
 			d.decode(item, v.Field(i), at, fields[i])
 		case n.member(fields[i].name) != nil:
 			d.Warn(at, item.KeyAt, fmt.Sprintf("is ignored because %s is set too; keep one", fields[i].name))
+		case item.Kind == List:
+			d.Fail(at, item.At, fmt.Sprintf("takes one value; for a list, write %s", fields[i].name))
 		default:
 			d.decodeOne(item, v.Field(i), at)
 		}
@@ -220,6 +228,9 @@ func (d *Decoder) unknownKey(item *Node, owner reflect.Type, path *Path) {
 		advice := "check its indentation, or remove it. The keys here are " + strings.Join(known, ", ")
 		if near := Nearest(item.Key, known); near != "" {
 			advice = fmt.Sprintf("did you mean %q?", near)
+		}
+		if key, _, glued := strings.Cut(item.Key, ":"); glued && slices.Contains(known, key) {
+			advice = spaceAfterColon
 		}
 		if slices.Contains(d.Tolerant, owner.Name()) {
 			d.Warn(path, item.KeyAt, "unknown key, which is ignored; "+advice)

@@ -118,6 +118,8 @@ func syntaxError(text string, err error) *Error {
 		{`(?m)^ *(\t)[ \t]*[^ \t\n#]`, "indent with spaces, not tabs"},
 		{`(?m)^[^#\n]*?(\x{A0})`, "replace the no-break space with an ordinary one"},
 		{`(?m)^[^#"'\n]*?(?:: +|- +|[\[,] *)(\*)(?:[^\w]|$)`, "put a value that starts with * in quotes"},
+		{`(?m)^[ -]*[a-z_]+(:)(?:[^\s/]|/[^/])`, spaceAfterColon},
+		{`(?m)^[^#\n]*?([“”‘’])`, "replace the curly quotes with straight ones"},
 	} {
 		if m := regexp.MustCompile(slip.expr).FindStringSubmatchIndex(text); m != nil {
 			c := cursor{text: text, at: start}
