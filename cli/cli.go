@@ -95,13 +95,13 @@ func (a *app) rootCommand() *cobra.Command {
 // group makes a command that only holds others.
 func group(name, alias, short, example string, members ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name + " COMMAND", Short: short, Example: example, SuggestionsMinimumDistance: 2,
+		Use: name + " COMMAND", Short: short, Example: example,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return nil
 			}
-			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return usagef("unknown command %q; did you mean %q?", args[0], similar[0])
+			if meant := suggest(cmd, args[0]); meant != "" {
+				return usagef("unknown command %q; did you mean %q?", args[0], meant)
 			}
 			return usagef("unknown command %q", args[0])
 		},

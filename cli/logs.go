@@ -62,7 +62,7 @@ func (a *app) logsCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Uint32VarP(&query.Last, "lines", "n", 200, "show the last `N` events; 0 shows all")
 	flags.BoolVar(&query.Follow, "tail", false, "keep printing events as they happen")
-	parsedFlag(cmd, &since, "since", "AGE", "show only events newer than this, such as 30s, 5m or 2h", parse.Age)
+	parsedFlag(cmd, &since, "since", "AGE", "show only events newer than this, such as 30s, 5m, 2h or 1d", parse.Age)
 	parsedFlag(cmd, &query.Filter.Sources, "source", "gateway|sandbox|all", "show only this source (repeatable)", func(text string) ([]auditv1.Source, error) {
 		if logSources[text] == nil {
 			return nil, errors.New("choose one of gateway, sandbox, all")

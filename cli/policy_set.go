@@ -33,8 +33,13 @@ func (a *app) policySetCommand() *cobra.Command {
 		Short: "Replace a sandbox's policy while it runs",
 		Long: `Replace a sandbox's policy. Network rules take effect at once. The file, Landlock and
 process sections are fixed at creation: leave them out, and they stay as they are.`,
-		Example:           "  openshell policy set work --policy policy.yaml --wait",
-		Args:              atMost(1),
+		Example: "  openshell policy set work --policy policy.yaml --wait",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 && file == "" {
+				return usagef("unexpected argument %q; give the file with --policy", args[1])
+			}
+			return atMost(1)(cmd, args)
+		},
 		ValidArgsFunction: a.completeSandbox,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			request := new(gatewayv1.SetPolicyRequest)

@@ -67,9 +67,10 @@ beyond --allow and --policy; at exit, what was denied is listed with the flag fo
 				return err
 			}
 			a.warn(view.Warnings...)
+			explicit := spec.GetMounts()
 			spec.Workdir, spec.Mounts = view.Workdir, view.Mounts
 			spec.AwaitClient, spec.Lifetime = true, gatewayv1.Lifetime_LIFETIME_CLIENT
-			return explainAllow(a.run(cmd.Context(), spec, f.providers, rules, view), allow)
+			return explainOwnMount(explainAllow(a.run(cmd.Context(), spec, f.providers, rules, view), allow), view, explicit)
 		},
 	}
 	// Whatever follows CMD is its own, with or without "--".
@@ -142,6 +143,8 @@ func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, providers pr
 	a.explainKill(result, spec.GetLimits)
 	if result.NotLaunched && result.Code == exitNotFound {
 		a.suggestMount(spec.GetCommand()[0], view)
+	} else if result.Code != 0 && result.Interrupt == nil {
+		a.suggestRepository(spec.GetCommand(), result.Code, view)
 	}
 	l.discard(ctx)
 	l.listDenials(ctx, &denials.Summary{Policy: rules, Global: l.sandbox.GetStatus().GetPolicyGlobal()})

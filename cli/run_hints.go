@@ -2,15 +2,18 @@ package cli
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/project"
 	"github.com/openshell/openshell/cli/internal/render"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
 // maxShebang is as much of a script as the kernel reads.
@@ -88,4 +91,31 @@ func interpreterOf(script string) string {
 		return words[0]
 	}
 	return ""
+}
+
+// suggestRepository explains a failure that may be git's, in a folder whose repository is not shown.
+func (a *app) suggestRepository(command []string, code int, view *project.View) {
+	const gitFatal = 128
+	runsGit := slices.ContainsFunc(strings.Fields(strings.Join(command, " ")), func(word string) bool { return filepath.Base(word) == "git" })
+	folder, err := parse.RealPath(".")
+	if err != nil || code != gitFatal && !runsGit {
+		return
+	}
+	if repository := view.HiddenRepository(folder, homeFolders()); repository != "" {
+		a.say("hint: this folder's git repository is not shown; to let the command read it, add --mount %s", render.ShellWord(repository))
+	}
+}
+
+// explainOwnMount keeps the refusal of a mount that run added from blaming a flag.
+func explainOwnMount(err error, view *project.View, explicit []*gatewayv1.Mount) error {
+	for _, mount := range view.Mounts {
+		if err == nil || slices.Contains(explicit, mount) {
+			continue
+		}
+		if _, cause, blamed := strings.Cut(err.Error(), "--mount "+mount.GetHostPath()+": "); blamed {
+			return fmt.Errorf("run shows the current folder at its own path, and cannot show %s: %s",
+				mount.GetHostPath(), strings.Replace(cause, "--mount HOST:", "--mount .:", 1))
+		}
+	}
+	return err
 }

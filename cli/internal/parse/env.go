@@ -23,7 +23,9 @@ func Env(pairs []string, inherit func(string) (string, bool)) (map[string]string
 			return nil, fmt.Errorf("%s: the prefix OPENSHELL_ is reserved; choose another name", name)
 		}
 		if !hasValue {
-			if value, hasValue = inherit(name); !hasValue {
+			if value, hasValue = inherit(name); !hasValue && readsAsName(name) {
+				return nil, fmt.Errorf("%s is not set here; export it, or write %[1]s=VALUE", name)
+			} else if !hasValue {
 				return nil, fmt.Errorf("entry %d names a variable that is not set here; export it, or write NAME=VALUE", i+1)
 			}
 		}
@@ -43,6 +45,12 @@ func isVariableName(name string) bool {
 		}
 	}
 	return name != ""
+}
+
+// readsAsName tells a usual name, of short words in capitals, from a key that was typed in its place.
+func readsAsName(text string) bool {
+	const longestWord = 15
+	return text == strings.ToUpper(text) && !slices.ContainsFunc(strings.Split(text, "_"), func(word string) bool { return len(word) > longestWord })
 }
 
 // LooksSecret reports whether a variable's name suggests that it holds a credential.

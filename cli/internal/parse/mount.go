@@ -40,7 +40,7 @@ func Mounts(values []string) ([]*gatewayv1.Mount, error) {
 func splitMount(value string) (*gatewayv1.Mount, error) {
 	mount := new(gatewayv1.Mount)
 	parts := strings.Split(value, ":")
-	if mode := parts[len(parts)-1]; len(parts) > 1 && (mode == "ro" || mode == "rw") {
+	if mode := strings.ToLower(parts[len(parts)-1]); len(parts) > 1 && (mode == "ro" || mode == "rw") {
 		mount.Writable, parts = mode == "rw", parts[:len(parts)-1]
 	}
 	mount.HostPath = parts[0]

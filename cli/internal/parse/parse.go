@@ -10,14 +10,14 @@ import (
 	"time"
 )
 
-var units = map[byte]time.Duration{'s': time.Second, 'm': time.Minute, 'h': time.Hour}
+var units = map[byte]time.Duration{'s': time.Second, 'm': time.Minute, 'h': time.Hour, 'd': 24 * time.Hour}
 
-// Age parses a whole number of seconds, minutes or hours, such as 5m.
+// Age parses a whole number of seconds, minutes, hours or days, such as 5m.
 func Age(text string) (time.Duration, error) {
 	if last := len(text) - 1; last > 0 && units[text[last]] != 0 {
-		return count(text[:last], units[text[last]], text, "a whole number and s, m or h, such as 5m")
+		return count(text[:last], units[text[last]], text, "a whole number and s, m, h or d, such as 5m")
 	}
-	return 0, fmt.Errorf("%q needs a unit: write a whole number and s, m or h, such as 5m", text)
+	return 0, fmt.Errorf("%q needs a unit: write a whole number and s, m, h or d, such as 5m", text)
 }
 
 // Seconds parses a whole number of seconds.

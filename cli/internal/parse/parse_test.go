@@ -61,8 +61,8 @@ func TestQuantitiesAreExact(t *testing.T) {
 
 func TestDurations(t *testing.T) {
 	checkTable(t, Age,
-		map[string]string{"30s": "30s", "5m": "5m0s", "0h": "0s"},
-		map[string]string{"": "needs a unit", "5": "needs a unit", "m": "needs a unit", "2d": "needs a unit", "-5m": "whole number", "+5m": "whole number", "1.5h": "whole number", "1h5m": "whole number", "9999999h": "too long"})
+		map[string]string{"30s": "30s", "5m": "5m0s", "0h": "0s", "2d": "48h0m0s"},
+		map[string]string{"": "needs a unit", "5": "needs a unit", "m": "needs a unit", "2w": "needs a unit", "-5m": "whole number", "+5m": "whole number", "1.5h": "whole number", "1h5m": "whole number", "9999999h": "too long"})
 	checkTable(t, Seconds, map[string]string{"90": "1m30s"}, map[string]string{"": "seconds", "5s": "seconds", "99999999999999999999": "too long"})
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`[0-9]{1,12}[smh]`).Draw(t, "text")
@@ -92,11 +92,11 @@ func TestMounts(t *testing.T) {
 	}
 	checkTable(t, parse,
 		map[string]string{
-			".": "R R false", "deep:rw": "R/deep R/deep true", "link:/a/../b/:ro": "R/deep/real /b false",
+			".": "R R false", ".:/x:RW": "R /x true", "deep:rw": "R/deep R/deep true", "link:/a/../b/:ro": "R/deep/real /b false",
 			"link/..": "R/deep R/deep false", "~": "R/deep R/deep false", "~/real:/x:rw": "R/deep/real /x true",
 		},
 		map[string]string{
-			"": "write HOST", ":rw": "write HOST", "a:/b:/c": "write HOST", ".:/x:RW": "write HOST", ".:rx": "neither ro, rw",
+			"": "write HOST", ":rw": "write HOST", "a:/b:/c": "write HOST", ".:rx": "neither ro, rw",
 			".:": "neither", "rw": "does not exist", "missing:rw": "does not exist", "deep:/x link:/x/": "two mounts are at /x",
 		})
 }
@@ -146,10 +146,10 @@ func FuzzFlagValues(f *testing.F) {
 		if cpuErr == nil && memoryErr == nil && (millis-1)/1000+1 != bytes {
 			t.Errorf("%d thousandths do not round up to %d", millis, bytes)
 		}
-		if age, err := Age(text); err == nil && outcome(time.ParseDuration(text)) != age.String() {
+		if age, err := Age(text); err == nil && !strings.HasSuffix(text, "d") && outcome(time.ParseDuration(text)) != age.String() {
 			t.Errorf("the age is %v", age)
 		}
-		if mount, err := splitMount(text); err == nil && mount.GetWritable() != strings.HasSuffix(text, ":rw") {
+		if mount, err := splitMount(text); err == nil && mount.GetWritable() != strings.HasSuffix(strings.ToLower(text), ":rw") {
 			t.Errorf("the mount is %v", mount)
 		}
 	})

@@ -46,21 +46,32 @@ type controller struct {
 	field      func(*Limits) *int64
 	// The least is what the kernel takes or the runtime needs; the most, what the kernel takes.
 	least, most int64
-	unit        string
-	set         func(dir string, v2 bool, value int64) error
+	// show writes a value as the flag takes it.
+	show func(int64) string
+	set  func(dir string, v2 bool, value int64) error
 }
 
 var controllers = []controller{
-	{"cpu", "--cpu", func(l *Limits) *int64 { return &l.CPUMillis }, 10, 1 << 30, "thousandths of a core", setCPU},
-	{"memory", "--memory", func(l *Limits) *int64 { return &l.MemoryBytes }, 8 << 20, 1 << 60, "bytes", setMemory},
-	{"pids", "--pids-limit", func(l *Limits) *int64 { return &l.Processes }, 16, mostProcesses, "processes and threads", setProcesses},
+	{"cpu", "--cpu", func(l *Limits) *int64 { return &l.CPUMillis }, 10, 1 << 30, func(n int64) string { return fmt.Sprint(n, "m") }, setCPU},
+	{"memory", "--memory", func(l *Limits) *int64 { return &l.MemoryBytes }, 8 << 20, 1 << 60, showBytes, setMemory},
+	{"pids", "--pids-limit", func(l *Limits) *int64 { return &l.Processes }, 16, mostProcesses, func(n int64) string { return fmt.Sprint(n) }, setProcesses},
+}
+
+func showBytes(n int64) string {
+	unit := " bytes"
+	for _, next := range []string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"} {
+		if n%1024 == 0 {
+			n, unit = n/1024, next
+		}
+	}
+	return fmt.Sprint(n, unit)
 }
 
 // Check refuses limits that no machine could enforce.
 func (l Limits) Check() error {
 	for _, c := range controllers {
 		if value := *c.field(&l); value != 0 && (value < c.least || value > c.most) {
-			return fmt.Errorf("%s: %d is out of range; give between %d and %d %s", c.flag, value, c.least, c.most, c.unit)
+			return fmt.Errorf("%s: %s is out of range; give between %s and %s", c.flag, c.show(value), c.show(c.least), c.show(c.most))
 		}
 	}
 	return nil

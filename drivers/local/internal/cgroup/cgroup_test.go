@@ -64,3 +64,15 @@ func TestOnlyADefaultMayBeDropped(t *testing.T) {
 		t.Errorf("a limit that was asked for gave %v", err)
 	}
 }
+
+func TestARangeIsGivenInTheFlagsUnits(t *testing.T) {
+	for limits, want := range map[Limits]string{
+		{MemoryBytes: 512}:     "512 bytes is out of range; give between 8Mi and 1Ei",
+		{MemoryBytes: 4 << 20}: "4Mi is out",
+		{CPUMillis: 1}:         "1m is out of range; give between 10m",
+	} {
+		if err := limits.Check(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
