@@ -16,6 +16,12 @@ func TestRunKeepsSubmodulesGitReadOnly(t *testing.T) {
 		prints("wrote lib/a/b/source")
 }
 
+func TestRunTakesNinetySubmodules(t *testing.T) {
+	w := newWorld(t)
+	w.host(`mkdir .git; for i in $(seq 90); do mkdir -p lib/$i/.git; echo "path = lib/$i"; done >.gitmodules`)
+	w.openshell("run", "--", "touch", "lib/90/.git/config").exits(1).says("Read-only file system")
+}
+
 func TestWaitingForAnUnchangedPolicyOutlastsAGlobalOne(t *testing.T) {
 	w := newWorld(t)
 	w.serve(api, nil)
