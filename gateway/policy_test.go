@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/policies"
@@ -19,7 +20,6 @@ import (
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
-	"google.golang.org/grpc/status"
 )
 
 const (

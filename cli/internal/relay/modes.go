@@ -3,6 +3,7 @@ package relay
 import (
 	"bytes"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -29,11 +30,11 @@ func (m *modes) follow(output []byte) {
 	if !m.touched {
 		return
 	}
-	text := append(m.tail, output...) //nolint:gocritic // tail is replaced below
+	text := slices.Concat(m.tail, output)
 	if entered, left := bytes.LastIndex(text, []byte(enterAlternate)), bytes.LastIndex(text, []byte(leaveAlternate)); entered != left {
 		m.alternate = entered > left
 	}
-	m.tail = append(text[:0], text[max(0, len(text)-len(enterAlternate)):]...)
+	m.tail = text[max(0, len(text)-len(enterAlternate)):]
 }
 
 // reset leaves the alternate screen only if it was entered, as that also moves the cursor.

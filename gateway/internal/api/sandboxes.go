@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -32,7 +33,7 @@ func (s *server) GetSandbox(ctx context.Context, request *gatewayv1.GetSandboxRe
 			return err
 		}
 		drift, err := s.Policies.Drift(tx, sandbox)
-		found, sandbox.Status().Warnings = sandbox.Resource, append(drift, sandbox.Status().GetWarnings()...)
+		found, sandbox.Status().Warnings = sandbox.Resource, slices.Concat(drift, sandbox.Status().GetWarnings())
 		return err
 	})
 	return found, err
