@@ -225,6 +225,17 @@ func TestShutdownEndsAllAndReportsIt(t *testing.T) {
 	equal(t, strings.Join(news, ","), "bash 0,cat 143,bash 137")
 }
 
+func TestSecondShutdownCutsTheGraceShort(t *testing.T) {
+	v := rig.Start(t, rig.Workload())
+	stubborn := v.Exec(rig.Shell(`trap 'echo asked' TERM; echo ready; while :; do read; done`))
+	stubborn.Expect("ready")
+	v.Shutdown(time.Hour)
+	stubborn.Expect("asked")
+	v.Shutdown(0)
+	equal(t, stubborn.Wait().GetCode(), 137)
+	equal(t, v.Wait(), 0)
+}
+
 func TestResolvePaths(t *testing.T) {
 	v := rig.Start(t, rig.Workload())
 	v.Bash(`ln -s /data/file /tmp/link; ln -s /proc/1/fd/2 /tmp/log`)

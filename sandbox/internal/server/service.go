@@ -113,17 +113,19 @@ func (s *service) endAfter(wait time.Duration, cause error) {
 	s.deadline = time.AfterFunc(wait, func() { s.end(patience.Stop, cause) })
 }
 
-// end finishes the workload. Only the first call counts.
+// end finishes the workload. The first call gives the cause; a later one can only cut the grace short.
 func (s *service) end(grace time.Duration, cause error) {
 	s.mu.Lock()
 	w, repeated := s.workload, s.ending
 	s.ending = true
 	s.mu.Unlock()
+	if w != nil {
+		w.children.EndAll(grace)
+	}
 	if repeated {
 		return
 	}
 	if w != nil {
-		w.children.EndAll(grace)
 		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 		defer cancel()
 		w.processes.Drain(ctx)
