@@ -36,7 +36,7 @@ func TestLint(t *testing.T) {
 		denying("{method: '*', path: /admin/**}, {method: GET, path: /admin}"): `does not cover "/admin"`,
 		denying("{method: GET, path: /admin/**}, {method: '*', path: /adm*}"):  "",
 		denying("{method: GET, path: /**}, {method: PUT, path: '**'}"):         "",
-		denying("{method: 'GET,PUT', path: /a}"):                               "not a usual HTTP method",
+		denying("{method: GETS, path: /a}"):                                    "not a usual HTTP method",
 		denying("{method: GET, path: '*'}"):                                    "never matches",
 		denying("{method: GET, path: '/a b'}"):                                 "%20",
 		denying("{method: GET, path: '/a?b=c'}"):                               "move it to query",

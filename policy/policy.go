@@ -11,7 +11,6 @@ import (
 	"encoding/hex"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/openshell/openshell/policy/internal/document"
 	"github.com/openshell/openshell/policy/pattern"
@@ -119,7 +118,7 @@ func (p *Policy) normalize() {
 			}
 			for _, matchers := range [][]Matcher{e.Allow, e.Deny} {
 				for j := range matchers {
-					matchers[j].Method = strings.ToUpper(matchers[j].Method)
+					matchers[j].Method = httpMethod(matchers[j].Method)
 				}
 			}
 		}

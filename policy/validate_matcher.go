@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,11 @@ import (
 
 // knownMethods are those of HTTP and WebDAV. Any other is probably a slip.
 var knownMethods = strings.Fields("* GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT")
+
+var httpToken = regexp.MustCompile("^[A-Z0-9!#$%&'*+.^_`|~-]+$")
+
+// httpMethod is the one spelling of a rule's method.
+func httpMethod(text string) string { return strings.ToUpper(strings.TrimSpace(text)) }
 
 const toolsCall = "tools/call"
 
@@ -73,9 +79,12 @@ func (r *report) checkOperationType(at *document.Path, operation string) {
 
 func (r *report) checkHTTPMatcher(at *document.Path, m *Matcher, protocol Protocol) {
 	r.checkMatcherKeys(at, m, string(protocol), "method", "path", "query")
-	switch method := strings.ToUpper(m.Method); {
-	case m.Method == "" || m.Path == "":
+	switch method := httpMethod(m.Method); {
+	case method == "" || m.Path == "":
 		r.fail(at, `needs both method and path; write method: "*" or path: "/**" to match any`)
+	case !httpToken.MatchString(method):
+		// No request can have it, so a deny would be void.
+		r.fail(at.Key("method"), "%s cannot be an HTTP method; use plain letters, and write one rule for each method", quote(m.Method))
 	case protocol == WebSocket && method != "GET" && method != websocketText && method != "*":
 		r.warn(at.Key("method"), `%s never matches on a websocket endpoint; use GET, WEBSOCKET_TEXT or "*"`, quote(m.Method))
 	case protocol == REST && !slices.Contains(knownMethods, method):

@@ -49,7 +49,7 @@ func compileMatchers(protocol policy.Protocol, rules []policy.Matcher) (requests
 			messages = append(messages, m)
 			continue
 		}
-		m := matcher{method: strings.ToUpper(rule.Method), query: map[string][]*pattern.Glob{}}
+		m := matcher{method: strings.ToUpper(strings.TrimSpace(rule.Method)), query: map[string][]*pattern.Glob{}}
 		if m.path, err = pattern.Path(rule.Path); err != nil {
 			return nil, nil, err
 		}

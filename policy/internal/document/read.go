@@ -19,7 +19,7 @@ func readYAML(text string) (*Node, *Error) {
 		err := decoder.Decode(&doc)
 		switch {
 		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errorAt(start, `the document is empty; the smallest policy is "version: 1"`)
+			return nil, errorAt(start, `the document is empty; a policy needs at least "version: 1", and a profile its id and display_name`)
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
