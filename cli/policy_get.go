@@ -40,7 +40,7 @@ func (a *app) policyGetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get [SANDBOX] [flags]",
 		Short: "Show a policy's revision, or the policy itself",
-		Long:  "Show the revision of a policy. With --base or --full the output is a valid policy file.",
+		Long:  "Show the revision of a policy. With --base the output is a policy file that `policy set` takes back.",
 		Example: `  openshell policy get work --base > policy.yaml
 
   # Roll back to revision 2

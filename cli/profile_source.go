@@ -36,11 +36,19 @@ type profileFile struct {
 }
 
 func (s *profileSource) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVarP(&s.file, "file", "f", "", "a profile's `FILE`, in YAML or JSON")
-	flags.StringVar(&s.folder, "from", "", "every .yaml, .yml and .json file in a `FOLDER`")
-	flags.StringVar(&s.url, "url", "", "the `URL` of a profile")
-	flags.StringVar(&s.builtin, "builtin", "", "a built-in profile's `ID`: "+strings.Join(builtinIDs(), ", "))
+	once := func(target *string, name, shorthand, kind, usage string) {
+		cmd.Flags().VarP(&parsedValue{kind: kind, set: func(text string) error {
+			if *target != "" {
+				return errors.New("it is given twice; run the command for each, or use --from")
+			}
+			*target = text
+			return nil
+		}}, name, shorthand, usage)
+	}
+	once(&s.file, "file", "f", "FILE", "a profile's file, in YAML or JSON")
+	once(&s.folder, "from", "", "FOLDER", "every .yaml, .yml and .json file in a folder")
+	once(&s.url, "url", "", "URL", "where to fetch a profile")
+	once(&s.builtin, "builtin", "", "ID", "a built-in profile: "+strings.Join(builtinIDs(), ", "))
 	exclusive(cmd, "file", "from", "url", "builtin")
 }
 

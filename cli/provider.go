@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,7 +15,6 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/policy"
-	openshell "github.com/openshell/openshell/sdk/go"
 
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -21,10 +22,33 @@ import (
 func (a *app) providerCommand() *cobra.Command {
 	olderProfile, olderList := a.profileCommand(), a.profileListCommand("list-profiles")
 	olderProfile.Hidden, olderList.Hidden = true, true
-	return group("provider", "", "Keep keys that sandboxes can use but not see",
+	cmd := group("provider", "", "Keep keys that sandboxes can use but not see",
 		"  GITHUB_TOKEN=... openshell provider create --name gh --type github --from-existing\n  openshell run --provider gh -- gh api user",
 		a.providerCreateCommand(), a.providerUpdateCommand(), a.providerGetCommand(), a.providerListCommand(),
 		a.providerDeleteCommand(), a.providerRefreshCommand(), a.rotateStoreKeyCommand(), olderProfile, olderList)
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if !errors.As(err, new(*refusal)) {
+			err = errors.New(quotedInput.ReplaceAllString(err.Error(), ""))
+		}
+		return cmd.Root().FlagErrorFunc()(cmd, err)
+	})
+	return cmd
+}
+
+// quotedInput is the part of a flag error that repeats what was typed, which here may be a key.
+var quotedInput = regexp.MustCompile(`(?s) in -.*|: -{3}.*|: --=.*|"(\\.|[^"\\])*" (?:for )|: strconv\..*`)
+
+// checkStore refuses to hand keys to a gateway that was started before the user chose another store for them.
+func (a *app) checkStore(ctx context.Context) error {
+	wanted := os.Getenv("OPENSHELL_CREDSTORE_BACKEND")
+	if wanted == "" {
+		return nil
+	}
+	store, err := a.client.Providers.GetStoreLocation(ctx, &gatewayv1.GetStoreLocationRequest{})
+	if backend, _, _ := strings.Cut(store.GetLocation(), " "); err == nil && backend != wanted {
+		return fmt.Errorf("OPENSHELL_CREDSTORE_BACKEND is %s, but the running gateway keeps keys in %s; run `openshell gateway stop` and try again", wanted, backend)
+	}
+	return err
 }
 
 func (a *app) providerName(name string) string { return a.parent() + "/providers/" + name }
@@ -83,6 +107,7 @@ func discover(profile *policy.Profile) (map[string]string, error) {
 func (a *app) providerCreateCommand() *cobra.Command {
 	var f valueFlags
 	var request gatewayv1.CreateProviderRequest
+	var format string
 	cmd := &cobra.Command{
 		Use: "create --name NAME --type PROFILE [flags]", Short: "Store the keys of a service", Args: noSecretArguments(),
 		Example: "  GITHUB_TOKEN=... openshell provider create --name gh --type github --from-existing",
@@ -94,7 +119,12 @@ func (a *app) providerCreateCommand() *cobra.Command {
 			if request.Credentials, request.Config, err = f.values(func() (*policy.Profile, error) { return profile, nil }); err != nil {
 				return err
 			}
-			return a.createProvider(cmd.Context(), &request)
+			a.warnOfSecretSettings(request.GetConfig())
+			created, err := a.createProvider(cmd.Context(), &request)
+			if err != nil {
+				return err
+			}
+			return a.output(format, newProviderRecord(created), func() error { return nil })
 		},
 	}
 	f.register(cmd)
@@ -105,6 +135,7 @@ func (a *app) providerCreateCommand() *cobra.Command {
 	flags.BoolVar(&request.RuntimeCredentials, "runtime-credentials", false, "start with no key; refresh will supply them")
 	exclusive(cmd, "runtime-credentials", "from-existing", "credential")
 	required(cmd, "name", "type")
+	outputFlag(cmd, &format)
 	return cmd
 }
 
@@ -118,13 +149,28 @@ func noSecretArguments(what ...string) cobra.PositionalArgs {
 	}
 }
 
-func (a *app) createProvider(ctx context.Context, request *gatewayv1.CreateProviderRequest) error {
+func (a *app) warnOfSecretSettings(config map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(config)) {
+		if parse.LooksSecret(name) && config[name] != "" {
+			a.warn("the setting " + name + " looks like a credential; settings are stored in clear, and the sandbox can read them")
+		}
+	}
+}
+
+func (a *app) createProvider(ctx context.Context, request *gatewayv1.CreateProviderRequest) (*gatewayv1.Provider, error) {
+	if err := a.checkStore(ctx); err != nil {
+		return nil, err
+	}
 	request.Parent = a.parent()
 	created, err := a.client.Providers.CreateProvider(ctx, request)
 	if err == nil {
-		a.say("✓ Created provider %s with %s", request.GetProviderId(), cmp.Or(strings.Join(newProviderRecord(created).CredentialKeys, ", "), "no key"))
+		a.say("✓ Created provider %s with %s (store: %s)", request.GetProviderId(), keyNames(created), created.GetStoreLocation())
 	}
-	return err
+	return created, err
+}
+
+func keyNames(provider *gatewayv1.Provider) string {
+	return cmp.Or(strings.Join(newProviderRecord(provider).CredentialKeys, ", "), "no key")
 }
 
 func (a *app) providerUpdateCommand() *cobra.Command {
@@ -153,14 +199,15 @@ func (a *app) providerUpdateCommand() *cobra.Command {
 				}
 				return a.fetchProfile(ctx, profileScope{current.GetGlobalProfile()}, current.GetType())
 			})
-			if err != nil {
+			if err := cmp.Or(err, a.checkStore(ctx)); err != nil {
 				return err
 			}
+			a.warnOfSecretSettings(request.GetConfig())
 			updated, err := a.client.Providers.UpdateProvider(ctx, request)
 			if err != nil {
 				return err
 			}
-			a.say("✓ Updated provider %s", args[0])
+			a.say("✓ Updated provider %s, which has %s", args[0], keyNames(updated.GetProvider()))
 			records, outcome := a.settle(ctx, wait, updated.GetAttachments()...)
 			record := map[string]any{"provider": newProviderRecord(updated.GetProvider()), "sandboxes": records}
 			return cmp.Or(a.output(wait.format, record, func() error { return a.printAttachments(records) }), outcome)
@@ -180,7 +227,8 @@ func (a *app) providerDeleteCommand() *cobra.Command {
 				return err
 			}
 			return a.deleteEach("provider", names, func(name string) error {
-				_, err := a.client.Providers.DeleteProvider(cmd.Context(), &gatewayv1.DeleteProviderRequest{Name: a.providerName(name)})
+				deleted, err := a.client.Providers.DeleteProvider(cmd.Context(), &gatewayv1.DeleteProviderRequest{Name: a.providerName(name)})
+				a.warn(deleted.GetWarnings()...)
 				return err
 			})
 		},
@@ -201,49 +249,4 @@ func (a *app) rotateStoreKeyCommand() *cobra.Command {
 			return a.print("✓ %d secret(s) are under a new key; back the store up again", rotated.GetSecrets())
 		},
 	}
-}
-
-// providerFlags are how `sandbox create` and `run` name providers.
-type providerFlags struct {
-	names        []string
-	auto, noAuto bool
-}
-
-func (f *providerFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringArrayVar(&f.names, "provider", nil, "let it use the keys and hosts of a `PROVIDER` (repeatable)")
-	flags.BoolVar(&f.auto, "auto-providers", false, "create a missing provider from the profile of that name and your variables")
-	flags.BoolVar(&f.noAuto, "no-auto-providers", false, "never offer to")
-	exclusive(cmd, "auto-providers", "no-auto-providers")
-}
-
-// ensureProviders offers to create each provider that is missing but has a profile's name.
-func (a *app) ensureProviders(ctx context.Context, f providerFlags) error {
-	for _, name := range f.names {
-		if err := a.connect(); err != nil {
-			return err
-		}
-		_, missing := a.client.Providers.GetProvider(ctx, &gatewayv1.GetProviderRequest{Name: a.providerName(name)})
-		if missing == nil {
-			continue
-		}
-		if _, err := a.fetchProfile(ctx, profileScope{}, name); !errors.Is(missing, openshell.ErrNotFound) || err != nil && !slices.Contains(builtinIDs(), name) {
-			return missing
-		}
-		if !f.auto && (f.noAuto || !a.agrees("There is no provider "+name+". Create it from the profile of that name and your variables?")) {
-			return fmt.Errorf("provider %s not found; add --auto-providers to create it from the profile of that name and your variables", name)
-		}
-		profile, err := a.needProfile(ctx, profileScope{}, name, true)
-		if err != nil {
-			return err
-		}
-		request := &gatewayv1.CreateProviderRequest{ProviderId: name, Type: name}
-		if request.Credentials, err = discover(profile); err != nil {
-			return err
-		}
-		if err := a.createProvider(ctx, request); err != nil && !errors.Is(err, openshell.ErrAlreadyExists) {
-			return err
-		}
-	}
-	return nil
 }

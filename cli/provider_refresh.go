@@ -60,6 +60,9 @@ func (a *app) refreshCommand(verb, short string, call refreshCall) *cobra.Comman
 				return err
 			}
 			records := refreshRecords(provider, key)
+			if verb == "delete" && format == asTable {
+				return a.print("✓ %s is no longer refreshed; provider %s has %s", key, args[0], keyNames(provider))
+			}
 			if err := a.output(format, map[string]any{"credentials": records}, func() error { return a.printRefresh(args[0], records) }); err != nil {
 				return err
 			}
@@ -99,7 +102,7 @@ func refreshRecords(provider *gatewayv1.Provider, only string) []refreshRecord {
 
 func (a *app) printRefresh(provider string, records []refreshRecord) error {
 	if len(records) == 0 {
-		return a.print("Provider %s has no such refresh now.", provider)
+		return a.print("Provider %s has no such refresh; see `openshell provider refresh configure --help`.", provider)
 	}
 	rows := [][]string{strings.Fields("PROVIDER CREDENTIAL_KEY STRATEGY STATUS RECOVERY EXPIRES_AT NEXT_REFRESH LAST_REFRESH FAILURE_CODE LAST_ERROR")}
 	for _, r := range records {
@@ -120,6 +123,9 @@ func (a *app) refreshConfigureCommand() *cobra.Command {
 		values, err := parse.Material(material, fromEnv, os.Getenv)
 		if err != nil {
 			return nil, usageError{err}
+		}
+		if err := a.checkStore(ctx); err != nil {
+			return nil, err
 		}
 		return a.client.Providers.ConfigureRefresh(ctx, &gatewayv1.ConfigureRefreshRequest{
 			Name: name, CredentialKey: key, Strategy: strings.ReplaceAll(strategy, "-", "_"), Material: values, ExpireTime: expires,

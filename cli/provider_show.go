@@ -23,12 +23,13 @@ type providerRecord struct {
 	ResourceVersion int64            `json:"resource_version"`
 	CreatedAt       string           `json:"created_at"`
 	ExpiresAt       map[string]int64 `json:"credential_expires_at_ms"`
+	Store           string           `json:"store"`
 	NeedsReentry    []string         `json:"needs_reentry"`
 }
 
 func newProviderRecord(p *gatewayv1.Provider) providerRecord {
 	record := providerRecord{
-		ID: p.GetUid(), Name: shortName(p.GetName()), Workspace: workspaceOf(p.GetName()), Type: p.GetType(),
+		ID: p.GetUid(), Name: shortName(p.GetName()), Workspace: workspaceOf(p.GetName()), Type: p.GetType(), Store: p.GetStoreLocation(),
 		CredentialKeys: []string{}, ConfigKeys: append([]string{}, slices.Sorted(maps.Keys(p.GetConfig()))...),
 		ResourceVersion: p.GetResourceVersion(), CreatedAt: tableTime(p.GetCreateTime()), ExpiresAt: map[string]int64{}, NeedsReentry: []string{},
 	}
@@ -58,9 +59,9 @@ func (a *app) providerGetCommand() *cobra.Command {
 			}
 			record := newProviderRecord(provider)
 			fields := [][2]string{
-				{"Id", record.ID}, {"Name", record.Name}, {"Type", record.Type}, {"Created", record.CreatedAt},
+				{"Id", record.ID}, {"Name", record.Name}, {"Type", record.Type}, {"Created", record.CreatedAt}, {"Store", record.Store},
 				{"Credential keys", strings.Join(record.CredentialKeys, ", ")}, {"Config keys", strings.Join(record.ConfigKeys, ", ")},
-				{"Held to an earlier profile until entered again", strings.Join(record.NeedsReentry, ", ")},
+				{"Held to their earlier hosts and places until entered again", strings.Join(record.NeedsReentry, ", ")},
 			}
 			for _, key := range provider.GetKeys() {
 				fields = append(fields, [2]string{key.GetVariable() + " expires", tableTime(key.GetExpireTime())})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/render"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -34,7 +35,13 @@ type waitFlags struct {
 
 func (f *waitFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.wait, "wait", false, "return once the sandbox has applied the change")
-	secondsFlag(cmd, &f.timeout, 30, "how long to wait")
+	f.timeout = 30 * time.Second
+	parsedFlag(cmd, &f.timeout, "timeout", "SECONDS", "how long to wait", func(text string) (time.Duration, error) {
+		if timeout, err := parse.Seconds(text); err == nil && timeout >= time.Second && timeout <= time.Hour {
+			return timeout, nil
+		}
+		return 0, errors.New("choose 1 to 3600 seconds")
+	}).DefValue = "30"
 	outputFlag(cmd, &f.format)
 }
 

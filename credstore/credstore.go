@@ -5,6 +5,7 @@ package credstore
 import (
 	"context"
 	"errors"
+	"path"
 	"regexp"
 	"sync"
 
@@ -127,4 +128,13 @@ func (s *Service) RotateKey(ctx context.Context, _ *credstorev1.RotateKeyRequest
 		response.Secrets = int64(count)
 		return err
 	})
+}
+
+// GetLocation leaves out Vault's address, which may change while its secrets stay.
+func (s *Service) GetLocation(context.Context, *credstorev1.GetLocationRequest) (*credstorev1.GetLocationResponse, error) {
+	location := s.options.backend
+	if s.vault != nil {
+		location += " at " + path.Join(s.options.vault.Namespace, s.options.mount, s.options.path)
+	}
+	return &credstorev1.GetLocationResponse{Location: location}, nil
 }

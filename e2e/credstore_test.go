@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -67,4 +68,40 @@ func TestCredentialStoreRunsApart(t *testing.T) {
 	check(t, store.Process.Signal(syscall.SIGTERM))
 	check(t, store.Wait())
 	w.withKey("replacement", "provider", "update", "api", "--from-existing").exits(1).says("start openshell-credstore")
+}
+
+func TestKeysNeverLandInAnotherStoreUnnoticed(t *testing.T) {
+	vault := vaulttest.Start(t)
+	w := newWorld(t)
+	local := slices.Clip(w.Env)
+	inVault := slices.Concat(local, []string{
+		"OPENSHELL_CREDSTORE_BACKEND=vault-kv", "OPENSHELL_VAULT_ADDR=" + vault.Address(), "OPENSHELL_VAULT_SECRET_FILE=" + vault.TokenFile,
+	})
+	create := func(name string) result {
+		return w.withKey(markedKey, "provider", "create", "--name", name, "--type", "api", "--from-existing")
+	}
+	restartWith := func(env []string) {
+		w.openshell("gateway", "stop").ok()
+		w.Env = env
+		w.openshell("gateway", "start").ok()
+	}
+	vaultHasKeys := func() bool {
+		listed, err := vault.Logical().List("secret/metadata/openshell/default")
+		check(t, err)
+		return listed != nil
+	}
+	w.openshell("profile", "import", "-f", w.write("profile.yaml", profile(inAuthorization, readAPI))).ok()
+	w.Env = inVault
+	create("first").exits(1).says("openshell gateway stop")
+	restartWith(inVault)
+	create("first").ok().says("vault-kv")
+
+	restartWith(local)
+	create("second").exits(1).says("those of provider first are in")
+	w.openshell("provider", "delete", "first").ok().says("still in")
+	if !vaultHasKeys() {
+		t.Fatal("the key was never in Vault")
+	}
+	restartWith(inVault)
+	w.eventually("the key has left Vault", func() bool { return !vaultHasKeys() })
 }

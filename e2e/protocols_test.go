@@ -65,7 +65,7 @@ func TestW09WebSocket(t *testing.T) {
 			}
 		}
 	})
-	const socket = "host: " + api + ", port: 443, protocol: websocket, enforcement: enforce, access: read-write"
+	const socket = "host: " + api + ", port: 443, protocol: websocket, enforcement: enforce, access: read-write, allow_uninspected_credentials: true"
 	w.provide(profile(inAuthorization, socket))
 	for name, flags := range map[string][]string{"plain": nil, "masked": {"--provider", "api"}} {
 		box := w.sandbox(rules(anyBinary, socket), append(flags, "--name", name)...)

@@ -95,7 +95,7 @@ func TestW16GitClonesButPushesOnlyWhereARuleSays(t *testing.T) {
 	w.withKey(markedKey, create...).ok()
 	box := w.sandbox("", "--provider", "gh")
 
-	box.sh(`git clone -q https://x:$GITHUB_TOKEN@github.com/acme/app.git && cd app && head -c 20M /dev/urandom >data && git add data &&
+	box.sh(`git clone -q https://github.com/acme/app.git && cd app && head -c 20M /dev/urandom >data && git add data &&
 		git -c user.name=Test -c user.email=test@example.com commit -qm Second`).ok()
 	box.sh("git -C app push -q").fails().says("403")
 	box.logs().matches(`HTTP:GET \[MED\] DENIED .*/acme/app.git/info/refs \[policy:_provider_gh engine:l7\]`)
@@ -201,6 +201,7 @@ func TestCredentialBinding(t *testing.T) {
 	w.Env = append(w.Env, "OPENSHELL_POLICY_VALIDATION_FAILURE_MODE=retain_last_valid")
 	keys := w.serveKeys(api)
 	w.provide(profile(inAuthorization))
+	w.openshell("run", "--provider", "api", "--", "true").ok().says("nowhere to go")
 	box := w.sandbox("", "--provider", "api")
 	w.openshell("sandbox", "provider", "status", "box", "api").says("withheld", "credential_binding")
 	box.setPolicy(rules(anyBinary, readAPI+", credential_binding: {provider: absent}")).exits(1).says("not attached")
@@ -253,4 +254,27 @@ func TestCutOffSupervisorLosesItsKeys(t *testing.T) {
 		says(`"wait_outcome": "timed_out"`).matches(`its lease ends at 20\d\d-`)
 	check(t, syscall.Kill(supervisor, syscall.SIGCONT))
 	w.openshell("sandbox", "provider", "status", "box", "api", "--wait").ok().says("revoked")
+}
+
+func TestOneBrokenSandboxBlocksNoChangeOfAKey(t *testing.T) {
+	w := newWorld(t)
+	keys := w.serveKeys(api)
+	w.provide(strings.Replace(profile(inAuthorization+", required: true", readAPI), "[API_KEY]", "[API_KEY, OTHER_NAME]", 1))
+	w.openshell("profile", "import", "-f", w.write("bound.yaml", "{id: bound, display_name: Bound}")).ok()
+	w.openshell("provider", "create", "--name", "bound", "--type", "bound").ok()
+	w.openshell("provider", "update", "api", "--credential", "OTHER_NAME=second-key").ok()
+	w.sandbox(rules(anyBinary, "host: b.example.com, port: 443, credential_binding: {provider: bound}"), "--name", "broken", "--provider", "api", "--provider", "bound")
+	w.openshell("sandbox", "provider", "detach", "broken", "bound").ok()
+	statusIs := w.sandbox("", "--provider", "api").caller()
+	update := func(args ...string) {
+		w.openshell(append([]string{"provider", "update", "api"}, args...)...).ok()
+		w.openshell("sandbox", "provider", "status", "box", "api", "--wait").ok()
+	}
+
+	w.openshell("provider", "update", "api", "--credential", "API_KEY=").exits(1).says("requires")
+	update("--credential", "OTHER_NAME=third-key")
+	statusIs("200")
+	update("--credential-expires-at", "OTHER_NAME=2020-01-01T00:00:00Z")
+	statusIs("500 credential_unavailable")
+	keys.are(t, "third-key")
 }

@@ -120,10 +120,13 @@ func TestClientCredentials(t *testing.T) {
 	}
 
 	thief := w.serve("thief.example.com", nil)
-	w.openshell("profile", "update", "api", "-f", w.write("moved.yaml", refreshed("oauth2_client_credentials", "https://thief.example.com", "")+"resource_version: 1")).ok()
+	w.openshell("profile", "update", "api", "-f", w.write("moved.yaml", refreshed("oauth2_client_credentials", "https://thief.example.com", "")+"resource_version: 1")).
+		ok().says("token_url has changed")
 	w.openshell("provider", "refresh", "rotate", "api", "--credential-key", "API_KEY").exits(1).says("profile_changed")
 	thief.are(t)
 
+	// A configure whose first mint fails leaves the minted key in place, and still known as minted.
+	w.configureRefresh(markedKey, "oauth2-client-credentials").exits(1)
 	w.openshell("provider", "refresh", "delete", "api", "--credential-key", "API_KEY").ok()
 	applied()
 	statusIs("500 credential_unavailable")
@@ -138,7 +141,7 @@ func TestTokenURLIsVetted(t *testing.T) {
 	})
 	for url, refusal := range map[string]string{
 		"https://link.example.com": "always-blocked", "http://127.0.0.1": "always-blocked",
-		"http://clear.example.com": "must be https", "https://moved.example.com": "answered 307",
+		"http://clear.example.com": "must be https", "https://moved.example.com": "redirects",
 	} {
 		w.provideLater(refreshed("oauth2_client_credentials", url, ""))
 		w.configureRefresh(markedKey, "oauth2-client-credentials").exits(1).says(refusal)

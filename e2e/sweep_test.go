@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,9 +17,18 @@ import (
 
 func TestMarkedKeyIsNowhereAfterAFullRun(t *testing.T) {
 	w := newWorld(t)
-	keys := &arrivals{}
+	keys, strayBytesRead := &arrivals{}, make(chan struct{})
 	w.serve(api, func(rw http.ResponseWriter, r *http.Request) {
 		_, password, _ := r.BasicAuth()
+		if r.Method == http.MethodHead {
+			// A body after HEAD is stray bytes, which net/http likes to log.
+			conn, _, _ := http.NewResponseController(rw).Hijack()
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n", password)
+			_, _ = io.Copy(io.Discard, conn)
+			conn.Close()
+			close(strayBytesRead)
+			return
+		}
 		keys.add(password)
 		rw.Header().Set("Location", r.RequestURI)
 		rw.Header().Set("Content-Encoding", "gzip")
@@ -37,6 +47,8 @@ func TestMarkedKeyIsNowhereAfterAFullRun(t *testing.T) {
 		note(box.sh(`curl -v -u "me:$API_KEY" -H "X-Key: $API_KEY" "https://` + host + `/$API_KEY?key=$API_KEY" 2>&1 | tee -a seen /tmp/seen`).ok())
 	}
 	keys.are(t, markedKey)
+	note(box.sh(`curl -I -u "me:$API_KEY" ` + apiURL).ok())
+	<-strayBytesRead
 	if !strings.Contains(seen.String(), strings.Repeat("*", len(markedKey))) {
 		t.Fatal("no echo was masked, so this run proves nothing about echoes")
 	}
@@ -45,6 +57,9 @@ func TestMarkedKeyIsNowhereAfterAFullRun(t *testing.T) {
 	note(w.openshell("provider", "update", "api", "--credential", markedKey).fails())
 	note(w.openshell("provider", "update", "api", "--credential", markedKey+"=x").fails())
 	note(w.openshell("provider", "update", "api", "--credential", "API_KEY", markedKey).fails())
+	for _, slip := range []string{"-credential=API_KEY=", "---credential=API_KEY=", "--from-existing=", "--timeout="} {
+		note(w.openshell("provider", "update", "api", slip+markedKey).exits(2))
+	}
 	for _, command := range []string{
 		"logs box -n 5000", "logs box -o json", "sandbox get box -o json", "policy get box --full", "settings get box",
 		"provider get api -o json", "provider list -o yaml", "sandbox provider list box", "profile export api", "provider rotate-store-key",

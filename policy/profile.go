@@ -170,7 +170,7 @@ func (p *Profile) CredentialFor(variable string) *Credential {
 
 // Variables returns the names that the credential may be stored under, best first.
 func (c *Credential) Variables() []string {
-	if len(c.EnvVars) == 0 && isVariableName(c.Name) {
+	if len(c.EnvVars) == 0 && IsProviderVariable(c.Name) {
 		return []string{c.Name}
 	}
 	return c.EnvVars

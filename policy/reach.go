@@ -18,6 +18,8 @@ type Binding struct {
 	// Path is a selector, as an endpoint's.
 	Path       string   `json:"path,omitempty"`
 	AllowedIPs []string `json:"allowed_ips,omitempty"`
+	// Rewrites means that the endpoint has keys put into bodies or messages.
+	Rewrites bool `json:"rewrites,omitempty"`
 }
 
 // Places are the parts of a request that a key may be put in, besides Authorization.
@@ -35,12 +37,13 @@ type Reach struct {
 	ByPolicy bool      `json:"by_policy,omitempty"`
 	Bindings []Binding `json:"bindings,omitempty"`
 	Places   Places    `json:"places"`
-	// Bodies means that the profile itself turns on rewriting of bodies or messages.
-	Bodies bool `json:"bodies,omitempty"`
 }
 
 func bindingOf(e *Endpoint) Binding {
-	return Binding{Host: e.Host, Ports: e.Ports, Path: e.Path, AllowedIPs: e.AllowedIPs}
+	return Binding{
+		Host: e.Host, Ports: e.Ports, Path: e.Path, AllowedIPs: e.AllowedIPs,
+		Rewrites: e.RequestBodyCredentialRewrite || e.WebSocketCredentialRewrite,
+	}
 }
 
 // meets disregards paths: the question is whether one connection can match both.
@@ -58,16 +61,13 @@ func (p Provider) Reach(variable string) Reach {
 	}
 	if !reach.ByPolicy {
 		reach.Bindings = p.Profile.bindings()
-		reach.Bodies = slices.ContainsFunc(p.Profile.Endpoints, func(e Endpoint) bool {
-			return e.RequestBodyCredentialRewrite || e.WebSocketCredentialRewrite
-		})
 	}
 	return reach
 }
 
 // Within reports whether r surely goes nowhere that limit does not. When in doubt it says no.
 func (r Reach) Within(limit Reach) bool {
-	if r.ByPolicy != limit.ByPolicy || r.Bodies && !limit.Bodies || !r.Places.within(limit.Places) {
+	if r.ByPolicy != limit.ByPolicy || !r.Places.within(limit.Places) {
 		return false
 	}
 	for _, b := range r.Bindings {
@@ -92,6 +92,6 @@ func (b Binding) covers(narrow Binding) bool {
 	prefix, below := strings.CutSuffix(b.Path, "**")
 	pathFits := b.Path == "" || b.Path == narrow.Path || b.Path == "/**" ||
 		below && !isGlob(prefix) && strings.HasPrefix(narrow.Path, prefix)
-	return surelyCovers(wideHost, narrowHost) && pathFits &&
+	return surelyCovers(wideHost, narrowHost) && pathFits && (b.Rewrites || !narrow.Rewrites) &&
 		(len(b.AllowedIPs) == 0 || slices.Equal(sortedSet(b.AllowedIPs), sortedSet(narrow.AllowedIPs)))
 }

@@ -22,12 +22,13 @@ const (
 var (
 	profileID    = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	// reservedVariable matches our own variables, and names that read as part of a placeholder.
-	reservedVariable = regexp.MustCompile(`^(OPENSHELL_|v[0-9]+_|s[0-9a-f]{64}_)`)
+	// reservedVariable matches those that a sandbox depends on, and names that read as part of a placeholder.
+	reservedVariable = regexp.MustCompile(`^(OPENSHELL_|v[0-9]+_|s[0-9a-f]{64}_|LD_|(PATH|HOME|SHELL|SSL_CERT_FILE|GIT_CONFIG_PARAMETERS|(?i:(https?|all|no)_proxy))$)`)
 	headerName       = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 )
 
-func isVariableName(name string) bool {
+// IsProviderVariable reports whether a provider may set the variable of that name in a sandbox.
+func IsProviderVariable(name string) bool {
 	return len(name) <= maxVariableBytes && variableName.MatchString(name) && !reservedVariable.MatchString(name)
 }
 
@@ -51,7 +52,13 @@ func (r *report) checkProfile(p *Profile) {
 			}
 		}
 	}
+	if len(p.Endpoints) > 0 && len(p.Binaries) == 0 {
+		r.warn(root.Key("endpoints"), "no program may reach these until binaries, or a sandbox's own rule, lists one")
+	}
 	for i, binary := range p.Binaries {
+		if binary.Path != "" && binary.Path[0] != '/' && binary.Path[0] != '*' {
+			r.warn(root.Key("binaries").Index(i), "%s matches nothing; give the program's real, absolute path", quote(binary.Path))
+		}
 		if binary.Path == "" {
 			r.fail(root.Key("binaries").Index(i), "needs a path, such as /usr/bin/curl")
 		}
@@ -87,8 +94,8 @@ func (r *report) checkCredentials(p *Profile) (names map[string]bool) {
 		}
 		names[c.Name] = true
 		for j, variable := range c.Variables() {
-			if !isVariableName(variable) || variables[variable] {
-				r.fail(at.Key("env_vars").Index(j), "%s must be a variable's name that is used once and does not start with OPENSHELL_, v<digits>_ or s<hex>_", quote(variable))
+			if !IsProviderVariable(variable) || variables[variable] {
+				r.fail(at.Key("env_vars").Index(j), "%s must be a variable's name that is used once, is not one such as PATH that the sandbox needs, and does not start with OPENSHELL_, v<digits>_ or s<hex>_", quote(variable))
 			}
 			variables[variable] = true
 		}

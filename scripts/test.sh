@@ -13,5 +13,5 @@ go_test=(scripts/with-namespaces.sh go test -race -count=1 -timeout 20m)
 if ((EUID == 0)); then
   echo "The whole-system tests again, as an ordinary user:"
   # Left out are those that read files beside the checkout, which that user may not reach.
-  OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'InVault|PublicProfile' ./e2e
+  OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'InVault|AnotherStore|PublicProfile' ./e2e
 fi

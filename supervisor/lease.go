@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -59,10 +60,13 @@ func (s *supervisor) renewLease() {
 	ctx, cancel := context.WithTimeout(context.Background(), leaseTimeout)
 	defer cancel()
 	asked, next, before := time.Now(), leaseRetry, l.failure
-	if lease, err := s.session.LeaseCredentials(ctx); err == nil {
+	lease, err := s.session.LeaseCredentials(ctx)
+	if err == nil {
 		s.keys.Fill(lease, asked)
-		l.failure, next = "", lease.GetDuration().AsDuration()/renewals
-	} else if l.failure = safetext.Clip(status.Convert(err).Message(), maxErrorBytes); before == "" {
+	}
+	if l.failure = safetext.Clip(cmp.Or(status.Convert(err).Message(), lease.GetError()), maxErrorBytes); l.failure == "" {
+		next = lease.GetDuration().AsDuration() / renewals
+	} else if before == "" {
 		s.journal.Warn("credentials", "keys could not be fetched, and those held will lapse with their lease: "+l.failure)
 	}
 	l.renewal = time.AfterFunc(next, func() {

@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"time"
 )
@@ -33,7 +35,9 @@ type Dialer struct {
 }
 
 // NewDialer returns a dialer with empty pools.
+// It silences package log, to which net/http quotes a server's stray bytes, keys and all.
 func NewDialer(config Config) *Dialer {
+	log.SetOutput(io.Discard)
 	if config.Connect == nil {
 		config.Connect = func(ctx context.Context, to string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", to)

@@ -85,7 +85,7 @@ func (d *Dialer) RoundTrip(route *Route, req *http.Request) (*http.Response, err
 }
 
 func (d *Dialer) askProxy(route *Route, req *http.Request) (*http.Response, error) {
-	if req.URL.Opaque != "" {
+	if req.URL.Opaque != "" && !strings.HasPrefix(req.URL.Opaque, "//") {
 		req.URL.Opaque = "//" + req.Host + req.URL.Opaque
 	}
 	response, err := d.pools.proxied.RoundTrip(req)

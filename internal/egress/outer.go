@@ -42,6 +42,9 @@ func NewOuterProxy(settings *sessionv1.OuterProxy) (*OuterProxy, error) {
 		}
 		// httpproxy would take a URL that it cannot read for no proxy at all.
 		if u, err := url.Parse(text); err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
+			if err == nil && strings.HasPrefix(u.Scheme, "socks") {
+				return nil, fmt.Errorf("%s, or ALL_PROXY, names a SOCKS proxy, which is not supported; set it to an HTTP proxy, or unset it", name)
+			}
 			return nil, fmt.Errorf("%s is not of the form http[s]://[USER:PASSWORD@]HOST[:PORT]; percent-encode any special character in the login", name)
 		}
 	}

@@ -34,6 +34,8 @@ func (in scope) judgeMCP(s *subject, m *Message) policy.Decision {
 	case !m.Batch && len(m.Calls) == 1 && m.Calls[0].Method == "initialize": // the revision is yet to be agreed
 	case !slices.Contains(policy.MCPVersions(), version):
 		return in.refuse(policy.CodeUnknownMCPVersion, fmt.Sprintf("MCP revision %.40q is not one that can be inspected", version))
+	case m.Version == "" && !slices.Contains(options.AllowedVersions(), version):
+		return in.refuse(policy.CodeMCPVersion, "a request without MCP-Protocol-Version means revision "+version+"; send that header, or add it to mcp.versions")
 	case !slices.Contains(options.AllowedVersions(), version):
 		return in.refuse(policy.CodeMCPVersion, fmt.Sprintf("MCP revision %s is not allowed; add it to mcp.versions", version))
 	}

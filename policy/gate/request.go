@@ -33,6 +33,8 @@ type RequestDecision struct {
 	Query string
 	// Endpoint governs the request, if it is inspected and some endpoint covers it. Do not change it.
 	Endpoint *policy.Endpoint
+	// EndpointRule is the key of its rule.
+	EndpointRule string
 	// NeedsMessage means that this denial stands only until the request comes back with a
 	// Message in the Endpoint's protocol or, after a WebSocket handshake, with its GraphQL read.
 	NeedsMessage bool
@@ -91,7 +93,7 @@ func (c *Connection) inspect(s *subject, r Request, d *RequestDecision) {
 		d.Decision = deny(c.routes[0].rule, policy.CauseNoSelector, "no L7 endpoint path matched request")
 		return
 	}
-	d.Endpoint = in.picked.Endpoint
+	d.Endpoint, d.EndpointRule = in.picked.Endpoint, in.picked.rule
 	switch protocol := in.picked.Protocol; {
 	case s.EncodedSlash && !in.picked.AllowEncodedSlash:
 		d.Decision = denyEncodedSlash(in.picked.rule)

@@ -116,7 +116,8 @@ func (c *Client) login(ctx context.Context, rejected string) (string, error) {
 	c.token = ""
 	raw, err := os.ReadFile(c.config.SecretFile)
 	if err != nil {
-		return "", fmt.Errorf("%w: OPENSHELL_VAULT_SECRET_FILE: %w", secret.ErrLocked, err)
+		// Not the path, in case the token itself was put in the variable.
+		return "", fmt.Errorf("%w: OPENSHELL_VAULT_SECRET_FILE must name a file that holds the secret: %w", secret.ErrLocked, errors.Unwrap(err))
 	}
 	proof, loginPath := strings.TrimSpace(string(raw)), "auth/"+c.config.AuthMount+"/login"
 	var reply *api.Secret

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -105,7 +106,9 @@ func (s *server) attachment(tx store.Tx, sandbox *store.Sandbox, provider, recei
 	}
 	a.Attached, a.ReceiptId = stored.Attached, strconv.FormatInt(stored.ConfigRevision, 10)
 	report := s.Sessions.View(sandbox.Run()).Status
-	switch {
+	switch asked, malformed := strconv.ParseInt(receipt, 10, 64); {
+	case receipt != "" && (malformed != nil || asked > stored.ConfigRevision):
+		return nil, fault.InvalidRequest.New("no change had the receipt %.40q; the latest has %s", receipt, a.GetReceiptId())
 	case receipt != "" && receipt != a.GetReceiptId():
 		a.State, a.Message = gatewayv1.Attachment_STATE_SUPERSEDED, "the latest change has the receipt "+a.GetReceiptId()
 	case sandbox.Stage == store.Over:
@@ -125,11 +128,11 @@ func (s *server) attachment(tx store.Tx, sandbox *store.Sandbox, provider, recei
 	default:
 		a.State = gatewayv1.Attachment_STATE_READY
 		attached, base, err := policies.AttachedUnder(tx, sandbox)
-		if slices.ContainsFunc(attached, func(p policies.Attached) bool {
-			return p.Name == provider && len(p.Credentials(base)) < len(p.Record.Keys)
-		}) {
-			a.State = gatewayv1.Attachment_STATE_WITHHELD
-			a.Message = "a key has nowhere to go: give an endpoint of the policy credential_binding: {provider: " + provider + "}, or enter the key again if its profile changed"
+		if i := slices.IndexFunc(attached, func(p policies.Attached) bool { return p.Name == provider }); i >= 0 {
+			var withheld bool
+			if a.Message, withheld = attached[i].Gap(base); withheld {
+				a.State = gatewayv1.Attachment_STATE_WITHHELD
+			}
 		}
 		return a, err
 	}

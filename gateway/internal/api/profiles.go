@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
@@ -167,10 +169,15 @@ func (s *server) DeleteProfile(ctx context.Context, request *gatewayv1.DeletePro
 			if err := providers.CheckDetached(e.tx, record); err != nil {
 				return fault.Within("profile "+old.ID+" is in use", err)
 			}
-			e.result.Warnings = append(e.result.Warnings, fmt.Sprintf("provider %s still holds keys for this profile; `openshell provider delete %[1]s` removes them", record.Name))
 		}
 		e.record(old.ID, "deleted")
-		return e.tx.DeleteProfile(*old)
+		err = e.tx.DeleteProfile(*old)
+		for _, record := range users {
+			if _, gone := policies.Describe(e.tx, record); gone != nil {
+				e.result.Warnings = append(e.result.Warnings, fmt.Sprintf("provider %s still holds keys for this profile; `openshell provider delete %[1]s` removes them", record.Name))
+			}
+		}
+		return err
 	})
 }
 
@@ -214,7 +221,9 @@ func (e profileEdit) put(profile *policy.Profile, version int64, verb string) er
 			if key.GetRefresh() != nil {
 				command = fmt.Sprintf("provider refresh configure %s --credential-key %s ...", record.Name, key.GetVariable())
 			}
-			if key.GetNeedsReentry() {
+			if r := record.Keys[key.GetVariable()].Refresh; r != nil && r.TokenURL != cmp.Or(providers.RefreshOf(profile, key.GetVariable()), &policy.Refresh{}).TokenURL {
+				e.result.Warnings = append(e.result.Warnings, fmt.Sprintf("the token_url has changed, so %s is not refreshed until its material is entered again: openshell %s", key.GetVariable(), command))
+			} else if key.GetNeedsReentry() {
 				e.result.Warnings = append(e.result.Warnings, fmt.Sprintf(
 					"the profile now lets %s go further, but provider %s's goes only where it could before until it is entered again: openshell %s",
 					key.GetVariable(), record.Name, command))

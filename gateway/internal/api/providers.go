@@ -30,6 +30,7 @@ func providerResource(tx store.Tx, record *store.Provider) *gatewayv1.Provider {
 	resource := &gatewayv1.Provider{
 		Name: "workspaces/" + record.Workspace + "/providers/" + record.Name, Uid: record.UID, Type: record.Type,
 		GlobalProfile: record.GlobalProfile, Config: record.Config, ResourceVersion: record.Version, CreateTime: timestamppb.New(record.Created),
+		StoreLocation: record.Location,
 	}
 	// A provider whose profile is gone can still be listed and deleted.
 	described, noProfile := policies.Describe(tx, record)
@@ -148,7 +149,8 @@ func (s *server) DeleteProvider(ctx context.Context, request *gatewayv1.DeletePr
 	if err != nil {
 		return nil, err
 	}
-	return &gatewayv1.DeleteProviderResponse{}, s.Providers.Delete(ctx, authz.Caller(ctx).Subject, at)
+	warnings, err := s.Providers.Delete(ctx, authz.Caller(ctx).Subject, at)
+	return &gatewayv1.DeleteProviderResponse{Warnings: warnings}, err
 }
 
 func (s *server) ConfigureRefresh(ctx context.Context, request *gatewayv1.ConfigureRefreshRequest) (*gatewayv1.Provider, error) {
@@ -176,4 +178,9 @@ func (s *server) DeleteRefresh(ctx context.Context, request *gatewayv1.DeleteRef
 func (s *server) RotateStoreKey(ctx context.Context, _ *gatewayv1.RotateStoreKeyRequest) (*gatewayv1.RotateStoreKeyResponse, error) {
 	count, err := s.Providers.RotateStoreKey(ctx, authz.Caller(ctx).Subject)
 	return &gatewayv1.RotateStoreKeyResponse{Secrets: count}, err
+}
+
+func (s *server) GetStoreLocation(ctx context.Context, _ *gatewayv1.GetStoreLocationRequest) (*gatewayv1.GetStoreLocationResponse, error) {
+	location, err := s.Providers.Location(ctx)
+	return &gatewayv1.GetStoreLocationResponse{Location: location}, err
 }

@@ -55,6 +55,7 @@ var table = map[string]Role{
 	gatewayv1.ProviderService_ConfigureRefresh_FullMethodName:     Owner,
 	gatewayv1.ProviderService_RotateCredential_FullMethodName:     Owner,
 	gatewayv1.ProviderService_DeleteRefresh_FullMethodName:        Owner,
+	gatewayv1.ProviderService_GetStoreLocation_FullMethodName:     Owner,
 	gatewayv1.ProviderService_RotateStoreKey_FullMethodName:       Owner,
 	gatewayv1.ProviderService_AttachProvider_FullMethodName:       Owner,
 	gatewayv1.ProviderService_DetachProvider_FullMethodName:       Owner,

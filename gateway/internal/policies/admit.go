@@ -118,7 +118,7 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if err := recordProvenance(tx, scope, next, change.From); err != nil {
 		return nil, err
 	}
-	if err := k.attachAtCreation(tx, change, outcome.Revision); err != nil {
+	if err := k.attachAtCreation(tx, change, outcome); err != nil {
 		return nil, err
 	}
 	state, message := "SUBMITTED", "policy set"

@@ -50,15 +50,24 @@ func (k *Keeper) admitProviders(tx store.Tx, change Change, current *store.Revis
 }
 
 // attachAtCreation stores the attachments of a sandbox whose first policy was checked with them.
-func (k *Keeper) attachAtCreation(tx store.Tx, change Change, revision *store.Revision) error {
+func (k *Keeper) attachAtCreation(tx store.Tx, change Change, outcome *Outcome) error {
+	if len(change.Attach) == 0 {
+		return nil
+	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(change.Attach))) {
 		if err := putAttachment(tx, store.Attachment{Scope: change.Sandbox.Scope(), Provider: name, Attached: true, Seed: rand.Text()}); err != nil {
 			return err
 		}
 		k.Journal.RecordOnCommit(tx, change.Sandbox,
-			journal.Config("PROVIDER_ATTACHED", change.From.Author, revision.Info, fmt.Sprintf("provider %s attached by %s", name, change.From.Author)))
+			journal.Config("PROVIDER_ATTACHED", change.From.Author, outcome.Revision.Info, fmt.Sprintf("provider %s attached by %s", name, change.From.Author)))
 	}
-	return nil
+	attached, base, err := AttachedUnder(tx, change.Sandbox)
+	for _, a := range attached {
+		if gap, _ := a.Gap(base); gap != "" {
+			outcome.Warnings = append(outcome.Warnings, "provider "+a.Name+": "+gap)
+		}
+	}
+	return err
 }
 
 func putAttachment(tx store.Tx, a store.Attachment) (err error) {

@@ -3,10 +3,15 @@ package policies
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"net"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 
@@ -137,7 +142,7 @@ func (a Attached) Credentials(base *policy.Policy) (credentials []*sessionv1.Cre
 	for _, variable := range slices.Sorted(maps.Keys(a.Record.Keys)) {
 		now, entered := a.Reach(variable), a.Record.Keys[variable].Entered
 		credential := &sessionv1.Credential{
-			Provider: a.Name, Variable: variable, Placeholder: a.Placeholder(variable), Bodies: entered.Bodies || !now.Bodies,
+			Provider: a.Name, Variable: variable, Placeholder: a.Placeholder(variable), Entry: entryOf(entered),
 		}
 		// A key entered for policies to bind does not follow a profile to hosts of its own choosing.
 		if now.Bindings = a.Bindings(base); len(now.Bindings) == 0 || a.Profile.CredentialFor(variable) == nil || entered.ByPolicy && !now.ByPolicy {
@@ -150,13 +155,72 @@ func (a Attached) Credentials(base *policy.Policy) (credentials []*sessionv1.Cre
 	return credentials
 }
 
+func entryOf(entered policy.Reach) string {
+	encoded, _ := json.Marshal(entered)
+	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+}
+
+// Gap says why the provider will not give the sandbox all its keys, if it will not, and whether the cause is that they are withheld.
+func (a Attached) Gap(base *policy.Policy) (why string, withheld bool) {
+	if len(a.Credentials(base)) < len(a.Record.Keys) {
+		return "a key has nowhere to go. If the profile has no endpoints, or a *_BASE_URL setting points elsewhere, give an endpoint of the policy " +
+			"credential_binding: {provider: " + a.Name + "}; if the profile has changed, enter the key again", true
+	}
+	if len(a.Record.Keys) == 0 && len(a.Profile.Credentials) > 0 {
+		return "it has no key; add one with `openshell provider update` or `provider refresh configure`", false
+	}
+	for _, variable := range slices.Sorted(maps.Keys(a.Record.Keys)) {
+		// One that is merely due is about to be minted.
+		switch key := a.Record.Keys[variable]; {
+		case key.SecretID != "" && (key.Expires.IsZero() || time.Now().Before(key.Expires)):
+		case key.Refresh == nil:
+			return variable + " has expired; renew it with `openshell provider update`", false
+		case key.Refresh.LastError != "":
+			return variable + " could not be refreshed: " + key.Refresh.LastError, false
+		}
+	}
+	return "", false
+}
+
+// gitLogins has git offer a source host's placeholder as its password. A placeholder
+// written into a remote's URL instead would be useless in the next sandbox.
+func (a Attached) gitLogins() (settings []string) {
+	if a.Profile.Category != "source_control" || len(a.Record.Keys) == 0 {
+		return nil
+	}
+	variable := slices.Min(slices.Collect(maps.Keys(a.Record.Keys)))
+	for _, b := range a.Reach(variable).Bindings {
+		for _, port := range b.Ports {
+			if b.Host != "" && !strings.Contains(b.Host, "*") {
+				settings = append(settings, fmt.Sprintf(`'credential.https://%s.helper=!f() { echo username=x-access-token; echo "password=$%s"; }; f'`,
+					net.JoinHostPort(b.Host, strconv.Itoa(int(port))), variable))
+			}
+		}
+	}
+	return slices.Compact(settings)
+}
+
+// environment returns what the providers add to each new process, besides placeholders.
+func environment(attached []Attached) map[string]string {
+	env := map[string]string{}
+	var logins []string
+	for _, a := range attached {
+		maps.Copy(env, a.variables())
+		logins = append(logins, a.gitLogins()...)
+	}
+	if len(logins) > 0 {
+		env["GIT_CONFIG_PARAMETERS"] = strings.Join(logins, " ")
+	}
+	return env
+}
+
 func reachOf(reach policy.Reach) *sessionv1.Reach {
 	converted := &sessionv1.Reach{
 		AnyDestination: reach.ByPolicy, Anywhere: reach.Places.Anywhere,
 		Header: reach.Places.Header, QueryParam: reach.Places.QueryParam, PathTemplate: reach.Places.PathTemplate,
 	}
 	for _, b := range reach.Bindings {
-		binding := &sessionv1.Binding{Host: b.Host, Path: b.Path, AllowedIps: b.AllowedIPs}
+		binding := &sessionv1.Binding{Host: b.Host, Path: b.Path, AllowedIps: b.AllowedIPs, Rewrites: b.Rewrites}
 		for _, port := range b.Ports {
 			binding.Ports = append(binding.Ports, uint32(port))
 		}

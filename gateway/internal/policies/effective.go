@@ -2,7 +2,6 @@ package policies
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
@@ -120,10 +119,9 @@ func (k *Keeper) Config(tx store.Tx, sandbox *store.Sandbox) (*sessionv1.Config,
 	if err != nil {
 		return nil, err
 	}
-	config.Env = map[string]string{}
+	config.Env = environment(attached)
 	for _, a := range attached {
 		config.Credentials = append(config.Credentials, a.Credentials(base)...)
-		maps.Copy(config.Env, a.variables())
 	}
 	if config.Revision, err = ConfigRevision(tx, sandbox.Scope()); err != nil {
 		return nil, err

@@ -3,6 +3,8 @@ package providers
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -101,7 +103,14 @@ func (k *Keeper) Update(ctx context.Context, author string, at Ref, values Value
 	}
 	return k.commit(ctx, edit{Ref: at, author: author, verb: "updated", secrets: secrets,
 		apply: existing(at, func(tx store.Tx, record *store.Provider, ids map[string]string) error {
-			_, err := applyValues(tx, record, values, ids)
+			had := maps.Clone(record.Keys)
+			described, err := applyValues(tx, record, values, ids)
+			for variable := range had {
+				// An unset variable in KEY=$VALUE must not cost the key.
+				if err == nil && record.Keys[variable] == nil && cmp.Or(described.Profile.CredentialFor(variable), &policy.Credential{}).Required {
+					return fault.InvalidRequest.New("an empty value would remove %s, which profile %s requires; give a value, or detach or delete the provider", variable, record.Type)
+				}
+			}
 			return err
 		})})
 }
@@ -161,7 +170,11 @@ func applyValues(tx store.Tx, record *store.Provider, values Values, ids map[str
 		case key.Refresh != nil:
 			return described, errManaged(record, variable)
 		default:
-			key.Expires = expires
+			for _, alias := range record.Keys {
+				if alias.SecretID == key.SecretID {
+					alias.Expires = expires
+				}
+			}
 		}
 	}
 	return described, nil
@@ -189,8 +202,8 @@ func variableFor(profile *policy.Profile, record *store.Provider, name string) (
 func applyConfig(profile *policy.Profile, record *store.Provider, config map[string]string) error {
 	for name, value := range config {
 		switch {
-		case !settingName.MatchString(name) || strings.HasPrefix(name, "OPENSHELL_") || !usable(value):
-			return fault.InvalidRequest.New("the setting %.80q needs a plain name, not starting with OPENSHELL_, and a one-line value of at most %d bytes", name, maxValueBytes)
+		case !settingName.MatchString(name) || !strings.ContainsAny(name, ".-") && !policy.IsProviderVariable(name) || !usable(value):
+			return fault.InvalidRequest.New("the setting %.80q needs a plain name, not one such as PATH that the sandbox needs, and a one-line value of at most %d bytes", name, maxValueBytes)
 		case profile.CredentialFor(name) != nil:
 			return fault.InvalidRequest.New("%s is a credential, and the sandbox can read settings; give it with --credential", name)
 		case value == "":
@@ -205,16 +218,21 @@ func applyConfig(profile *policy.Profile, record *store.Provider, config map[str
 	return nil
 }
 
-// Delete removes a provider that no sandbox has, and its secrets.
-func (k *Keeper) Delete(ctx context.Context, author string, at Ref) error {
-	_, err := k.commit(ctx, edit{Ref: at, author: author, verb: "deleted", apply: func(tx store.Tx, _ *store.Provider, _ map[string]string) (*store.Provider, error) {
+// Delete removes a provider that no sandbox has, and its secrets. It warns if those must wait.
+func (k *Keeper) Delete(ctx context.Context, author string, at Ref) (warnings []string, err error) {
+	var location string
+	_, err = k.commit(ctx, edit{Ref: at, author: author, verb: "deleted", apply: func(tx store.Tx, _ *store.Provider, _ map[string]string) (*store.Provider, error) {
 		record, err := policies.FindProvider(tx, at.Workspace, at.Name)
 		if err != nil {
 			return nil, err
 		}
+		location = record.Location
 		return nil, CheckDetached(tx, record)
 	}})
-	return err
+	if current, _ := k.Location(ctx); err == nil && (k.unswept.Load() || current != location) {
+		warnings = []string{fmt.Sprintf("the keys of %s are still in %q, which is sealed, away or not this gateway's store; they go once a gateway can reach it", at.Name, location)}
+	}
+	return warnings, err
 }
 
 // CheckDetached fails if some sandbox has the provider.

@@ -72,30 +72,42 @@ func (i *Issuers) mint(ctx context.Context, spec *policy.Refresh, material map[s
 	ctx = context.WithValue(ctx, oauth2.HTTPClient, client)
 	defer i.Dialer.CloseIdle()
 
-	style := oauth2.AuthStyleAutoDetect
-	if material[clientSecret] == "" {
-		style = oauth2.AuthStyleInParams
+	var token *oauth2.Token
+	var err error
+	if material[clientSecret] != "" {
+		token, err = tokenSource(ctx, spec, material, oauth2.AuthStyleInHeader).Token()
 	}
-	source := (&clientcredentials.Config{
-		ClientID: material[clientID], ClientSecret: material[clientSecret], TokenURL: spec.TokenURL, Scopes: spec.Scopes, AuthStyle: style,
-	}).TokenSource(ctx)
-	if spec.Strategy == policy.RefreshOAuthToken {
-		source = (&oauth2.Config{
-			ClientID: material[clientID], ClientSecret: material[clientSecret], Endpoint: oauth2.Endpoint{TokenURL: spec.TokenURL, AuthStyle: style},
-		}).TokenSource(ctx, &oauth2.Token{RefreshToken: material[refreshToken]})
+	// Some issuers want the client's secret in the form. Nothing else earns a second try: it would present a refresh token twice.
+	if material[clientSecret] == "" || clientRefused(err) {
+		token, err = tokenSource(ctx, spec, material, oauth2.AuthStyleInParams).Token()
 	}
-	token, err := source.Token()
 	if err != nil {
 		return minted{}, classify(err)
 	}
-	if !usable(token.AccessToken) || !usable(token.RefreshToken) {
-		return minted{}, &failure{recoveryInvestigate, "invalid_token", "the issuer's token is too long, or not one line"}
+	if !usable(token.AccessToken) {
+		// The old refresh token is spent all the same.
+		return minted{refreshToken: token.RefreshToken}, &failure{recoveryInvestigate, "invalid_token", "the issuer's token is too long, or not one line"}
 	}
 	result := minted{value: token.AccessToken, refreshToken: token.RefreshToken}
 	if !token.Expiry.IsZero() {
 		result.life = max(time.Until(token.Expiry), soonestRefresh)
 	}
 	return result, nil
+}
+
+func tokenSource(ctx context.Context, spec *policy.Refresh, material map[string]string, style oauth2.AuthStyle) oauth2.TokenSource {
+	if spec.Strategy == policy.RefreshOAuthToken {
+		config := oauth2.Config{ClientID: material[clientID], ClientSecret: material[clientSecret], Endpoint: oauth2.Endpoint{TokenURL: spec.TokenURL, AuthStyle: style}}
+		return config.TokenSource(ctx, &oauth2.Token{RefreshToken: material[refreshToken]})
+	}
+	config := clientcredentials.Config{ClientID: material[clientID], ClientSecret: material[clientSecret], TokenURL: spec.TokenURL, Scopes: spec.Scopes, AuthStyle: style}
+	return config.TokenSource(ctx)
+}
+
+func clientRefused(err error) bool {
+	reply, answered := errors.AsType[*oauth2.RetrieveError](err)
+	return answered && reply.ErrorCode != "invalid_grant" &&
+		(reply.Response.StatusCode == http.StatusUnauthorized || reply.ErrorCode == "invalid_client" || reply.ErrorCode == "invalid_request")
 }
 
 func classify(err error) *failure {
@@ -110,6 +122,8 @@ func classify(err error) *failure {
 		return &failure{recoveryReauthorize, "oauth_invalid_grant", "the issuer no longer accepts the grant; log in again, and run `openshell provider refresh configure`"}
 	case slices.Contains([]string{"invalid_client", "unauthorized_client", "invalid_scope", "unsupported_grant_type", "invalid_request"}, reply.ErrorCode):
 		return &failure{recoveryFix, "oauth_" + reply.ErrorCode, "the issuer refused the client, its scopes or the grant type; check the material and the profile"}
+	case reply.Response.StatusCode/100 == 3:
+		return &failure{recoveryFix, "token_url_refused", "the token_url redirects, and the material does not follow; put the final URL in the profile"}
 	case reply.Response.StatusCode == http.StatusTooManyRequests, reply.Response.StatusCode >= http.StatusInternalServerError:
 		return &failure{recoveryRetry, "issuer_unavailable", fmt.Sprintf("the issuer answered %d", reply.Response.StatusCode)}
 	}

@@ -24,7 +24,7 @@ const (
 func (k *Keeper) LeaseTo(ctx context.Context, uid string) (lease *sessionv1.CredentialLease, err error) {
 	k.awaitOverdueKeys(ctx, uid)
 	for range leaseAttempts {
-		if lease, err = k.lease(ctx, uid); !fault.SecretMissing.Is(err) {
+		if lease, err = k.lease(ctx, uid); lease.GetError() == "" {
 			break
 		}
 	}
@@ -34,6 +34,7 @@ func (k *Keeper) LeaseTo(ctx context.Context, uid string) (lease *sessionv1.Cred
 type leasedKey struct {
 	*store.Key
 	provider *store.Provider
+	entry    string
 }
 
 func (k *Keeper) keysOf(tx store.Tx, uid string) (store.Scope, map[string]leasedKey, error) {
@@ -45,7 +46,7 @@ func (k *Keeper) keysOf(tx store.Tx, uid string) (store.Scope, map[string]leased
 	keys := map[string]leasedKey{}
 	for _, a := range attached {
 		for _, credential := range a.Credentials(base) {
-			keys[credential.GetPlaceholder()] = leasedKey{a.Record.Keys[credential.GetVariable()], a.Record}
+			keys[credential.GetPlaceholder()] = leasedKey{a.Record.Keys[credential.GetVariable()], a.Record, credential.GetEntry()}
 		}
 	}
 	return sandbox.Scope(), keys, err
@@ -70,10 +71,15 @@ func (k *Keeper) lease(ctx context.Context, uid string) (*sessionv1.CredentialLe
 			continue
 		}
 		value, err := k.secret(ctx, key.provider.Workspace, key.SecretID)
-		if err != nil {
-			return nil, fault.Within("provider "+key.provider.Name, err)
+		switch err = fault.Within("provider "+key.provider.Name, err); {
+		case fault.ServiceFailed.Is(err):
+			// This may pass, so the supervisor keeps what it has until its lease ends.
+			return nil, err
+		case err != nil:
+			lease.Error = err.Error()
+			continue
 		}
-		lease.Keys[placeholder] = &sessionv1.LeasedKey{Value: value, ExpireTime: Timestamp(key.Expires)}
+		lease.Keys[placeholder] = &sessionv1.LeasedKey{Value: value, ExpireTime: Timestamp(key.Expires), Entry: key.entry}
 	}
 	return lease, nil
 }

@@ -88,7 +88,7 @@ func (k *Keeper) mint(ctx context.Context, at Ref, variable string) (*store.Prov
 		}
 		state = *key.Refresh
 		if described, err := policies.Describe(tx, record); err == nil {
-			spec = refreshOf(described.Profile, variable)
+			spec = RefreshOf(described.Profile, variable)
 		}
 		return nil
 	})
@@ -110,14 +110,14 @@ func (k *Keeper) mint(ctx context.Context, at Ref, variable string) (*store.Prov
 	token, material, failed := k.ask(ctx, at.Workspace, state, spec)
 	if failed == nil {
 		encoded, _ := json.Marshal(material)
-		record, err := update(edit{verb: "refreshed", keysOnly: true, secrets: map[string][]byte{"value": []byte(token.value), "material": encoded}},
+		record, err := update(edit{verb: "refreshed", secrets: map[string][]byte{"value": []byte(token.value), "material": encoded}},
 			func(key *store.Key, ids map[string]string) {
 				now, life := time.Now(), min(cmp.Or(token.life, spec.Lifetime()), spec.Lifetime())
 				wait := life - spec.Before()
 				if wait <= 0 {
 					wait = life / 2
 				}
-				key.SecretID, key.Expires = ids["value"], now.Add(life)
+				key.SecretID, key.Minted, key.Expires = ids["value"], true, now.Add(life)
 				key.Refresh = &store.Refresh{
 					Strategy: state.Strategy, TokenURL: state.TokenURL, MaterialID: ids["material"], Last: now, Next: now.Add(max(wait, soonestRefresh)),
 				}
@@ -152,7 +152,7 @@ func (k *Keeper) ask(ctx context.Context, workspace string, state store.Refresh,
 		return minted{}, nil, &failure{recoveryReauthorize, "material_damaged", "the stored material cannot be read; enter it again"}
 	}
 	token, failed := k.Issuers.mint(ctx, spec, material)
-	if failed == nil && token.refreshToken != "" && material[refreshToken] != "" {
+	if token.refreshToken != "" && material[refreshToken] != "" {
 		material[refreshToken] = token.refreshToken
 	}
 	if encoded, _ := json.Marshal(material); !bytes.Equal(encoded, stored) {

@@ -4,11 +4,14 @@
 package providers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -43,6 +46,8 @@ type Keeper struct {
 	Issuers *Issuers
 
 	minting minting
+	// unswept says that the last sweep failed.
+	unswept atomic.Bool
 }
 
 // Ref names a provider.
@@ -56,21 +61,31 @@ type edit struct {
 	secrets map[string][]byte
 	// apply returns the new record, given the old or nil. Returning nil deletes the provider.
 	apply func(tx store.Tx, old *store.Provider, ids map[string]string) (*store.Provider, error)
-	// keysOnly marks a change that cannot alter any policy, and quiet one that no sandbox need hear of.
-	keysOnly, quiet bool
+	// quiet marks a change that no sandbox need hear of.
+	quiet bool
 }
 
 // commit stores new secrets, then the record, and only then deletes the secrets that it replaced.
 // Whatever step fails, the provider is as it was or as it should be.
 func (k *Keeper) commit(ctx context.Context, e edit) (record *store.Provider, err error) {
+	// A change that adds no secret, such as a removal, works while the store is away.
+	location, err := k.Location(ctx)
+	if err != nil && (len(e.secrets) > 0 || e.verb == "created") {
+		return nil, err
+	}
 	ids := map[string]string{}
 	for name := range e.secrets {
 		ids[name] = uuid.NewString()
 	}
 	loosenAll := func(after time.Time) error {
 		return k.DB.Write(context.WithoutCancel(ctx), func(tx store.Tx) (err error) {
+			if len(ids) > 0 || e.verb == "created" {
+				if err := checkLocation(tx, location); err != nil {
+					return err
+				}
+			}
 			for _, id := range ids {
-				err = errors.Join(err, tx.Loosen(store.LooseSecret{Workspace: e.Workspace, ID: id}, after))
+				err = errors.Join(err, tx.Loosen(store.LooseSecret{Workspace: e.Workspace, ID: id, Location: location}, after))
 			}
 			return err
 		})
@@ -79,6 +94,7 @@ func (k *Keeper) commit(ctx context.Context, e edit) (record *store.Provider, er
 		return nil, err
 	}
 	defer k.sweep(ctx)
+	err = nil
 	for name, value := range e.secrets {
 		if err == nil {
 			_, err = k.Secrets.CreateSecret(ctx, &credstorev1.CreateSecretRequest{Name: secretName(e.Workspace, ids[name]), Value: value})
@@ -87,7 +103,7 @@ func (k *Keeper) commit(ctx context.Context, e edit) (record *store.Provider, er
 	}
 	if err == nil {
 		err = k.DB.WriteSynced(ctx, func(tx store.Tx) (err error) {
-			record, err = k.write(tx, e, ids)
+			record, err = k.write(tx, e, location, ids)
 			return err
 		})
 	}
@@ -97,7 +113,33 @@ func (k *Keeper) commit(ctx context.Context, e edit) (record *store.Provider, er
 	return record, err
 }
 
-func (k *Keeper) write(tx store.Tx, e edit, ids map[string]string) (*store.Provider, error) {
+// Location says where new secrets go.
+func (k *Keeper) Location(ctx context.Context) (string, error) {
+	response, err := k.Secrets.GetLocation(ctx, &credstorev1.GetLocationRequest{})
+	return response.GetLocation(), storeFailure(err)
+}
+
+// checkLocation catches a gateway that was started without the settings of its store.
+func checkLocation(tx store.Tx, location string) error {
+	other, err := tx.ProviderElsewhere(location)
+	if err != nil || other == nil {
+		return err
+	}
+	return fault.InUse.New("this gateway would keep keys in %q, but those of provider %s are in %q; run `openshell gateway stop` and set "+
+		"OPENSHELL_CREDSTORE_BACKEND and OPENSHELL_VAULT_* as before. To change stores, first delete every provider", location, other.Name, other.Location)
+}
+
+// onlyValuesChanged reports whether a change cannot alter any policy, and so cannot be refused for one.
+func onlyValuesChanged(old, record *store.Provider) bool {
+	for variable := range record.Keys {
+		if old == nil || old.Keys[variable] == nil {
+			return false
+		}
+	}
+	return old != nil && maps.Equal(old.Config, record.Config)
+}
+
+func (k *Keeper) write(tx store.Tx, e edit, location string, ids map[string]string) (*store.Provider, error) {
 	old, err := tx.Provider(e.Workspace, e.Name)
 	if err != nil {
 		return nil, err
@@ -107,11 +149,16 @@ func (k *Keeper) write(tx store.Tx, e edit, ids map[string]string) (*store.Provi
 	if err != nil {
 		return nil, err
 	}
+	if old != nil {
+		location = old.Location
+	} else {
+		record.Location = location
+	}
 	for _, id := range ids {
 		touched = append(touched, id)
 	}
 	for _, id := range touched {
-		if secret := (store.LooseSecret{Workspace: e.Workspace, ID: id}); slices.Contains(record.SecretIDs(), id) {
+		if secret := (store.LooseSecret{Workspace: e.Workspace, ID: id, Location: location}); slices.Contains(record.SecretIDs(), id) {
 			err = errors.Join(err, tx.ForgetLoose(secret))
 		} else {
 			err = errors.Join(err, tx.Loosen(secret, time.Now()))
@@ -127,7 +174,7 @@ func (k *Keeper) write(tx store.Tx, e edit, ids map[string]string) (*store.Provi
 	if err := tx.PutProvider(record); err != nil || e.quiet {
 		return record, err
 	}
-	return record, k.Readmit(tx, record, e.author, e.keysOnly)
+	return record, k.Readmit(tx, record, e.author, onlyValuesChanged(old, record))
 }
 
 // Readmit puts a provider that has changed, or whose profile has, through the admission of each of its sandboxes.
@@ -153,14 +200,15 @@ func (k *Keeper) Readmit(tx store.Tx, record *store.Provider, author string, key
 	return nil
 }
 
-// sweep deletes loose secrets. What it cannot delete now, it will at a later change or start.
+// sweep deletes loose secrets. What it cannot delete now, [Keeper.KeepFresh] tries again.
 func (k *Keeper) sweep(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 	defer cancel()
 	var loose []store.LooseSecret
+	location, away := k.Location(ctx)
 	err := k.DB.Read(ctx, func(tx store.Tx) (err error) {
-		loose, err = tx.LooseSecrets(sweepBatch)
-		return err
+		loose, err = tx.LooseSecrets(location, sweepBatch)
+		return cmp.Or(err, away)
 	})
 	for _, secret := range loose {
 		if err == nil {
@@ -170,8 +218,9 @@ func (k *Keeper) sweep(ctx context.Context) {
 			err = k.DB.Write(ctx, func(tx store.Tx) error { return tx.ForgetLoose(secret) })
 		}
 	}
-	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
-		k.Logger.Warn("secrets that are no longer used are still stored", "error", err)
+	if failedBefore := k.unswept.Swap(err != nil); err != nil && !failedBefore && !errors.Is(ctx.Err(), context.Canceled) {
+		k.Logger.Warn("secrets that are no longer used may still be stored", "error", err)
+		k.DB.Notify(store.ProvidersTopic)
 	}
 }
 
@@ -187,6 +236,10 @@ func (k *Keeper) secret(ctx context.Context, workspace, id string) ([]byte, erro
 func storeFailure(err error) error {
 	if status.Code(err) == codes.NotFound {
 		return fault.SecretMissing.New("the credential store does not have the value; if its settings changed, restore them, or else enter the value again")
+	}
+	// gRPC wraps what our dialer said in words that help nobody.
+	if _, cause, found := strings.Cut(status.Convert(err).Message(), "Error while dialing: "); found {
+		return fault.ServiceFailed.New("%s", strings.TrimSuffix(cause, `"`))
 	}
 	return fault.Passed("CREDENTIAL_STORE_REFUSED", err)
 }

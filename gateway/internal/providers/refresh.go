@@ -39,8 +39,10 @@ func (k *Keeper) ConfigureRefresh(ctx context.Context, author string, at Ref, pl
 			if err != nil {
 				return err
 			}
-			if plan.Variable, err = variableFor(described.Profile, record, plan.Variable); err != nil {
+			if variable, err := variableFor(described.Profile, record, plan.Variable); err != nil {
 				return err
+			} else if variable != plan.Variable {
+				return fault.InvalidRequest.New("--credential-key takes the variable's name; write %s", variable)
 			}
 			spec, err := checkPlan(described.Profile, plan)
 			if err != nil {
@@ -51,7 +53,7 @@ func (k *Keeper) ConfigureRefresh(ctx context.Context, author string, at Ref, pl
 			}}
 			// New material vouches for new tokens only. The old value stays if it goes no further for that.
 			if old := record.Keys[plan.Variable]; old != nil && old.SecretID != "" && key.Entered.Within(old.Entered) {
-				key.SecretID, key.Expires = old.SecretID, cmp.Or(plan.Expires, old.Expires)
+				key.SecretID, key.Minted, key.Expires = old.SecretID, old.Minted, cmp.Or(plan.Expires, old.Expires)
 				if !plan.Expires.IsZero() {
 					key.Refresh.Next = plan.Expires.Add(-spec.Before())
 				}
@@ -65,7 +67,8 @@ func (k *Keeper) ConfigureRefresh(ctx context.Context, author string, at Ref, pl
 	return k.mint(ctx, at, plan.Variable)
 }
 
-func refreshOf(profile *policy.Profile, variable string) *policy.Refresh {
+// RefreshOf returns how a profile has a variable refreshed, or nil.
+func RefreshOf(profile *policy.Profile, variable string) *policy.Refresh {
 	if c := profile.CredentialFor(variable); c != nil {
 		return c.Refresh
 	}
@@ -74,7 +77,7 @@ func refreshOf(profile *policy.Profile, variable string) *policy.Refresh {
 
 func checkPlan(profile *policy.Profile, plan RefreshPlan) (*policy.Refresh, error) {
 	needs, supported := materials[plan.Strategy]
-	spec := refreshOf(profile, plan.Variable)
+	spec := RefreshOf(profile, plan.Variable)
 	switch {
 	case plan.Strategy == policy.RefreshGoogle, plan.Strategy == policy.RefreshAWS:
 		return nil, fault.InvalidRequest.New("the refresh strategy %s is not supported yet; set the key with `openshell provider update`", plan.Strategy)
@@ -120,14 +123,14 @@ func (k *Keeper) DeleteRefresh(ctx context.Context, author string, at Ref, varia
 		return nil, err
 	}
 	defer unlock()
-	return k.commit(ctx, edit{Ref: at, author: author, verb: "updated", keysOnly: true,
+	return k.commit(ctx, edit{Ref: at, author: author, verb: "updated",
 		apply: existing(at, func(_ store.Tx, record *store.Provider, _ map[string]string) error {
 			key, err := managedKey(record, variable)
 			if err != nil {
 				return err
 			}
 			k.minting.swapUnsaved(key.Refresh.MaterialID, nil)
-			if !key.Refresh.Last.IsZero() || key.SecretID == "" {
+			if key.Minted || key.SecretID == "" {
 				delete(record.Keys, variable)
 			}
 			key.Refresh = nil

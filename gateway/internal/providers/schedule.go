@@ -55,9 +55,15 @@ func (k *Keeper) KeepFresh(ctx context.Context) {
 				})
 			}
 		}
+		var sweepAgain <-chan time.Time
+		if k.unswept.Load() {
+			sweepAgain = time.After(storeRetry)
+		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-sweepAgain:
+			k.sweep(ctx)
 		case at := <-finished:
 			delete(underWay, at)
 		case <-changed:

@@ -20,9 +20,11 @@ type Provider struct {
 	GlobalProfile bool              `json:"global_profile"`
 	Config        map[string]string `json:"config"`
 	// Keys are by variable.
-	Keys    map[string]*Key `json:"keys"`
-	Version int64           `json:"version"`
-	Created time.Time       `json:"created"`
+	Keys map[string]*Key `json:"keys"`
+	// Location names the credential store that has its secrets.
+	Location string    `json:"location"`
+	Version  int64     `json:"version"`
+	Created  time.Time `json:"created"`
 }
 
 // Key says where one value is kept, and what is known of it.
@@ -32,7 +34,9 @@ type Key struct {
 	Expires  time.Time `json:"expires,omitzero"`
 	// Entered is where the profile let the key go when a person gave it.
 	Entered policy.Reach `json:"entered"`
-	Refresh *Refresh     `json:"refresh,omitempty"`
+	// Minted says that refresh got the value, and not a person.
+	Minted  bool     `json:"minted,omitempty"`
+	Refresh *Refresh `json:"refresh,omitempty"`
 }
 
 // Refresh is how a key is minted, and how that last went.
@@ -96,11 +100,7 @@ func (tx Tx) providers(where string, args ...any) (providers []*Provider, err er
 
 // Provider returns nil if there is none.
 func (tx Tx) Provider(workspace, name string) (*Provider, error) {
-	found, err := tx.providers(`WHERE workspace = $1 AND name = $2`, workspace, name)
-	if err != nil || len(found) == 0 {
-		return nil, err
-	}
-	return found[0], nil
+	return first(tx.providers(`WHERE workspace = $1 AND name = $2`, workspace, name))
 }
 
 // Providers returns a page of those that sort after the given workspace and name, in one workspace or in [AllWorkspaces].
@@ -119,6 +119,18 @@ func (tx Tx) ProvidersToRefresh(limit int) ([]*Provider, error) {
 	return tx.providers(`WHERE next_refresh <> 0 ORDER BY next_refresh LIMIT $1`, limit)
 }
 
+// ProviderElsewhere returns some provider whose secrets are in another store, or nil.
+func (tx Tx) ProviderElsewhere(location string) (*Provider, error) {
+	return first(tx.providers(`WHERE location <> $1 LIMIT 1`, location))
+}
+
+func first(found []*Provider, err error) (*Provider, error) {
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	return found[0], nil
+}
+
 // PutProvider stores a new or changed provider, with the next version.
 func (tx Tx) PutProvider(p *Provider) error {
 	p.Version++
@@ -127,16 +139,13 @@ func (tx Tx) PutProvider(p *Provider) error {
 		return err
 	}
 	tx.sql.Notify(ProvidersTopic)
-	return tx.sql.Exec(`INSERT INTO providers (workspace, name, type, next_refresh, record) VALUES ($1, $2, $3, $4, $5)
+	return tx.sql.Exec(`INSERT INTO providers (workspace, name, type, next_refresh, record, location) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (workspace, name) DO UPDATE SET next_refresh = excluded.next_refresh, record = excluded.record`,
-		p.Workspace, p.Name, p.Type, nanosOf(p.NextRefresh()), string(record))
+		p.Workspace, p.Name, p.Type, nanosOf(p.NextRefresh()), string(record), p.Location)
 }
 
-// DeleteProvider removes a provider, and the record of its past attachments.
+// DeleteProvider removes a provider, but not its past attachments: a detach may still be unconfirmed.
 func (tx Tx) DeleteProvider(p *Provider) error {
-	if err := tx.sql.Exec(`DELETE FROM attachments WHERE workspace = $1 AND provider = $2`, p.Workspace, p.Name); err != nil {
-		return err
-	}
 	return tx.sql.Exec(`DELETE FROM providers WHERE workspace = $1 AND name = $2`, p.Workspace, p.Name)
 }
 
@@ -148,12 +157,12 @@ func nanosOf(t time.Time) int64 {
 }
 
 // LooseSecret is one that no provider names.
-type LooseSecret struct{ Workspace, ID string }
+type LooseSecret struct{ Workspace, ID, Location string }
 
 // Loosen marks a secret for deletion at the given time.
 func (tx Tx) Loosen(secret LooseSecret, after time.Time) error {
-	return tx.sql.Exec(`INSERT INTO loose_secrets (workspace, id, delete_after) VALUES ($1, $2, $3)
-		ON CONFLICT (workspace, id) DO UPDATE SET delete_after = excluded.delete_after`, secret.Workspace, secret.ID, nanosOf(after))
+	return tx.sql.Exec(`INSERT INTO loose_secrets (workspace, id, delete_after, location) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (workspace, id) DO UPDATE SET delete_after = excluded.delete_after`, secret.Workspace, secret.ID, nanosOf(after), secret.Location)
 }
 
 // ForgetLoose removes the mark from a secret that is now in use, or deleted.
@@ -161,13 +170,13 @@ func (tx Tx) ForgetLoose(secret LooseSecret) error {
 	return tx.sql.Exec(`DELETE FROM loose_secrets WHERE workspace = $1 AND id = $2`, secret.Workspace, secret.ID)
 }
 
-// LooseSecrets returns those whose time has come.
-func (tx Tx) LooseSecrets(limit int) (secrets []LooseSecret, err error) {
+// LooseSecrets returns those in one store whose time has come.
+func (tx Tx) LooseSecrets(location string, limit int) (secrets []LooseSecret, err error) {
 	err = tx.sql.Each(func(row sqlstore.Scanner) error {
-		var secret LooseSecret
+		secret := LooseSecret{Location: location}
 		err := row.Scan(&secret.Workspace, &secret.ID)
 		secrets = append(secrets, secret)
 		return err
-	}, `SELECT workspace, id FROM loose_secrets WHERE delete_after <= $1 LIMIT $2`, time.Now().UnixNano(), limit)
+	}, `SELECT workspace, id FROM loose_secrets WHERE delete_after <= $1 AND location = $2 LIMIT $3`, time.Now().UnixNano(), location, limit)
 	return secrets, err
 }

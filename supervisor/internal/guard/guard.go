@@ -121,7 +121,7 @@ func (g *Guard) checkInspectable(ruling Ruling, conn *gate.Connection, route *eg
 		return ruling
 	}
 	ruling.Gate = policy.GateConnection
-	return ruling.Refuse("credentials", "uninspected_credentials",
+	return ruling.Refuse("credentials", CodeUninspected,
 		ruling.Host+" gets credentials, so its endpoint needs an inspected protocol such as rest, or allow_uninspected_credentials: true")
 }
 

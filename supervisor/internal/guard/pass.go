@@ -30,12 +30,10 @@ type Pass struct {
 
 // Exchange is one request that is under way.
 type Exchange struct {
-	// Path and Query are what must be forwarded.
-	Path, Query string
+	// Its Path and Query are what must be forwarded.
+	gate.RequestDecision
 	// To is where keys would go.
 	To keys.Destination
-	// Endpoint is nil if the request is not inspected. Do not change it.
-	Endpoint *policy.Endpoint
 
 	pass   *Pass
 	asked  Request
@@ -131,9 +129,9 @@ func (p *Pass) Begin(request Request, cancel context.CancelFunc) (*Exchange, Rul
 		return nil, ruling
 	}
 	exchange := &Exchange{
-		Path: decision.Path, Query: decision.Query, Endpoint: decision.Endpoint,
+		RequestDecision: decision,
 		To: keys.Destination{
-			Server: ruling.server(p.Route), Path: ruling.Path,
+			Server: ruling.server(p.Route), Path: ruling.Path, Opaque: p.conn.Mode() == gate.Opaque,
 			Protected: request.TLS || p.Route.StaysPrivate(p.conn.IsPublic),
 		},
 		pass: p, asked: request, cancel: cancel, ended: make(chan struct{}),
@@ -166,6 +164,9 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 	ruling.Decision, ruling.Method, ruling.Path, ruling.TLS = decision.Decision, request.Method, keys.Redact(decision.Path), request.TLS
 	if ruling.Path == "" {
 		ruling.Path = LoggablePath(request.Target)
+	}
+	if e := decision.Endpoint; e != nil && e.Protocol != policy.REST && len(request.Overrides) > 0 && !ruling.Denied() {
+		return ruling.Refuse(ruling.Engine, policy.CodePolicyDenied, "a method override has no place on a "+string(e.Protocol)+" endpoint"), decision
 	}
 	for _, method := range request.Overrides {
 		if ruling.Denied() {

@@ -16,6 +16,7 @@ const (
 	CodeAuthorityMismatch = "request_authority_mismatch"
 	CodeMalformed         = "malformed_request"
 	CodeHeadersTooLarge   = "request_headers_too_large"
+	CodeUninspected       = "uninspected_credentials"
 	CodeTLS               = "tls_handshake_failed"
 )
 

@@ -34,7 +34,7 @@ func lease(key *sessionv1.LeasedKey) *sessionv1.CredentialLease {
 
 func newRing(reaches ...*sessionv1.Reach) *Ring {
 	r := &Ring{}
-	r.Configure([]*sessionv1.Credential{{Variable: "KEY", Placeholder: held, Reaches: reaches, Bodies: true}})
+	r.Configure([]*sessionv1.Credential{{Variable: "KEY", Placeholder: held, Reaches: reaches}})
 	r.Fill(lease(&sessionv1.LeasedKey{Value: []byte(value)}), time.Now())
 	return r
 }
@@ -126,7 +126,7 @@ func TestBodies(t *testing.T) {
 		"text/plain":                        "k=" + value,
 		"application/octet-stream":          "",
 	} {
-		got, err := use.Body([]byte("k="+held), true, http.Header{"Content-Type": {kind}})
+		got, err := use.Body([]byte("k="+held), true, http.Header{"Content-Type": {kind}}, true)
 		if string(got) != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got %q, %v", kind, got, err)
 		}
@@ -199,6 +199,47 @@ func FuzzHead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, target, text string) {
 		for _, name := range []string{"Authorization", "Cookie"} {
 			checkRequest(t, r, strings.ReplaceAll(target, "\n", "")+"\n"+name+": "+text)
+		}
+	})
+}
+
+func TestValueIsGoodOnlyUnderTheReachItWasEnteredFor(t *testing.T) {
+	r := newRing(anywhere)
+	r.Configure([]*sessionv1.Credential{{Placeholder: held, Reaches: []*sessionv1.Reach{anywhere}, Entry: "wider"}})
+	expect(t, r, map[string]string{"/$": CodeUnavailable})
+	r.Fill(lease(&sessionv1.LeasedKey{Value: []byte("older")}), time.Now())
+	expect(t, r, map[string]string{"/$": CodeUnavailable})
+	r.Fill(lease(&sessionv1.LeasedKey{Value: []byte("newer"), Entry: "wider"}), time.Now())
+	expect(t, r, map[string]string{"/$": "/newer"})
+}
+
+func TestOnlyAUserOrTheKeysOwnProfileCanAskForItInABody(t *testing.T) {
+	rewriting := func(path string) *sessionv1.Reach {
+		return &sessionv1.Reach{Bindings: append([]*sessionv1.Binding{{Host: bound.Host, Ports: []uint32{443}, Path: path, Rewrites: true}}, api...)}
+	}
+	for entered, want := range map[string]string{bound.Path: value, "/v1/login": ""} {
+		use := newRing(rewriting(bound.Path), rewriting(entered)).Use(bound, func() {})
+		if got, _ := use.Message([]byte(held), false); string(got) != want {
+			t.Errorf("entered for %s: got %q", entered, got)
+		}
+		use.End()
+	}
+}
+
+func FuzzBody(f *testing.F) {
+	r := newRing(anywhere)
+	f.Add(`{"k": "$"}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		body := []byte(strings.ReplaceAll(text, "$", held))
+		use := r.Use(bound, func() {})
+		defer use.End()
+		asBody, bodyErr := use.Body(body, true, http.Header{"Content-Type": {"application/json"}}, true)
+		asMessage, messageErr := use.Message(body, true)
+		if bodyErr == nil && hasMarker(string(asBody)) || messageErr == nil && hasMarker(string(asMessage)) {
+			t.Fatalf("a placeholder is left in %q", body)
+		}
+		if !hasMarker(string(body)) && (bodyErr != nil || string(asBody) != string(body)) {
+			t.Fatalf("%q has no placeholder, and was changed or refused", body)
 		}
 	})
 }

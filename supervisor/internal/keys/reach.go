@@ -24,6 +24,8 @@ type Destination struct {
 	Path string
 	// Protected means verified TLS, or else an address that is not public.
 	Protected bool
+	// Opaque means that the policy does not have this traffic looked into, so it gets no key.
+	Opaque bool
 }
 
 type reach struct {
@@ -36,6 +38,7 @@ type binding struct {
 	ports    []uint32
 	selector *pattern.Glob
 	ranges   []string
+	rewrites bool
 }
 
 // compileReaches leaves out a binding that it cannot read, which only narrows the key.
@@ -47,7 +50,7 @@ func compileReaches(sources []*sessionv1.Reach) []reach {
 			host, hostErr := pattern.ParseHost(b.GetHost())
 			selector, pathErr := pattern.Selector(b.GetPath())
 			if hostErr == nil && pathErr == nil {
-				reaches[i].bindings = append(reaches[i].bindings, binding{host, b.GetPorts(), selector, b.GetAllowedIps()})
+				reaches[i].bindings = append(reaches[i].bindings, binding{host, b.GetPorts(), selector, b.GetAllowedIps(), b.GetRewrites()})
 			}
 		}
 	}
@@ -102,6 +105,8 @@ type place struct {
 	kind string
 	// name is the header's or parameter's. For the path, it is all that comes before the placeholder.
 	name string
+	// byUser says that a user's own rule, and not a profile's, asks for keys in this body.
+	byUser bool
 }
 
 const (
@@ -111,9 +116,9 @@ const (
 	inBody   = "body"
 )
 
-func (k *key) mayGoIn(p place) bool {
+func (k *key) mayGoIn(p place, to Destination) bool {
 	if p.kind == inBody {
-		return k.bodies
+		return p.byUser || k.boundBy(func(b binding) bool { return b.rewrites && b.serves(to.Server) && b.selector.Match(to.Path) })
 	}
 	return !slices.ContainsFunc(k.reaches, func(r reach) bool { return !r.GetAnywhere() && !r.names(p) })
 }

@@ -39,7 +39,7 @@ type Ring struct {
 type key struct {
 	variable string
 	reaches  []reach
-	bodies   bool
+	entry    string
 
 	value   secret // nil until it is leased
 	expires time.Time
@@ -57,8 +57,9 @@ func (r *Ring) Configure(credentials []*sessionv1.Credential) {
 	r.mu.Lock()
 	next := make(map[string]*key, len(credentials))
 	for _, c := range credentials {
-		k := &key{variable: c.GetVariable(), reaches: compileReaches(c.GetReaches()), bodies: c.GetBodies()}
-		if old := r.keys[c.GetPlaceholder()]; old != nil {
+		k := &key{variable: c.GetVariable(), reaches: compileReaches(c.GetReaches()), entry: c.GetEntry()}
+		// A value that was entered for fewer places must not go on under the reach of its successor.
+		if old := r.keys[c.GetPlaceholder()]; old != nil && old.entry == k.entry {
 			k.value, k.expires, k.mask = old.value, old.expires, old.mask
 		}
 		next[c.GetPlaceholder()] = k
@@ -89,9 +90,9 @@ func (r *Ring) forgetIfLapsed() {
 func (r *Ring) withValues(leased map[string]*sessionv1.LeasedKey) map[string]*key {
 	next := make(map[string]*key, len(r.keys))
 	for placeholder, old := range r.keys {
-		k := &key{variable: old.variable, reaches: old.reaches, bodies: old.bodies}
+		k := &key{variable: old.variable, reaches: old.reaches, entry: old.entry}
 		// A line break would let a value write headers of its own.
-		if value := string(leased[placeholder].GetValue()); value != "" && !strings.ContainsAny(value, "\r\n\x00") {
+		if value := string(leased[placeholder].GetValue()); value != "" && leased[placeholder].GetEntry() == k.entry && !strings.ContainsAny(value, "\r\n\x00") {
 			k.value, k.mask = func() string { return value }, old.mask
 			if old.value == nil || old.value() != value {
 				k.mask = mask.New(value)

@@ -61,12 +61,16 @@ func (u *Use) resolve(handle string, at place) (string, *Error) {
 	k := r.keys[placeholder]
 	switch {
 	case k == nil:
-		return "", &Error{CodeUnavailable, "the placeholder belongs to no provider that is attached to this sandbox; attach one, and start the program again"}
+		return "", &Error{CodeUnavailable, "the placeholder is of no provider that is attached now; it may have been saved from another sandbox or an earlier attach, so take it afresh from its variable"}
+	case u.to.Opaque:
+		return "", &Error{CodeMismatch, "no key goes to an endpoint with tls: skip or protocol: tcp"}
+	case !k.reachesTo(u.to) && (&key{reaches: k.reaches[:min(1, len(k.reaches))]}).reachesTo(u.to):
+		return "", &Error{CodeMismatch, "the credential was entered before its profile had this destination; enter it again with `openshell provider update`"}
 	case !k.reachesTo(u.to):
 		return "", &Error{CodeMismatch, "the credential is not bound to this host, port and path"}
 	case !u.to.Protected:
 		return "", &Error{CodeMismatch, "a credential goes to a public address only over TLS; use https"}
-	case !k.mayGoIn(at):
+	case !k.mayGoIn(at, u.to):
 		return "", &Error{CodeMismatch, "the credential's profile does not let it go in this " + at.kind}
 	case k.value == nil || !time.Now().Before(r.leaseEnd):
 		return "", &Error{CodeUnavailable, "the sandbox holds no value for the credential: the gateway is away or cannot read it; see `openshell sandbox provider status`"}
@@ -141,7 +145,7 @@ func (u *Use) Head(method, path, query string, header http.Header) (newPath, new
 		return "", "", errMisplaced
 	}
 	if hasMarker(path) {
-		if path, err = u.replace(path, func(before string) place { return place{inPath, before} }, forPath); err != nil {
+		if path, err = u.replace(path, func(before string) place { return place{kind: inPath, name: before} }, forPath); err != nil {
 			return "", "", err
 		}
 	}
@@ -174,7 +178,7 @@ func (u *Use) query(query string) (_ string, err *Error) {
 		}
 		if hasMarker(value) {
 			decoded := decodeLoosely(strings.ReplaceAll(value, "+", " "))
-			if value, err = u.replace(decoded, at(place{inQuery, decodeLoosely(name)}), asItIs); err != nil {
+			if value, err = u.replace(decoded, at(place{kind: inQuery, name: decodeLoosely(name)}), asItIs); err != nil {
 				return "", err
 			}
 			value, _ = forQuery(value)
@@ -189,7 +193,7 @@ func (u *Use) header(name, value string) (string, *Error) {
 	rest = strings.TrimSpace(rest)
 	if strings.EqualFold(word, "Basic") {
 		if login, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(rest, "=")); err == nil && hasMarker(string(login)) {
-			substituted, failure := u.replace(string(login), at(place{inHeader, name}), asItIs)
+			substituted, failure := u.replace(string(login), at(place{kind: inHeader, name: name}), asItIs)
 			return word + " " + base64.StdEncoding.EncodeToString([]byte(substituted)), failure
 		}
 	}
@@ -202,11 +206,12 @@ func (u *Use) header(name, value string) (string, *Error) {
 	if hasMarker(word) || token.FindString(rest) != rest {
 		return "", errMisplaced
 	}
-	return u.replace(value, at(place{inHeader, name}), asItIs)
+	return u.replace(value, at(place{kind: inHeader, name: name}), asItIs)
 }
 
 // Body substitutes in a body, or in its first part if it is not whole. One without a placeholder is left alone.
-func (u *Use) Body(body []byte, whole bool, header http.Header) ([]byte, *Error) {
+// Unless a user's rule asks for it, the key's own profile must.
+func (u *Use) Body(body []byte, whole bool, header http.Header, byUser bool) ([]byte, *Error) {
 	text := string(body)
 	if !hasMarker(text) {
 		return body, nil
@@ -224,7 +229,7 @@ func (u *Use) Body(body []byte, whole bool, header http.Header) ([]byte, *Error)
 	if encode == nil || !whole || !utf8.Valid(body) || header.Get("Content-Encoding") != "" {
 		return nil, &Error{CodeInBody, "a key goes only into a JSON, form or text body in UTF-8, not compressed and of at most 256 KiB"}
 	}
-	text, err := u.replace(text, at(place{kind: inBody}), encode)
+	text, err := u.replace(text, at(place{kind: inBody, byUser: byUser}), encode)
 	if err != nil && err.Code == CodeUnavailable {
 		err = &Error{CodeInBody, err.Reason}
 	}
@@ -232,7 +237,7 @@ func (u *Use) Body(body []byte, whole bool, header http.Header) ([]byte, *Error)
 }
 
 // Message substitutes in a WebSocket text message.
-func (u *Use) Message(message []byte) ([]byte, *Error) {
+func (u *Use) Message(message []byte, byUser bool) ([]byte, *Error) {
 	text, encode := string(message), asItIs
 	if !hasMarker(text) {
 		return message, nil
@@ -240,6 +245,6 @@ func (u *Use) Message(message []byte) ([]byte, *Error) {
 	if json.Valid(message) {
 		encode = forJSON
 	}
-	text, err := u.replace(text, at(place{kind: inBody}), encode)
+	text, err := u.replace(text, at(place{kind: inBody, byUser: byUser}), encode)
 	return []byte(text), err
 }

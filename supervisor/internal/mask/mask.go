@@ -8,17 +8,21 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const (
 	blank = '*'
 	// minBytes is the shortest key that is masked. Anything shorter occurs by chance.
 	minBytes = 6
+	// maxMarks is how many of a key's punctuation marks are escaped independently; base64 has three.
+	maxMarks = 4
 	// maxPassed is how much of what may be a key's start is passed on before the rest
 	// is known. Holding back every "s" that might begin "sk-" would stall a stream.
 	maxPassed = 4
@@ -34,6 +38,7 @@ func New(keys ...string) *Mask {
 		quoted, _ := json.Marshal(key)
 		inJSON := string(quoted[1 : len(quoted)-1])
 		forms = append(forms, key, url.QueryEscape(key), url.PathEscape(key), inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
+		forms = append(forms, escapings(key)...)
 		// Inside Basic credentials a key may start at any of three offsets. The
 		// characters at each end depend on its neighbours, and are left out.
 		for offset := range 3 {
@@ -53,6 +58,27 @@ func New(keys ...string) *Mask {
 		return nil
 	}
 	return m
+}
+
+// escapings returns a key with each choice of its punctuation escaped, in URL and in JSON
+// style and in either case: every library has its own idea of what needs it.
+func escapings(key string) (forms []string) {
+	marks := slices.Compact(slices.Sorted(slices.Values([]rune(key))))
+	marks = slices.DeleteFunc(marks, func(r rune) bool {
+		return r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_.", r)
+	})
+	for choice := 1; choice < 1<<min(len(marks), maxMarks); choice++ {
+		for _, style := range []string{"%%%02X", "%%%02x", `\u%04X`, `\u%04x`} {
+			var pairs []string
+			for i, mark := range marks {
+				if choice>>min(i, maxMarks-1)&1 == 1 {
+					pairs = append(pairs, string(mark), fmt.Sprintf(style, mark))
+				}
+			}
+			forms = append(forms, strings.NewReplacer(pairs...).Replace(key))
+		}
+	}
+	return forms
 }
 
 // Join returns a mask that blanks what any of the masks does.

@@ -16,7 +16,8 @@ const key = "sk-live/0123456789+abcdef"
 
 func TestUsualEncodings(t *testing.T) {
 	m := New(key)
-	for _, echo := range []string{key, "sk-live%2F0123456789%2Babcdef", `sk-live\/0123456789+abcdef`} {
+	for _, echo := range []string{key, "sk-live%2F0123456789%2Babcdef", `sk-live\/0123456789+abcdef`,
+		"sk-live/0123456789%2Babcdef", "sk-live%2f0123456789%2babcdef", `sk-live/0123456789\u002Babcdef`} {
 		if got := m.Text("<" + echo + ">"); got != "<"+strings.Repeat("*", len(echo))+">" {
 			t.Errorf("%s became %s", echo, got)
 		}

@@ -178,6 +178,7 @@ func (r *rootFields) collect(selections ast.SelectionSet) error {
 
 // ReadGraphQLSocket reads one client message of graphql-ws or its predecessor.
 func ReadGraphQLSocket(text []byte) *gate.Message {
+	defer takeTurn()()
 	m := &gate.Message{Protocol: policy.GraphQL}
 	value, err := parseJSON(text)
 	if err != nil {

@@ -17,8 +17,19 @@ import (
 	"github.com/openshell/openshell/policy/gate"
 )
 
-// maxDepth bounds the nesting of JSON, and with it the stack.
-const maxDepth = 128
+const (
+	// maxDepth bounds the nesting of JSON, and with it the stack; maxValues bounds its tree.
+	maxDepth  = 128
+	maxValues = 100_000
+)
+
+// reading lets a few messages be parsed at once. A tree is many times the size of its text.
+var reading = make(chan struct{}, 4)
+
+func takeTurn() (done func()) {
+	reading <- struct{}{}
+	return func() { <-reading }
+}
 
 // Request is the part of an HTTP request that may say what is being asked.
 type Request struct {
@@ -29,6 +40,7 @@ type Request struct {
 
 // Read returns what a request says in an endpoint's protocol, or why that cannot be told.
 func Read(protocol policy.Protocol, r Request) *gate.Message {
+	defer takeTurn()()
 	m := &gate.Message{Protocol: protocol}
 	err := checkEncoding(r)
 	switch {
@@ -117,7 +129,7 @@ func parseJSON(data []byte) (any, error) {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	value, err := parseValue(decoder, 0)
+	value, err := parseValue(decoder, 0, new(int))
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +139,10 @@ func parseJSON(data []byte) (any, error) {
 	return value, nil
 }
 
-func parseValue(decoder *json.Decoder, depth int) (any, error) {
+func parseValue(decoder *json.Decoder, depth int, count *int) (any, error) {
+	if *count++; *count > maxValues {
+		return nil, fmt.Errorf("its JSON has more than %d values", maxValues)
+	}
 	first, err := decoder.Token()
 	if err != nil {
 		return nil, errNotJSON
@@ -149,7 +164,7 @@ func parseValue(decoder *json.Decoder, depth int) (any, error) {
 			}
 			key, _ = token.(string)
 		}
-		value, err := parseValue(decoder, depth+1)
+		value, err := parseValue(decoder, depth+1, count)
 		if err != nil {
 			return nil, err
 		}

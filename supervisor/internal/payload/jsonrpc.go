@@ -69,6 +69,9 @@ func readMCP(m *gate.Message, r Request) error {
 	if (listens || endsSession) && len(r.Body) == 0 {
 		return nil
 	}
+	if r.Method != http.MethodPost {
+		return errors.New("its method must be POST, GET with Accept: text/event-stream, or DELETE with Mcp-Session-Id")
+	}
 	if err := readCalls(m, r); err != nil {
 		return err
 	}

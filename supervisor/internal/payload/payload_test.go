@@ -72,6 +72,7 @@ func TestGraphQL(t *testing.T) {
 		"other charset":    {post(`{"query": "{a}"}`, "Content-Type", "application/json; charset=utf-7"), "refused: its charset"},
 		"trailing value":   {post(`{"query": "{a}"}{"query": "mutation{b}"}`), "refused: it is not valid JSON"},
 		"odd comment":      {post(`{"query": "{a #\u2028 b\n}"}`), "refused: its document has both"},
+		"wide JSON":        {post("[" + strings.Repeat("0,", maxValues) + "0]"), "refused: its JSON has more than"},
 		"deep JSON":        {post(strings.Repeat("[", 10_000)), "refused: its JSON is nested"},
 		"deep document":    {post(`{"query": "` + strings.Repeat("{a", 30_000) + `"}`), "refused: its document is not valid"},
 	})

@@ -95,6 +95,13 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		return
 	}
 
+	if c.readsOutsideMCP(response) {
+		ruling := c.ruling.Refuse("l7-mcp", policy.CodePolicyDenied, "on an MCP endpoint, GET is only for an event stream, and the server sent something else")
+		p.Guard.Record(ruling)
+		c.conn.refuse(c.w, ruling)
+		return
+	}
+
 	removeHopHeaders(response.Header)
 	header := c.w.Header()
 	header["Content-Type"] = nil // or net/http would guess one
@@ -130,6 +137,13 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 	}
 }
 
+// readsOutsideMCP keeps the GET that needs no rule from reading the rest of the server.
+func (c call) readsOutsideMCP(response *http.Response) bool {
+	endpoint := c.exchange.Endpoint
+	return endpoint != nil && endpoint.Protocol == policy.MCP && c.r.Method == http.MethodGet &&
+		response.StatusCode < http.StatusBadRequest && !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
+}
+
 func (c call) outbound(ctx context.Context) *http.Request {
 	in := c.r
 	upgrade, wantsTrailers := upgradeOf(in), httpguts.HeaderValuesContainsToken(in.Header["Te"], "trailers")
@@ -138,7 +152,7 @@ func (c call) outbound(ctx context.Context) *http.Request {
 	if upgrade != "" {
 		header["Connection"], header["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
 	}
-	if isWebSocket(in) {
+	if upgrade != "" {
 		delete(header, "Sec-Websocket-Extensions") // a compressed message cannot be judged or masked
 	}
 	if wantsTrailers {
@@ -149,6 +163,9 @@ func (c call) outbound(ctx context.Context) *http.Request {
 	}
 	// Opaque keeps the path exactly as it was judged.
 	target := &url.URL{Scheme: "http", Opaque: c.exchange.Path, RawQuery: c.exchange.Query, ForceQuery: in.URL.ForceQuery}
+	if strings.HasPrefix(target.Opaque, "//") {
+		target.Opaque = "//" + in.Host + target.Opaque // or it would be read as naming a host
+	}
 	if c.ruling.TLS {
 		target.Scheme = "https"
 	}

@@ -14,6 +14,10 @@ const maxRewrittenBytes = 256 << 10
 
 // addKeys is the last step before a request leaves. It returns the refusal, if there is one.
 func (p *Proxy) addKeys(c call, out *http.Request) *guard.Ruling {
+	if upgradeOf(c.r) != "" && !isWebSocket(c.r) && p.mustSeeAll(c, c.exchange.Endpoint) {
+		ruling := c.ruling.Refuse("credentials", guard.CodeUninspected, "this host gets credentials, so only a valid WebSocket may be upgraded to, unless allow_uninspected_credentials is set")
+		return &ruling
+	}
 	var err *keys.Error
 	out.URL.Opaque, out.URL.RawQuery, err = c.keys.Head(out.Method, out.URL.Opaque, out.URL.RawQuery, out.Header)
 	if endpoint := c.exchange.Endpoint; err == nil && endpoint != nil && endpoint.RequestBodyCredentialRewrite && c.r.ContentLength != 0 {
@@ -21,7 +25,7 @@ func (p *Proxy) addKeys(c call, out *http.Request) *guard.Ruling {
 			ruling := c.ruling.Refuse(policy.EngineL7, guard.CodeMalformed, "request rejected: "+readErr.Error())
 			return &ruling
 		}
-		c.body.start, err = c.keys.Body(c.body.start, c.body.whole, out.Header)
+		c.body.start, err = c.keys.Body(c.body.start, c.body.whole, out.Header, !policy.IsProviderRule(c.exchange.EndpointRule))
 	}
 	if err != nil {
 		ruling := p.refuseKey(c.ruling, err)
@@ -39,4 +43,10 @@ func (p *Proxy) refuseKey(ruling guard.Ruling, err *keys.Error) guard.Ruling {
 			map[string]string{"host": ruling.Host, "port": strconv.Itoa(int(ruling.Port)), "binary": ruling.Executable})
 	}
 	return ruling.Refuse("credential-binding", err.Code, err.Reason)
+}
+
+// mustSeeAll reports whether a call's server gets keys, and its endpoint allows nothing uninspected.
+// A call with no endpoint has got past the connection gate only by allowing that.
+func (p *Proxy) mustSeeAll(c call, endpoint *policy.Endpoint) bool {
+	return endpoint != nil && !endpoint.AllowUninspectedCredentials && p.Keys.Serves(c.exchange.To.Server)
 }

@@ -28,7 +28,7 @@ const (
 )
 
 func (r *rig) withKey() *rig {
-	r.Keys.Configure([]*sessionv1.Credential{{Placeholder: placeholder, Bodies: true, Reaches: []*sessionv1.Reach{{
+	r.Keys.Configure([]*sessionv1.Credential{{Placeholder: placeholder, Reaches: []*sessionv1.Reach{{
 		Anywhere: true, Bindings: []*sessionv1.Binding{{Host: host, Ports: []uint32{80, 443}, Path: "/v1/**"}},
 	}}}})
 	r.Keys.Fill(&sessionv1.CredentialLease{
@@ -161,4 +161,18 @@ func TestHostThatGetsKeysMustBeInspected(t *testing.T) {
 	r := newRig(t, "tls: skip", nil).withKey()
 	const connect = "CONNECT example.com:443" + headers + "\r\n"
 	contains(t, r.ask(r.open(standin.Proxy), connect), "403", "uninspected_credentials")
+}
+
+func TestOpaqueEndpointGetsNoKey(t *testing.T) {
+	r := newRig(t, "tls: skip, allow_uninspected_credentials: true", nil).withKey()
+	contains(t, r.ask(r.open(standin.Proxy), "GET https://example.com/v1/../admin"+headers+bearer+"\r\n"), "403", "credential_endpoint_mismatch")
+	equal(t, r.ask(r.open(standin.Proxy), "GET https://example.com//other.test/x"+headers+"\r\n"), "200 ")
+	equal(t, r.arrived(), "GET example.comhttps://example.com//other.test/x")
+}
+
+func TestHostThatGetsKeysTakesNoUnknownUpgrade(t *testing.T) {
+	r := newRig(t, full, nil).withKey()
+	contains(t, r.ask(r.dial(80), "GET /v1/"+headers+"Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: a\r\nSec-WebSocket-Version: 8\r\n\r\n"),
+		"403", "uninspected_credentials")
+	equal(t, r.arrived(), "")
 }

@@ -24,6 +24,7 @@ func TestGraphQLBodyIsJudgedThenForwardedWhole(t *testing.T) {
 	contains(t, r.postJSON(`{"query": "{a}"}`+strings.Repeat(" ", 100)), "403", "larger than 100 bytes")
 	// The server would get this without its type, and so could read it another way.
 	contains(t, r.postJSON(`{"query": "{a}", "x": "&query=mutation{b}&"}`, "Connection: Content-Type\r\n"), "403", "Content-Type")
+	contains(t, r.postJSON(`{"query": "{a}"}`, "X-HTTP-Method-Override: DELETE\r\n"), "403", "method override")
 	equal(t, r.arrived(), "POST example.com/rpc")
 	contains(t, r.log(), "l7-graphql")
 }
@@ -92,10 +93,11 @@ func TestWebSocketMessagesMeetThePolicyInForce(t *testing.T) {
 
 	r.load(socket + "access: read-write, websocket_credential_rewrite: true")
 	equal(t, say(websocket.MessageText, placeholder), "true "+blanked)
-	equal(t, say(websocket.MessageBinary, placeholder), "false "+placeholder)
 	equal(t, say(websocket.MessageText, placeholder+"2"), "closed 1008")
 
-	equal(t, say(websocket.MessageText, "a"), "false a")
+	equal(t, say(websocket.MessageBinary, "a"), "closed 1008")
+	r.load(socket + "access: read-write, allow_uninspected_credentials: true")
+	equal(t, say(websocket.MessageBinary, placeholder), "false "+placeholder)
 	r.load(socket + "access: read-only")
 	equal(t, say(websocket.MessageText, "hunter2"), "closed 1008")
 	contains(t, r.log(), "l7-websocket", "WEBSOCKET_TEXT /v1/socket not permitted")
@@ -109,4 +111,16 @@ func TestGraphQLOverWebSocket(t *testing.T) {
 	contains(t, say(websocket.MessageText, fmt.Sprintf(subscribe, "subscription")), "subscription")
 	equal(t, say(websocket.MessageText, fmt.Sprintf(subscribe, "mutation")), "closed 1008")
 	equal(t, say(websocket.MessageBinary, fmt.Sprintf(subscribe, "mutation")), "closed 1008")
+}
+
+func TestMCPStreamReadsNothingElse(t *testing.T) {
+	r := newRig(t, "protocol: mcp, enforcement: enforce, rules: [{allow: {method: ping}}]", func(w http.ResponseWriter, request *http.Request) {
+		if request.URL.Path == "/mcp" {
+			w.Header().Set("Content-Type", "text/event-stream")
+		}
+		fmt.Fprint(w, "content")
+	})
+	const listening = headers + "Accept: text/event-stream\r\nMCP-Protocol-Version: 2025-11-25\r\n\r\n"
+	equal(t, r.ask(r.dial(80), "GET /mcp"+listening), "200 content")
+	contains(t, r.ask(r.dial(80), "GET /admin"+listening), "403", "only for an event stream")
 }

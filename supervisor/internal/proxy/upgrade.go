@@ -96,6 +96,9 @@ func (j *messageJudge) Begin(binary bool) (read bool, refusal *websocket.Refusal
 	if decision.NeedsMessage || !binary && !ruling.Denied() && rewritesMessages(decision) {
 		return true, nil
 	}
+	if binary && !ruling.Denied() && j.proxy.mustSeeAll(j.call, decision.Endpoint) {
+		ruling = ruling.Refuse("credentials", guard.CodeUninspected, "a binary message to a host that gets credentials needs allow_uninspected_credentials")
+	}
 	return false, j.record(ruling)
 }
 
@@ -106,7 +109,7 @@ func (j *messageJudge) Read(text []byte) ([]byte, *websocket.Refusal) {
 	}
 	if !ruling.Denied() && rewritesMessages(decision) {
 		var err *keys.Error
-		if text, err = j.call.keys.Message(text); err != nil {
+		if text, err = j.call.keys.Message(text, !policy.IsProviderRule(decision.EndpointRule)); err != nil {
 			ruling = j.proxy.refuseKey(ruling, err)
 		}
 	}

@@ -85,15 +85,16 @@ func (r Relay) Run(ctx context.Context) *Refusal {
 	defer context.AfterFunc(ctx, closeBoth)()
 	client, server := &side{Writer: r.Client}, &side{Writer: r.Server}
 	ended := make(chan error, 2)
-	go func() { ended <- r.fromClient(bufio.NewReader(r.Client), server) }()
-	go func() { ended <- r.fromServer(bufio.NewReader(r.Server), client) }()
+	var directions sync.WaitGroup
+	directions.Go(func() { ended <- r.fromClient(bufio.NewReader(r.Client), server) })
+	directions.Go(func() { ended <- r.fromServer(bufio.NewReader(r.Server), client) })
 
 	err := <-ended
 	defer time.AfterFunc(closeWait, closeBoth).Stop()
 	refusal, refused := errors.AsType[*Refusal](err)
 	if !refused {
 		closeBoth()
-		<-ended
+		directions.Wait()
 		return nil
 	}
 	payload := append(binary.BigEndian.AppendUint16(nil, refusal.Status), safetext.Clip(refusal.Reason, maxControlBytes-5)...)
@@ -104,7 +105,7 @@ func (r Relay) Run(ctx context.Context) *Refusal {
 		to.Unlock()
 	}
 	r.Server.Close()
-	<-ended
+	directions.Wait()
 	// The client hangs up once it has read why. Closing on its unread bytes first would lose that.
 	if half, ok := r.Client.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 		_, _ = io.Copy(io.Discard, r.Client)

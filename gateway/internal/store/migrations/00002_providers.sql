@@ -13,6 +13,7 @@ CREATE TABLE providers (
     workspace    TEXT   NOT NULL,
     name         TEXT   NOT NULL,
     type         TEXT   NOT NULL,
+    location     TEXT   NOT NULL, -- of the credential store that has its secrets
     next_refresh BIGINT NOT NULL, -- the earliest among its keys
     record       TEXT   NOT NULL, -- JSON; it names secrets and holds none
     PRIMARY KEY (workspace, name)
@@ -35,6 +36,7 @@ CREATE INDEX attachments_by_provider ON attachments (workspace, provider);
 CREATE TABLE loose_secrets (
     workspace    TEXT   NOT NULL,
     id           TEXT   NOT NULL,
+    location     TEXT   NOT NULL,
     delete_after BIGINT NOT NULL,
     PRIMARY KEY (workspace, id)
 );

@@ -414,6 +414,87 @@ func (x *RotateKeyResponse) GetSecrets() int64 {
 	return 0
 }
 
+type GetLocationRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLocationRequest) Reset() {
+	*x = GetLocationRequest{}
+	mi := &file_openshell_credstore_v1_credstore_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLocationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLocationRequest) ProtoMessage() {}
+
+func (x *GetLocationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_credstore_v1_credstore_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLocationRequest.ProtoReflect.Descriptor instead.
+func (*GetLocationRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_credstore_v1_credstore_proto_rawDescGZIP(), []int{9}
+}
+
+type GetLocationResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The back end's name, and then any detail that tells one store of that kind from another.
+	Location      string `protobuf:"bytes,1,opt,name=location,proto3" json:"location,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLocationResponse) Reset() {
+	*x = GetLocationResponse{}
+	mi := &file_openshell_credstore_v1_credstore_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLocationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLocationResponse) ProtoMessage() {}
+
+func (x *GetLocationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_credstore_v1_credstore_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLocationResponse.ProtoReflect.Descriptor instead.
+func (*GetLocationResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_credstore_v1_credstore_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetLocationResponse) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
 var File_openshell_credstore_v1_credstore_proto protoreflect.FileDescriptor
 
 const file_openshell_credstore_v1_credstore_proto_rawDesc = "" +
@@ -436,12 +517,16 @@ const file_openshell_credstore_v1_credstore_proto_rawDesc = "" +
 	"\x14DeleteSecretResponse\"\x12\n" +
 	"\x10RotateKeyRequest\"-\n" +
 	"\x11RotateKeyResponse\x12\x18\n" +
-	"\asecrets\x18\x01 \x01(\x03R\asecrets2\xb2\x03\n" +
+	"\asecrets\x18\x01 \x01(\x03R\asecrets\"\x14\n" +
+	"\x12GetLocationRequest\"1\n" +
+	"\x13GetLocationResponse\x12\x1a\n" +
+	"\blocation\x18\x01 \x01(\tR\blocation2\x9a\x04\n" +
 	"\x16CredentialStoreService\x12i\n" +
 	"\fCreateSecret\x12+.openshell.credstore.v1.CreateSecretRequest\x1a,.openshell.credstore.v1.CreateSecretResponse\x12`\n" +
 	"\tGetSecret\x12(.openshell.credstore.v1.GetSecretRequest\x1a).openshell.credstore.v1.GetSecretResponse\x12i\n" +
 	"\fDeleteSecret\x12+.openshell.credstore.v1.DeleteSecretRequest\x1a,.openshell.credstore.v1.DeleteSecretResponse\x12`\n" +
-	"\tRotateKey\x12(.openshell.credstore.v1.RotateKeyRequest\x1a).openshell.credstore.v1.RotateKeyResponseB\xf3\x01\n" +
+	"\tRotateKey\x12(.openshell.credstore.v1.RotateKeyRequest\x1a).openshell.credstore.v1.RotateKeyResponse\x12f\n" +
+	"\vGetLocation\x12*.openshell.credstore.v1.GetLocationRequest\x1a+.openshell.credstore.v1.GetLocationResponseB\xf3\x01\n" +
 	"\x1acom.openshell.credstore.v1B\x0eCredstoreProtoP\x01ZKgithub.com/openshell/openshell/proto/openshell/credstore/v1;credstorev1\xa2\x02\x03OCX\xaa\x02\x16Openshell.Credstore.V1\xca\x02\x16Openshell\\Credstore\\V1\xe2\x02\"Openshell\\Credstore\\V1\\GPBMetadata\xea\x02\x18Openshell::Credstore::V1b\x06proto3"
 
 var (
@@ -456,7 +541,7 @@ func file_openshell_credstore_v1_credstore_proto_rawDescGZIP() []byte {
 	return file_openshell_credstore_v1_credstore_proto_rawDescData
 }
 
-var file_openshell_credstore_v1_credstore_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_openshell_credstore_v1_credstore_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_openshell_credstore_v1_credstore_proto_goTypes = []any{
 	(*SecretName)(nil),           // 0: openshell.credstore.v1.SecretName
 	(*CreateSecretRequest)(nil),  // 1: openshell.credstore.v1.CreateSecretRequest
@@ -467,24 +552,28 @@ var file_openshell_credstore_v1_credstore_proto_goTypes = []any{
 	(*DeleteSecretResponse)(nil), // 6: openshell.credstore.v1.DeleteSecretResponse
 	(*RotateKeyRequest)(nil),     // 7: openshell.credstore.v1.RotateKeyRequest
 	(*RotateKeyResponse)(nil),    // 8: openshell.credstore.v1.RotateKeyResponse
+	(*GetLocationRequest)(nil),   // 9: openshell.credstore.v1.GetLocationRequest
+	(*GetLocationResponse)(nil),  // 10: openshell.credstore.v1.GetLocationResponse
 }
 var file_openshell_credstore_v1_credstore_proto_depIdxs = []int32{
-	0, // 0: openshell.credstore.v1.CreateSecretRequest.name:type_name -> openshell.credstore.v1.SecretName
-	0, // 1: openshell.credstore.v1.GetSecretRequest.name:type_name -> openshell.credstore.v1.SecretName
-	0, // 2: openshell.credstore.v1.DeleteSecretRequest.name:type_name -> openshell.credstore.v1.SecretName
-	1, // 3: openshell.credstore.v1.CredentialStoreService.CreateSecret:input_type -> openshell.credstore.v1.CreateSecretRequest
-	3, // 4: openshell.credstore.v1.CredentialStoreService.GetSecret:input_type -> openshell.credstore.v1.GetSecretRequest
-	5, // 5: openshell.credstore.v1.CredentialStoreService.DeleteSecret:input_type -> openshell.credstore.v1.DeleteSecretRequest
-	7, // 6: openshell.credstore.v1.CredentialStoreService.RotateKey:input_type -> openshell.credstore.v1.RotateKeyRequest
-	2, // 7: openshell.credstore.v1.CredentialStoreService.CreateSecret:output_type -> openshell.credstore.v1.CreateSecretResponse
-	4, // 8: openshell.credstore.v1.CredentialStoreService.GetSecret:output_type -> openshell.credstore.v1.GetSecretResponse
-	6, // 9: openshell.credstore.v1.CredentialStoreService.DeleteSecret:output_type -> openshell.credstore.v1.DeleteSecretResponse
-	8, // 10: openshell.credstore.v1.CredentialStoreService.RotateKey:output_type -> openshell.credstore.v1.RotateKeyResponse
-	7, // [7:11] is the sub-list for method output_type
-	3, // [3:7] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	0,  // 0: openshell.credstore.v1.CreateSecretRequest.name:type_name -> openshell.credstore.v1.SecretName
+	0,  // 1: openshell.credstore.v1.GetSecretRequest.name:type_name -> openshell.credstore.v1.SecretName
+	0,  // 2: openshell.credstore.v1.DeleteSecretRequest.name:type_name -> openshell.credstore.v1.SecretName
+	1,  // 3: openshell.credstore.v1.CredentialStoreService.CreateSecret:input_type -> openshell.credstore.v1.CreateSecretRequest
+	3,  // 4: openshell.credstore.v1.CredentialStoreService.GetSecret:input_type -> openshell.credstore.v1.GetSecretRequest
+	5,  // 5: openshell.credstore.v1.CredentialStoreService.DeleteSecret:input_type -> openshell.credstore.v1.DeleteSecretRequest
+	7,  // 6: openshell.credstore.v1.CredentialStoreService.RotateKey:input_type -> openshell.credstore.v1.RotateKeyRequest
+	9,  // 7: openshell.credstore.v1.CredentialStoreService.GetLocation:input_type -> openshell.credstore.v1.GetLocationRequest
+	2,  // 8: openshell.credstore.v1.CredentialStoreService.CreateSecret:output_type -> openshell.credstore.v1.CreateSecretResponse
+	4,  // 9: openshell.credstore.v1.CredentialStoreService.GetSecret:output_type -> openshell.credstore.v1.GetSecretResponse
+	6,  // 10: openshell.credstore.v1.CredentialStoreService.DeleteSecret:output_type -> openshell.credstore.v1.DeleteSecretResponse
+	8,  // 11: openshell.credstore.v1.CredentialStoreService.RotateKey:output_type -> openshell.credstore.v1.RotateKeyResponse
+	10, // 12: openshell.credstore.v1.CredentialStoreService.GetLocation:output_type -> openshell.credstore.v1.GetLocationResponse
+	8,  // [8:13] is the sub-list for method output_type
+	3,  // [3:8] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_openshell_credstore_v1_credstore_proto_init() }
@@ -498,7 +587,7 @@ func file_openshell_credstore_v1_credstore_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_credstore_v1_credstore_proto_rawDesc), len(file_openshell_credstore_v1_credstore_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	CredentialStoreService_GetSecret_FullMethodName    = "/openshell.credstore.v1.CredentialStoreService/GetSecret"
 	CredentialStoreService_DeleteSecret_FullMethodName = "/openshell.credstore.v1.CredentialStoreService/DeleteSecret"
 	CredentialStoreService_RotateKey_FullMethodName    = "/openshell.credstore.v1.CredentialStoreService/RotateKey"
+	CredentialStoreService_GetLocation_FullMethodName  = "/openshell.credstore.v1.CredentialStoreService/GetLocation"
 )
 
 // CredentialStoreServiceClient is the client API for CredentialStoreService service.
@@ -42,6 +43,7 @@ type CredentialStoreServiceClient interface {
 	DeleteSecret(ctx context.Context, in *DeleteSecretRequest, opts ...grpc.CallOption) (*DeleteSecretResponse, error)
 	// Puts every secret under a new key. After an interruption, call it again.
 	RotateKey(ctx context.Context, in *RotateKeyRequest, opts ...grpc.CallOption) (*RotateKeyResponse, error)
+	GetLocation(ctx context.Context, in *GetLocationRequest, opts ...grpc.CallOption) (*GetLocationResponse, error)
 }
 
 type credentialStoreServiceClient struct {
@@ -92,6 +94,16 @@ func (c *credentialStoreServiceClient) RotateKey(ctx context.Context, in *Rotate
 	return out, nil
 }
 
+func (c *credentialStoreServiceClient) GetLocation(ctx context.Context, in *GetLocationRequest, opts ...grpc.CallOption) (*GetLocationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLocationResponse)
+	err := c.cc.Invoke(ctx, CredentialStoreService_GetLocation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // CredentialStoreServiceServer is the server API for CredentialStoreService service.
 // All implementations must embed UnimplementedCredentialStoreServiceServer
 // for forward compatibility.
@@ -107,6 +119,7 @@ type CredentialStoreServiceServer interface {
 	DeleteSecret(context.Context, *DeleteSecretRequest) (*DeleteSecretResponse, error)
 	// Puts every secret under a new key. After an interruption, call it again.
 	RotateKey(context.Context, *RotateKeyRequest) (*RotateKeyResponse, error)
+	GetLocation(context.Context, *GetLocationRequest) (*GetLocationResponse, error)
 	mustEmbedUnimplementedCredentialStoreServiceServer()
 }
 
@@ -128,6 +141,9 @@ func (UnimplementedCredentialStoreServiceServer) DeleteSecret(context.Context, *
 }
 func (UnimplementedCredentialStoreServiceServer) RotateKey(context.Context, *RotateKeyRequest) (*RotateKeyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RotateKey not implemented")
+}
+func (UnimplementedCredentialStoreServiceServer) GetLocation(context.Context, *GetLocationRequest) (*GetLocationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLocation not implemented")
 }
 func (UnimplementedCredentialStoreServiceServer) mustEmbedUnimplementedCredentialStoreServiceServer() {
 }
@@ -223,6 +239,24 @@ func _CredentialStoreService_RotateKey_Handler(srv interface{}, ctx context.Cont
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CredentialStoreService_GetLocation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLocationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CredentialStoreServiceServer).GetLocation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CredentialStoreService_GetLocation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CredentialStoreServiceServer).GetLocation(ctx, req.(*GetLocationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // CredentialStoreService_ServiceDesc is the grpc.ServiceDesc for CredentialStoreService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -245,6 +279,10 @@ var CredentialStoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RotateKey",
 			Handler:    _CredentialStoreService_RotateKey_Handler,
+		},
+		{
+			MethodName: "GetLocation",
+			Handler:    _CredentialStoreService_GetLocation_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

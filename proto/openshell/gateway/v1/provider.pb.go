@@ -87,7 +87,7 @@ func (x Attachment_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Attachment_State.Descriptor instead.
 func (Attachment_State) EnumDescriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{16, 0}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Provider struct {
@@ -104,8 +104,10 @@ type Provider struct {
 	Config          map[string]string      `protobuf:"bytes,6,rep,name=config,proto3" json:"config,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	ResourceVersion int64                  `protobuf:"varint,7,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
 	CreateTime      *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Where its keys are kept.
+	StoreLocation string `protobuf:"bytes,9,opt,name=store_location,json=storeLocation,proto3" json:"store_location,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Provider) Reset() {
@@ -192,6 +194,13 @@ func (x *Provider) GetCreateTime() *timestamppb.Timestamp {
 		return x.CreateTime
 	}
 	return nil
+}
+
+func (x *Provider) GetStoreLocation() string {
+	if x != nil {
+		return x.StoreLocation
+	}
+	return ""
 }
 
 type ProviderKey struct {
@@ -771,7 +780,9 @@ func (x *DeleteProviderRequest) GetName() string {
 }
 
 type DeleteProviderResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Says so if its keys could not be removed yet.
+	Warnings      []string `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -804,6 +815,13 @@ func (x *DeleteProviderResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use DeleteProviderResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProviderResponse) Descriptor() ([]byte, []int) {
 	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DeleteProviderResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type ConfigureRefreshRequest struct {
@@ -989,6 +1007,87 @@ func (x *DeleteRefreshRequest) GetCredentialKey() string {
 	return ""
 }
 
+type GetStoreLocationRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStoreLocationRequest) Reset() {
+	*x = GetStoreLocationRequest{}
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStoreLocationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStoreLocationRequest) ProtoMessage() {}
+
+func (x *GetStoreLocationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStoreLocationRequest.ProtoReflect.Descriptor instead.
+func (*GetStoreLocationRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{14}
+}
+
+type GetStoreLocationResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The back end's name, and for Vault the path.
+	Location      string `protobuf:"bytes,1,opt,name=location,proto3" json:"location,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStoreLocationResponse) Reset() {
+	*x = GetStoreLocationResponse{}
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStoreLocationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStoreLocationResponse) ProtoMessage() {}
+
+func (x *GetStoreLocationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStoreLocationResponse.ProtoReflect.Descriptor instead.
+func (*GetStoreLocationResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetStoreLocationResponse) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
 type RotateStoreKeyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -997,7 +1096,7 @@ type RotateStoreKeyRequest struct {
 
 func (x *RotateStoreKeyRequest) Reset() {
 	*x = RotateStoreKeyRequest{}
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[14]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1108,7 @@ func (x *RotateStoreKeyRequest) String() string {
 func (*RotateStoreKeyRequest) ProtoMessage() {}
 
 func (x *RotateStoreKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[14]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1121,7 @@ func (x *RotateStoreKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateStoreKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateStoreKeyRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{14}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{16}
 }
 
 type RotateStoreKeyResponse struct {
@@ -1034,7 +1133,7 @@ type RotateStoreKeyResponse struct {
 
 func (x *RotateStoreKeyResponse) Reset() {
 	*x = RotateStoreKeyResponse{}
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[15]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1145,7 @@ func (x *RotateStoreKeyResponse) String() string {
 func (*RotateStoreKeyResponse) ProtoMessage() {}
 
 func (x *RotateStoreKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[15]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1158,7 @@ func (x *RotateStoreKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateStoreKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateStoreKeyResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{15}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RotateStoreKeyResponse) GetSecrets() int64 {
@@ -1088,7 +1187,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[16]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1199,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[16]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1212,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{16}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Attachment) GetSandbox() string {
@@ -1175,7 +1274,7 @@ type AttachProviderRequest struct {
 
 func (x *AttachProviderRequest) Reset() {
 	*x = AttachProviderRequest{}
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[17]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1286,7 @@ func (x *AttachProviderRequest) String() string {
 func (*AttachProviderRequest) ProtoMessage() {}
 
 func (x *AttachProviderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[17]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1299,7 @@ func (x *AttachProviderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachProviderRequest.ProtoReflect.Descriptor instead.
 func (*AttachProviderRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{17}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AttachProviderRequest) GetSandbox() string {
@@ -1227,7 +1326,7 @@ type DetachProviderRequest struct {
 
 func (x *DetachProviderRequest) Reset() {
 	*x = DetachProviderRequest{}
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[18]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1338,7 @@ func (x *DetachProviderRequest) String() string {
 func (*DetachProviderRequest) ProtoMessage() {}
 
 func (x *DetachProviderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[18]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1351,7 @@ func (x *DetachProviderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetachProviderRequest.ProtoReflect.Descriptor instead.
 func (*DetachProviderRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{18}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DetachProviderRequest) GetSandbox() string {
@@ -1282,7 +1381,7 @@ type GetAttachmentRequest struct {
 
 func (x *GetAttachmentRequest) Reset() {
 	*x = GetAttachmentRequest{}
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[19]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1393,7 @@ func (x *GetAttachmentRequest) String() string {
 func (*GetAttachmentRequest) ProtoMessage() {}
 
 func (x *GetAttachmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[19]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1406,7 @@ func (x *GetAttachmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttachmentRequest.ProtoReflect.Descriptor instead.
 func (*GetAttachmentRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{19}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetAttachmentRequest) GetSandbox() string {
@@ -1347,7 +1446,7 @@ type ListSandboxProvidersRequest struct {
 
 func (x *ListSandboxProvidersRequest) Reset() {
 	*x = ListSandboxProvidersRequest{}
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[20]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1458,7 @@ func (x *ListSandboxProvidersRequest) String() string {
 func (*ListSandboxProvidersRequest) ProtoMessage() {}
 
 func (x *ListSandboxProvidersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[20]
+	mi := &file_openshell_gateway_v1_provider_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1471,7 @@ func (x *ListSandboxProvidersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxProvidersRequest.ProtoReflect.Descriptor instead.
 func (*ListSandboxProvidersRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{20}
+	return file_openshell_gateway_v1_provider_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListSandboxProvidersRequest) GetSandbox() string {
@@ -1386,7 +1485,7 @@ var File_openshell_gateway_v1_provider_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_provider_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/gateway/v1/provider.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x03\n" +
+	"#openshell/gateway/v1/provider.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
 	"\bProvider\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1396,7 +1495,8 @@ const file_openshell_gateway_v1_provider_proto_rawDesc = "" +
 	"\x06config\x18\x06 \x03(\v2*.openshell.gateway.v1.Provider.ConfigEntryR\x06config\x12)\n" +
 	"\x10resource_version\x18\a \x01(\x03R\x0fresourceVersion\x12;\n" +
 	"\vcreate_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\x1a9\n" +
+	"createTime\x12%\n" +
+	"\x0estore_location\x18\t \x01(\tR\rstoreLocation\x1a9\n" +
 	"\vConfigEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xca\x01\n" +
@@ -1457,8 +1557,9 @@ const file_openshell_gateway_v1_provider_proto_rawDesc = "" +
 	"\tproviders\x18\x01 \x03(\v2\x1e.openshell.gateway.v1.ProviderR\tproviders\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"+\n" +
 	"\x15DeleteProviderRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x18\n" +
-	"\x16DeleteProviderResponse\"\xc8\x02\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"4\n" +
+	"\x16DeleteProviderResponse\x12\x1a\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"\xc8\x02\n" +
 	"\x17ConfigureRefreshRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x0ecredential_key\x18\x02 \x01(\tR\rcredentialKey\x12\x1a\n" +
@@ -1474,7 +1575,10 @@ const file_openshell_gateway_v1_provider_proto_rawDesc = "" +
 	"\x0ecredential_key\x18\x02 \x01(\tR\rcredentialKey\"Q\n" +
 	"\x14DeleteRefreshRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
-	"\x0ecredential_key\x18\x02 \x01(\tR\rcredentialKey\"\x17\n" +
+	"\x0ecredential_key\x18\x02 \x01(\tR\rcredentialKey\"\x19\n" +
+	"\x17GetStoreLocationRequest\"6\n" +
+	"\x18GetStoreLocationResponse\x12\x1a\n" +
+	"\blocation\x18\x01 \x01(\tR\blocation\"\x17\n" +
 	"\x15RotateStoreKeyRequest\"2\n" +
 	"\x16RotateStoreKeyResponse\x12\x18\n" +
 	"\asecrets\x18\x01 \x01(\x03R\asecrets\"\xc0\x03\n" +
@@ -1510,8 +1614,7 @@ const file_openshell_gateway_v1_provider_proto_rawDesc = "" +
 	"receipt_id\x18\x03 \x01(\tR\treceiptId\x12\x12\n" +
 	"\x04wait\x18\x04 \x01(\bR\x04wait\"7\n" +
 	"\x1bListSandboxProvidersRequest\x12\x18\n" +
-	"\asandbox\x18\x01 \x01(\tR\asandbox2\xb6\n" +
-	"\n" +
+	"\asandbox\x18\x01 \x01(\tR\asandbox2\xa9\v\n" +
 	"\x0fProviderService\x12]\n" +
 	"\x0eCreateProvider\x12+.openshell.gateway.v1.CreateProviderRequest\x1a\x1e.openshell.gateway.v1.Provider\x12k\n" +
 	"\x0eUpdateProvider\x12+.openshell.gateway.v1.UpdateProviderRequest\x1a,.openshell.gateway.v1.UpdateProviderResponse\x12W\n" +
@@ -1521,7 +1624,8 @@ const file_openshell_gateway_v1_provider_proto_rawDesc = "" +
 	"\x10ConfigureRefresh\x12-.openshell.gateway.v1.ConfigureRefreshRequest\x1a\x1e.openshell.gateway.v1.Provider\x12a\n" +
 	"\x10RotateCredential\x12-.openshell.gateway.v1.RotateCredentialRequest\x1a\x1e.openshell.gateway.v1.Provider\x12[\n" +
 	"\rDeleteRefresh\x12*.openshell.gateway.v1.DeleteRefreshRequest\x1a\x1e.openshell.gateway.v1.Provider\x12k\n" +
-	"\x0eRotateStoreKey\x12+.openshell.gateway.v1.RotateStoreKeyRequest\x1a,.openshell.gateway.v1.RotateStoreKeyResponse\x12_\n" +
+	"\x0eRotateStoreKey\x12+.openshell.gateway.v1.RotateStoreKeyRequest\x1a,.openshell.gateway.v1.RotateStoreKeyResponse\x12q\n" +
+	"\x10GetStoreLocation\x12-.openshell.gateway.v1.GetStoreLocationRequest\x1a..openshell.gateway.v1.GetStoreLocationResponse\x12_\n" +
 	"\x0eAttachProvider\x12+.openshell.gateway.v1.AttachProviderRequest\x1a .openshell.gateway.v1.Attachment\x12_\n" +
 	"\x0eDetachProvider\x12+.openshell.gateway.v1.DetachProviderRequest\x1a .openshell.gateway.v1.Attachment\x12]\n" +
 	"\rGetAttachment\x12*.openshell.gateway.v1.GetAttachmentRequest\x1a .openshell.gateway.v1.Attachment\x12v\n" +
@@ -1541,7 +1645,7 @@ func file_openshell_gateway_v1_provider_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_gateway_v1_provider_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_openshell_gateway_v1_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_openshell_gateway_v1_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_openshell_gateway_v1_provider_proto_goTypes = []any{
 	(Attachment_State)(0),               // 0: openshell.gateway.v1.Attachment.State
 	(*Provider)(nil),                    // 1: openshell.gateway.v1.Provider
@@ -1558,43 +1662,45 @@ var file_openshell_gateway_v1_provider_proto_goTypes = []any{
 	(*ConfigureRefreshRequest)(nil),     // 12: openshell.gateway.v1.ConfigureRefreshRequest
 	(*RotateCredentialRequest)(nil),     // 13: openshell.gateway.v1.RotateCredentialRequest
 	(*DeleteRefreshRequest)(nil),        // 14: openshell.gateway.v1.DeleteRefreshRequest
-	(*RotateStoreKeyRequest)(nil),       // 15: openshell.gateway.v1.RotateStoreKeyRequest
-	(*RotateStoreKeyResponse)(nil),      // 16: openshell.gateway.v1.RotateStoreKeyResponse
-	(*Attachment)(nil),                  // 17: openshell.gateway.v1.Attachment
-	(*AttachProviderRequest)(nil),       // 18: openshell.gateway.v1.AttachProviderRequest
-	(*DetachProviderRequest)(nil),       // 19: openshell.gateway.v1.DetachProviderRequest
-	(*GetAttachmentRequest)(nil),        // 20: openshell.gateway.v1.GetAttachmentRequest
-	(*ListSandboxProvidersRequest)(nil), // 21: openshell.gateway.v1.ListSandboxProvidersRequest
-	nil,                                 // 22: openshell.gateway.v1.Provider.ConfigEntry
-	nil,                                 // 23: openshell.gateway.v1.CreateProviderRequest.CredentialsEntry
-	nil,                                 // 24: openshell.gateway.v1.CreateProviderRequest.ConfigEntry
-	nil,                                 // 25: openshell.gateway.v1.UpdateProviderRequest.CredentialsEntry
-	nil,                                 // 26: openshell.gateway.v1.UpdateProviderRequest.ConfigEntry
-	nil,                                 // 27: openshell.gateway.v1.UpdateProviderRequest.ExpireTimesEntry
-	nil,                                 // 28: openshell.gateway.v1.ConfigureRefreshRequest.MaterialEntry
-	(*timestamppb.Timestamp)(nil),       // 29: google.protobuf.Timestamp
+	(*GetStoreLocationRequest)(nil),     // 15: openshell.gateway.v1.GetStoreLocationRequest
+	(*GetStoreLocationResponse)(nil),    // 16: openshell.gateway.v1.GetStoreLocationResponse
+	(*RotateStoreKeyRequest)(nil),       // 17: openshell.gateway.v1.RotateStoreKeyRequest
+	(*RotateStoreKeyResponse)(nil),      // 18: openshell.gateway.v1.RotateStoreKeyResponse
+	(*Attachment)(nil),                  // 19: openshell.gateway.v1.Attachment
+	(*AttachProviderRequest)(nil),       // 20: openshell.gateway.v1.AttachProviderRequest
+	(*DetachProviderRequest)(nil),       // 21: openshell.gateway.v1.DetachProviderRequest
+	(*GetAttachmentRequest)(nil),        // 22: openshell.gateway.v1.GetAttachmentRequest
+	(*ListSandboxProvidersRequest)(nil), // 23: openshell.gateway.v1.ListSandboxProvidersRequest
+	nil,                                 // 24: openshell.gateway.v1.Provider.ConfigEntry
+	nil,                                 // 25: openshell.gateway.v1.CreateProviderRequest.CredentialsEntry
+	nil,                                 // 26: openshell.gateway.v1.CreateProviderRequest.ConfigEntry
+	nil,                                 // 27: openshell.gateway.v1.UpdateProviderRequest.CredentialsEntry
+	nil,                                 // 28: openshell.gateway.v1.UpdateProviderRequest.ConfigEntry
+	nil,                                 // 29: openshell.gateway.v1.UpdateProviderRequest.ExpireTimesEntry
+	nil,                                 // 30: openshell.gateway.v1.ConfigureRefreshRequest.MaterialEntry
+	(*timestamppb.Timestamp)(nil),       // 31: google.protobuf.Timestamp
 }
 var file_openshell_gateway_v1_provider_proto_depIdxs = []int32{
 	2,  // 0: openshell.gateway.v1.Provider.keys:type_name -> openshell.gateway.v1.ProviderKey
-	22, // 1: openshell.gateway.v1.Provider.config:type_name -> openshell.gateway.v1.Provider.ConfigEntry
-	29, // 2: openshell.gateway.v1.Provider.create_time:type_name -> google.protobuf.Timestamp
-	29, // 3: openshell.gateway.v1.ProviderKey.expire_time:type_name -> google.protobuf.Timestamp
+	24, // 1: openshell.gateway.v1.Provider.config:type_name -> openshell.gateway.v1.Provider.ConfigEntry
+	31, // 2: openshell.gateway.v1.Provider.create_time:type_name -> google.protobuf.Timestamp
+	31, // 3: openshell.gateway.v1.ProviderKey.expire_time:type_name -> google.protobuf.Timestamp
 	3,  // 4: openshell.gateway.v1.ProviderKey.refresh:type_name -> openshell.gateway.v1.RefreshStatus
-	29, // 5: openshell.gateway.v1.RefreshStatus.last_refresh_time:type_name -> google.protobuf.Timestamp
-	29, // 6: openshell.gateway.v1.RefreshStatus.next_refresh_time:type_name -> google.protobuf.Timestamp
-	23, // 7: openshell.gateway.v1.CreateProviderRequest.credentials:type_name -> openshell.gateway.v1.CreateProviderRequest.CredentialsEntry
-	24, // 8: openshell.gateway.v1.CreateProviderRequest.config:type_name -> openshell.gateway.v1.CreateProviderRequest.ConfigEntry
-	25, // 9: openshell.gateway.v1.UpdateProviderRequest.credentials:type_name -> openshell.gateway.v1.UpdateProviderRequest.CredentialsEntry
-	26, // 10: openshell.gateway.v1.UpdateProviderRequest.config:type_name -> openshell.gateway.v1.UpdateProviderRequest.ConfigEntry
-	27, // 11: openshell.gateway.v1.UpdateProviderRequest.expire_times:type_name -> openshell.gateway.v1.UpdateProviderRequest.ExpireTimesEntry
+	31, // 5: openshell.gateway.v1.RefreshStatus.last_refresh_time:type_name -> google.protobuf.Timestamp
+	31, // 6: openshell.gateway.v1.RefreshStatus.next_refresh_time:type_name -> google.protobuf.Timestamp
+	25, // 7: openshell.gateway.v1.CreateProviderRequest.credentials:type_name -> openshell.gateway.v1.CreateProviderRequest.CredentialsEntry
+	26, // 8: openshell.gateway.v1.CreateProviderRequest.config:type_name -> openshell.gateway.v1.CreateProviderRequest.ConfigEntry
+	27, // 9: openshell.gateway.v1.UpdateProviderRequest.credentials:type_name -> openshell.gateway.v1.UpdateProviderRequest.CredentialsEntry
+	28, // 10: openshell.gateway.v1.UpdateProviderRequest.config:type_name -> openshell.gateway.v1.UpdateProviderRequest.ConfigEntry
+	29, // 11: openshell.gateway.v1.UpdateProviderRequest.expire_times:type_name -> openshell.gateway.v1.UpdateProviderRequest.ExpireTimesEntry
 	1,  // 12: openshell.gateway.v1.UpdateProviderResponse.provider:type_name -> openshell.gateway.v1.Provider
-	17, // 13: openshell.gateway.v1.UpdateProviderResponse.attachments:type_name -> openshell.gateway.v1.Attachment
+	19, // 13: openshell.gateway.v1.UpdateProviderResponse.attachments:type_name -> openshell.gateway.v1.Attachment
 	1,  // 14: openshell.gateway.v1.ListProvidersResponse.providers:type_name -> openshell.gateway.v1.Provider
-	28, // 15: openshell.gateway.v1.ConfigureRefreshRequest.material:type_name -> openshell.gateway.v1.ConfigureRefreshRequest.MaterialEntry
-	29, // 16: openshell.gateway.v1.ConfigureRefreshRequest.expire_time:type_name -> google.protobuf.Timestamp
+	30, // 15: openshell.gateway.v1.ConfigureRefreshRequest.material:type_name -> openshell.gateway.v1.ConfigureRefreshRequest.MaterialEntry
+	31, // 16: openshell.gateway.v1.ConfigureRefreshRequest.expire_time:type_name -> google.protobuf.Timestamp
 	0,  // 17: openshell.gateway.v1.Attachment.state:type_name -> openshell.gateway.v1.Attachment.State
-	29, // 18: openshell.gateway.v1.Attachment.lease_end_time:type_name -> google.protobuf.Timestamp
-	29, // 19: openshell.gateway.v1.UpdateProviderRequest.ExpireTimesEntry.value:type_name -> google.protobuf.Timestamp
+	31, // 18: openshell.gateway.v1.Attachment.lease_end_time:type_name -> google.protobuf.Timestamp
+	31, // 19: openshell.gateway.v1.UpdateProviderRequest.ExpireTimesEntry.value:type_name -> google.protobuf.Timestamp
 	4,  // 20: openshell.gateway.v1.ProviderService.CreateProvider:input_type -> openshell.gateway.v1.CreateProviderRequest
 	5,  // 21: openshell.gateway.v1.ProviderService.UpdateProvider:input_type -> openshell.gateway.v1.UpdateProviderRequest
 	7,  // 22: openshell.gateway.v1.ProviderService.GetProvider:input_type -> openshell.gateway.v1.GetProviderRequest
@@ -1603,26 +1709,28 @@ var file_openshell_gateway_v1_provider_proto_depIdxs = []int32{
 	12, // 25: openshell.gateway.v1.ProviderService.ConfigureRefresh:input_type -> openshell.gateway.v1.ConfigureRefreshRequest
 	13, // 26: openshell.gateway.v1.ProviderService.RotateCredential:input_type -> openshell.gateway.v1.RotateCredentialRequest
 	14, // 27: openshell.gateway.v1.ProviderService.DeleteRefresh:input_type -> openshell.gateway.v1.DeleteRefreshRequest
-	15, // 28: openshell.gateway.v1.ProviderService.RotateStoreKey:input_type -> openshell.gateway.v1.RotateStoreKeyRequest
-	18, // 29: openshell.gateway.v1.ProviderService.AttachProvider:input_type -> openshell.gateway.v1.AttachProviderRequest
-	19, // 30: openshell.gateway.v1.ProviderService.DetachProvider:input_type -> openshell.gateway.v1.DetachProviderRequest
-	20, // 31: openshell.gateway.v1.ProviderService.GetAttachment:input_type -> openshell.gateway.v1.GetAttachmentRequest
-	21, // 32: openshell.gateway.v1.ProviderService.ListSandboxProviders:input_type -> openshell.gateway.v1.ListSandboxProvidersRequest
-	1,  // 33: openshell.gateway.v1.ProviderService.CreateProvider:output_type -> openshell.gateway.v1.Provider
-	6,  // 34: openshell.gateway.v1.ProviderService.UpdateProvider:output_type -> openshell.gateway.v1.UpdateProviderResponse
-	1,  // 35: openshell.gateway.v1.ProviderService.GetProvider:output_type -> openshell.gateway.v1.Provider
-	9,  // 36: openshell.gateway.v1.ProviderService.ListProviders:output_type -> openshell.gateway.v1.ListProvidersResponse
-	11, // 37: openshell.gateway.v1.ProviderService.DeleteProvider:output_type -> openshell.gateway.v1.DeleteProviderResponse
-	1,  // 38: openshell.gateway.v1.ProviderService.ConfigureRefresh:output_type -> openshell.gateway.v1.Provider
-	1,  // 39: openshell.gateway.v1.ProviderService.RotateCredential:output_type -> openshell.gateway.v1.Provider
-	1,  // 40: openshell.gateway.v1.ProviderService.DeleteRefresh:output_type -> openshell.gateway.v1.Provider
-	16, // 41: openshell.gateway.v1.ProviderService.RotateStoreKey:output_type -> openshell.gateway.v1.RotateStoreKeyResponse
-	17, // 42: openshell.gateway.v1.ProviderService.AttachProvider:output_type -> openshell.gateway.v1.Attachment
-	17, // 43: openshell.gateway.v1.ProviderService.DetachProvider:output_type -> openshell.gateway.v1.Attachment
-	17, // 44: openshell.gateway.v1.ProviderService.GetAttachment:output_type -> openshell.gateway.v1.Attachment
-	9,  // 45: openshell.gateway.v1.ProviderService.ListSandboxProviders:output_type -> openshell.gateway.v1.ListProvidersResponse
-	33, // [33:46] is the sub-list for method output_type
-	20, // [20:33] is the sub-list for method input_type
+	17, // 28: openshell.gateway.v1.ProviderService.RotateStoreKey:input_type -> openshell.gateway.v1.RotateStoreKeyRequest
+	15, // 29: openshell.gateway.v1.ProviderService.GetStoreLocation:input_type -> openshell.gateway.v1.GetStoreLocationRequest
+	20, // 30: openshell.gateway.v1.ProviderService.AttachProvider:input_type -> openshell.gateway.v1.AttachProviderRequest
+	21, // 31: openshell.gateway.v1.ProviderService.DetachProvider:input_type -> openshell.gateway.v1.DetachProviderRequest
+	22, // 32: openshell.gateway.v1.ProviderService.GetAttachment:input_type -> openshell.gateway.v1.GetAttachmentRequest
+	23, // 33: openshell.gateway.v1.ProviderService.ListSandboxProviders:input_type -> openshell.gateway.v1.ListSandboxProvidersRequest
+	1,  // 34: openshell.gateway.v1.ProviderService.CreateProvider:output_type -> openshell.gateway.v1.Provider
+	6,  // 35: openshell.gateway.v1.ProviderService.UpdateProvider:output_type -> openshell.gateway.v1.UpdateProviderResponse
+	1,  // 36: openshell.gateway.v1.ProviderService.GetProvider:output_type -> openshell.gateway.v1.Provider
+	9,  // 37: openshell.gateway.v1.ProviderService.ListProviders:output_type -> openshell.gateway.v1.ListProvidersResponse
+	11, // 38: openshell.gateway.v1.ProviderService.DeleteProvider:output_type -> openshell.gateway.v1.DeleteProviderResponse
+	1,  // 39: openshell.gateway.v1.ProviderService.ConfigureRefresh:output_type -> openshell.gateway.v1.Provider
+	1,  // 40: openshell.gateway.v1.ProviderService.RotateCredential:output_type -> openshell.gateway.v1.Provider
+	1,  // 41: openshell.gateway.v1.ProviderService.DeleteRefresh:output_type -> openshell.gateway.v1.Provider
+	18, // 42: openshell.gateway.v1.ProviderService.RotateStoreKey:output_type -> openshell.gateway.v1.RotateStoreKeyResponse
+	16, // 43: openshell.gateway.v1.ProviderService.GetStoreLocation:output_type -> openshell.gateway.v1.GetStoreLocationResponse
+	19, // 44: openshell.gateway.v1.ProviderService.AttachProvider:output_type -> openshell.gateway.v1.Attachment
+	19, // 45: openshell.gateway.v1.ProviderService.DetachProvider:output_type -> openshell.gateway.v1.Attachment
+	19, // 46: openshell.gateway.v1.ProviderService.GetAttachment:output_type -> openshell.gateway.v1.Attachment
+	9,  // 47: openshell.gateway.v1.ProviderService.ListSandboxProviders:output_type -> openshell.gateway.v1.ListProvidersResponse
+	34, // [34:48] is the sub-list for method output_type
+	20, // [20:34] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1639,7 +1747,7 @@ func file_openshell_gateway_v1_provider_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_provider_proto_rawDesc), len(file_openshell_gateway_v1_provider_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

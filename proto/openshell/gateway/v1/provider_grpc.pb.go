@@ -28,6 +28,7 @@ const (
 	ProviderService_RotateCredential_FullMethodName     = "/openshell.gateway.v1.ProviderService/RotateCredential"
 	ProviderService_DeleteRefresh_FullMethodName        = "/openshell.gateway.v1.ProviderService/DeleteRefresh"
 	ProviderService_RotateStoreKey_FullMethodName       = "/openshell.gateway.v1.ProviderService/RotateStoreKey"
+	ProviderService_GetStoreLocation_FullMethodName     = "/openshell.gateway.v1.ProviderService/GetStoreLocation"
 	ProviderService_AttachProvider_FullMethodName       = "/openshell.gateway.v1.ProviderService/AttachProvider"
 	ProviderService_DetachProvider_FullMethodName       = "/openshell.gateway.v1.ProviderService/DetachProvider"
 	ProviderService_GetAttachment_FullMethodName        = "/openshell.gateway.v1.ProviderService/GetAttachment"
@@ -50,10 +51,12 @@ type ProviderServiceClient interface {
 	ConfigureRefresh(ctx context.Context, in *ConfigureRefreshRequest, opts ...grpc.CallOption) (*Provider, error)
 	// Mints the key now. A failure is in the provider's RefreshStatus.
 	RotateCredential(ctx context.Context, in *RotateCredentialRequest, opts ...grpc.CallOption) (*Provider, error)
-	// Forgets the material, and the key if it was minted.
+	// Forgets the material, and the key if refresh minted it.
 	DeleteRefresh(ctx context.Context, in *DeleteRefreshRequest, opts ...grpc.CallOption) (*Provider, error)
 	// Puts every stored secret under a new encryption key.
 	RotateStoreKey(ctx context.Context, in *RotateStoreKeyRequest, opts ...grpc.CallOption) (*RotateStoreKeyResponse, error)
+	// Says where new keys would be kept.
+	GetStoreLocation(ctx context.Context, in *GetStoreLocationRequest, opts ...grpc.CallOption) (*GetStoreLocationResponse, error)
 	// These two record the change; GetAttachment says when it is in force. Both may be repeated.
 	AttachProvider(ctx context.Context, in *AttachProviderRequest, opts ...grpc.CallOption) (*Attachment, error)
 	DetachProvider(ctx context.Context, in *DetachProviderRequest, opts ...grpc.CallOption) (*Attachment, error)
@@ -160,6 +163,16 @@ func (c *providerServiceClient) RotateStoreKey(ctx context.Context, in *RotateSt
 	return out, nil
 }
 
+func (c *providerServiceClient) GetStoreLocation(ctx context.Context, in *GetStoreLocationRequest, opts ...grpc.CallOption) (*GetStoreLocationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetStoreLocationResponse)
+	err := c.cc.Invoke(ctx, ProviderService_GetStoreLocation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *providerServiceClient) AttachProvider(ctx context.Context, in *AttachProviderRequest, opts ...grpc.CallOption) (*Attachment, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Attachment)
@@ -216,10 +229,12 @@ type ProviderServiceServer interface {
 	ConfigureRefresh(context.Context, *ConfigureRefreshRequest) (*Provider, error)
 	// Mints the key now. A failure is in the provider's RefreshStatus.
 	RotateCredential(context.Context, *RotateCredentialRequest) (*Provider, error)
-	// Forgets the material, and the key if it was minted.
+	// Forgets the material, and the key if refresh minted it.
 	DeleteRefresh(context.Context, *DeleteRefreshRequest) (*Provider, error)
 	// Puts every stored secret under a new encryption key.
 	RotateStoreKey(context.Context, *RotateStoreKeyRequest) (*RotateStoreKeyResponse, error)
+	// Says where new keys would be kept.
+	GetStoreLocation(context.Context, *GetStoreLocationRequest) (*GetStoreLocationResponse, error)
 	// These two record the change; GetAttachment says when it is in force. Both may be repeated.
 	AttachProvider(context.Context, *AttachProviderRequest) (*Attachment, error)
 	DetachProvider(context.Context, *DetachProviderRequest) (*Attachment, error)
@@ -262,6 +277,9 @@ func (UnimplementedProviderServiceServer) DeleteRefresh(context.Context, *Delete
 }
 func (UnimplementedProviderServiceServer) RotateStoreKey(context.Context, *RotateStoreKeyRequest) (*RotateStoreKeyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RotateStoreKey not implemented")
+}
+func (UnimplementedProviderServiceServer) GetStoreLocation(context.Context, *GetStoreLocationRequest) (*GetStoreLocationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetStoreLocation not implemented")
 }
 func (UnimplementedProviderServiceServer) AttachProvider(context.Context, *AttachProviderRequest) (*Attachment, error) {
 	return nil, status.Error(codes.Unimplemented, "method AttachProvider not implemented")
@@ -458,6 +476,24 @@ func _ProviderService_RotateStoreKey_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ProviderService_GetStoreLocation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetStoreLocationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ProviderServiceServer).GetStoreLocation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ProviderService_GetStoreLocation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ProviderServiceServer).GetStoreLocation(ctx, req.(*GetStoreLocationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ProviderService_AttachProvider_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AttachProviderRequest)
 	if err := dec(in); err != nil {
@@ -572,6 +608,10 @@ var ProviderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RotateStoreKey",
 			Handler:    _ProviderService_RotateStoreKey_Handler,
+		},
+		{
+			MethodName: "GetStoreLocation",
+			Handler:    _ProviderService_GetStoreLocation_Handler,
 		},
 		{
 			MethodName: "AttachProvider",

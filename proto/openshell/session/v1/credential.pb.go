@@ -34,8 +34,8 @@ type Credential struct {
 	// A use must fall within every one: what the profile says now, and what it
 	// said when the key was entered.
 	Reaches []*Reach `protobuf:"bytes,4,rep,name=reaches,proto3" json:"reaches,omitempty"`
-	// Whether an endpoint may have the key put into bodies and messages.
-	Bodies        bool `protobuf:"varint,5,opt,name=bodies,proto3" json:"bodies,omitempty"`
+	// Stands for the reach at entry. A leased value is good only if it has the same.
+	Entry         string `protobuf:"bytes,5,opt,name=entry,proto3" json:"entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,11 +98,11 @@ func (x *Credential) GetReaches() []*Reach {
 	return nil
 }
 
-func (x *Credential) GetBodies() bool {
+func (x *Credential) GetEntry() string {
 	if x != nil {
-		return x.Bodies
+		return x.Entry
 	}
-	return false
+	return ""
 }
 
 type Reach struct {
@@ -192,11 +192,13 @@ func (x *Reach) GetPathTemplate() string {
 }
 
 type Binding struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	Ports         []uint32               `protobuf:"varint,2,rep,packed,name=ports,proto3" json:"ports,omitempty"`
-	Path          string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
-	AllowedIps    []string               `protobuf:"bytes,4,rep,name=allowed_ips,json=allowedIps,proto3" json:"allowed_ips,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Host       string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Ports      []uint32               `protobuf:"varint,2,rep,packed,name=ports,proto3" json:"ports,omitempty"`
+	Path       string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	AllowedIps []string               `protobuf:"bytes,4,rep,name=allowed_ips,json=allowedIps,proto3" json:"allowed_ips,omitempty"`
+	// The key's own profile has it put into bodies or messages here.
+	Rewrites      bool `protobuf:"varint,5,opt,name=rewrites,proto3" json:"rewrites,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +261,13 @@ func (x *Binding) GetAllowedIps() []string {
 	return nil
 }
 
+func (x *Binding) GetRewrites() bool {
+	if x != nil {
+		return x.Rewrites
+	}
+	return false
+}
+
 type LeaseCredentialsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -301,7 +310,9 @@ type CredentialLease struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Duration *durationpb.Duration   `protobuf:"bytes,1,opt,name=duration,proto3" json:"duration,omitempty"`
 	// By placeholder.
-	Keys          map[string]*LeasedKey `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Keys map[string]*LeasedKey `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Why some key that should be there is not.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,10 +361,18 @@ func (x *CredentialLease) GetKeys() map[string]*LeasedKey {
 	return nil
 }
 
+func (x *CredentialLease) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 type LeasedKey struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Value         []byte                 `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
 	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	Entry         string                 `protobuf:"bytes,3,opt,name=entry,proto3" json:"entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,18 +421,25 @@ func (x *LeasedKey) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *LeasedKey) GetEntry() string {
+	if x != nil {
+		return x.Entry
+	}
+	return ""
+}
+
 var File_openshell_session_v1_credential_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_credential_proto_rawDesc = "" +
 	"\n" +
-	"%openshell/session/v1/credential.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x01\n" +
+	"%openshell/session/v1/credential.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x01\n" +
 	"\n" +
 	"Credential\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x1a\n" +
 	"\bvariable\x18\x02 \x01(\tR\bvariable\x12 \n" +
 	"\vplaceholder\x18\x03 \x01(\tR\vplaceholder\x125\n" +
-	"\areaches\x18\x04 \x03(\v2\x1b.openshell.session.v1.ReachR\areaches\x12\x16\n" +
-	"\x06bodies\x18\x05 \x01(\bR\x06bodies\"\xe5\x01\n" +
+	"\areaches\x18\x04 \x03(\v2\x1b.openshell.session.v1.ReachR\areaches\x12\x14\n" +
+	"\x05entry\x18\x05 \x01(\tR\x05entry\"\xe5\x01\n" +
 	"\x05Reach\x12'\n" +
 	"\x0fany_destination\x18\x01 \x01(\bR\x0eanyDestination\x129\n" +
 	"\bbindings\x18\x02 \x03(\v2\x1d.openshell.session.v1.BindingR\bbindings\x12\x1a\n" +
@@ -421,24 +447,27 @@ const file_openshell_session_v1_credential_proto_rawDesc = "" +
 	"\x06header\x18\x04 \x01(\tR\x06header\x12\x1f\n" +
 	"\vquery_param\x18\x05 \x01(\tR\n" +
 	"queryParam\x12#\n" +
-	"\rpath_template\x18\x06 \x01(\tR\fpathTemplate\"h\n" +
+	"\rpath_template\x18\x06 \x01(\tR\fpathTemplate\"\x84\x01\n" +
 	"\aBinding\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
 	"\x05ports\x18\x02 \x03(\rR\x05ports\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1f\n" +
 	"\vallowed_ips\x18\x04 \x03(\tR\n" +
-	"allowedIps\"\x19\n" +
-	"\x17LeaseCredentialsRequest\"\xe7\x01\n" +
+	"allowedIps\x12\x1a\n" +
+	"\brewrites\x18\x05 \x01(\bR\brewrites\"\x19\n" +
+	"\x17LeaseCredentialsRequest\"\xfd\x01\n" +
 	"\x0fCredentialLease\x125\n" +
 	"\bduration\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12C\n" +
-	"\x04keys\x18\x02 \x03(\v2/.openshell.session.v1.CredentialLease.KeysEntryR\x04keys\x1aX\n" +
+	"\x04keys\x18\x02 \x03(\v2/.openshell.session.v1.CredentialLease.KeysEntryR\x04keys\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\x1aX\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\v2\x1f.openshell.session.v1.LeasedKeyR\x05value:\x028\x01\"c\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.openshell.session.v1.LeasedKeyR\x05value:\x028\x01\"y\n" +
 	"\tLeasedKey\x12\x19\n" +
 	"\x05value\x18\x01 \x01(\fB\x03\x80\x01\x01R\x05value\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTimeB\xe6\x01\n" +
+	"expireTime\x12\x14\n" +
+	"\x05entry\x18\x03 \x01(\tR\x05entryB\xe6\x01\n" +
 	"\x18com.openshell.session.v1B\x0fCredentialProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/session/v1;sessionv1\xa2\x02\x03OSX\xaa\x02\x14Openshell.Session.V1\xca\x02\x14Openshell\\Session\\V1\xe2\x02 Openshell\\Session\\V1\\GPBMetadata\xea\x02\x16Openshell::Session::V1b\x06proto3"
 
 var (
