@@ -32,14 +32,14 @@ func (v *View) protectSubmodules(folder string, folderNamed bool) error {
 		return nil
 	}
 	seen := map[string]bool{folder: true}
-	for queue := []string{folder}; len(queue) > 0; queue = queue[1:] {
+	for queue := append(repositoriesAbove(folder), folder); len(queue) > 0; queue = queue[1:] {
 		paths, err := submodulePaths(queue[0])
 		if err != nil {
 			return giveUp(err)
 		}
 		for _, path := range paths {
 			module := filepath.Join(queue[0], path)
-			if _, err := os.Lstat(filepath.Join(module, ".git")); err != nil || seen[module] {
+			if _, inside := within(folder, module); !inside || seen[module] || !hasGit(module) {
 				continue
 			}
 			seen[module], queue = true, append(queue, module)
@@ -54,6 +54,21 @@ func (v *View) protectSubmodules(folder string, folderNamed bool) error {
 		}
 	}
 	return nil
+}
+
+// repositoriesAbove does not stop at the nearest, or a .git that one run planted would hide the real list from the next.
+func repositoriesAbove(folder string) (repositories []string) {
+	for folder != filepath.Dir(folder) {
+		if folder = filepath.Dir(folder); hasGit(folder) {
+			repositories = append(repositories, folder)
+		}
+	}
+	return repositories
+}
+
+func hasGit(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, ".git"))
+	return err == nil
 }
 
 // submodulePaths reads the list itself, since git would obey the repository's settings.
