@@ -19,6 +19,8 @@ const (
 	// leaseTimeout bounds one request for keys. A policy waits behind it.
 	leaseTimeout = 5 * time.Second
 	leaseRetry   = time.Second
+	// slowestLeaseRetry bounds how long a key stays away once its store is mended.
+	slowestLeaseRetry = 30 * time.Second
 	// renewals is how many times a lease is renewed in its life, so that one failure costs nothing.
 	renewals = 3
 )
@@ -30,6 +32,8 @@ type leasing struct {
 	wanted  bool
 	failure string
 	renewal *time.Timer
+	// backoff is the last wait after a lease that lacked a key.
+	backoff time.Duration
 
 	env atomic.Pointer[map[string]string]
 }
@@ -59,17 +63,15 @@ func (s *supervisor) renewLease() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), leaseTimeout)
 	defer cancel()
-	asked, next, before := time.Now(), leaseRetry, l.failure
+	asked, before := time.Now(), l.failure
 	lease, err := s.session.LeaseCredentials(ctx)
 	if err == nil {
 		s.keys.Fill(lease, asked)
 	}
-	if l.failure = safetext.Clip(cmp.Or(status.Convert(err).Message(), lease.GetError()), maxErrorBytes); l.failure == "" {
-		next = lease.GetDuration().AsDuration() / renewals
-	} else if before == "" {
+	if l.failure = safetext.Clip(cmp.Or(status.Convert(err).Message(), lease.GetError()), maxErrorBytes); l.failure != "" && before == "" {
 		s.journal.Warn("credentials", "keys could not be fetched, and those held will lapse with their lease: "+l.failure)
 	}
-	l.renewal = time.AfterFunc(next, func() {
+	l.renewal = time.AfterFunc(l.waitAfter(lease, err), func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		before := l.failure
@@ -77,6 +79,22 @@ func (s *supervisor) renewLease() {
 			s.session.Update(func(status *sessionv1.Status) { status.CredentialsError = l.failure })
 		}
 	})
+}
+
+// waitAfter says when to ask again.
+func (l *leasing) waitAfter(lease *sessionv1.CredentialLease, err error) time.Duration {
+	renewal := lease.GetDuration().AsDuration() / renewals
+	switch {
+	case err != nil:
+		// The keys held are running out.
+		return leaseRetry
+	case lease.GetError() == "":
+		l.backoff = 0
+		return renewal
+	}
+	// The missing key needs an operator, but the others must still be renewed in time.
+	l.backoff = min(max(2*l.backoff, leaseRetry), slowestLeaseRetry)
+	return min(l.backoff, renewal)
 }
 
 // PrepareCommand gives a new process the placeholders and settings of the providers attached now.

@@ -206,6 +206,12 @@ func explain(err error) error {
 	case response.StatusCode == http.StatusForbidden:
 		return fmt.Errorf("%w: Vault denies %s %s; grant it in the login's policy", secret.ErrLocked, response.HTTPMethod, response.URL)
 	}
-	return fmt.Errorf("%w: Vault answered %d to %s %s (%.200s); check OPENSHELL_VAULT_MOUNT and OPENSHELL_VAULT_PATH",
-		secret.ErrLocked, response.StatusCode, response.HTTPMethod, response.URL, strings.Join(strings.Fields(strings.Join(response.Errors, "; ")), " "))
+	kind, advice := secret.ErrLocked, "check OPENSHELL_VAULT_MOUNT and OPENSHELL_VAULT_PATH"
+	switch response.StatusCode {
+	// A replica that lags, a rate limit, or a fault in Vault's storage or in a proxy before it.
+	case http.StatusPreconditionFailed, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway, http.StatusGatewayTimeout:
+		kind, advice = secret.ErrUnavailable, "try again, and if it lasts see Vault's log"
+	}
+	return fmt.Errorf("%w: Vault answered %d to %s %s (%.200s); %s",
+		kind, response.StatusCode, response.HTTPMethod, response.URL, strings.Join(strings.Fields(strings.Join(response.Errors, "; ")), " "), advice)
 }
