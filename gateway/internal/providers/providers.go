@@ -218,8 +218,10 @@ func (k *Keeper) sweep(ctx context.Context) {
 			err = k.DB.Write(ctx, func(tx store.Tx) error { return tx.ForgetLoose(secret) })
 		}
 	}
-	if failedBefore := k.unswept.Swap(err != nil); err != nil && !failedBefore && !errors.Is(ctx.Err(), context.Canceled) {
-		k.Logger.Warn("secrets that are no longer used may still be stored", "error", err)
+	if failedBefore := k.unswept.Swap(err != nil); err != nil && !failedBefore {
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			k.Logger.Warn("secrets that are no longer used may still be stored", "error", err)
+		}
 		k.DB.Notify(store.ProvidersTopic)
 	}
 }
