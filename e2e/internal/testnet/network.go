@@ -19,7 +19,8 @@ import (
 type Network struct {
 	CA *CA
 
-	server *dns.Server
+	server  *dns.Server
+	stopped chan error
 
 	mu      sync.Mutex
 	last    netip.Addr
@@ -41,21 +42,24 @@ func Start() (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Network{CA: ca, last: Public.Addr().Next(), names: map[string][]netip.Addr{}}
-	started, failed := make(chan struct{}), make(chan error, 1)
+	n := &Network{CA: ca, last: Public.Addr().Next(), names: map[string][]netip.Addr{}, stopped: make(chan error, 1)}
+	started := make(chan struct{})
 	n.server = &dns.Server{PacketConn: conn, Handler: dns.HandlerFunc(n.answer), NotifyStartedFunc: func() { close(started) }}
-	go func() { failed <- n.server.ActivateAndServe() }()
+	go func() { n.stopped <- n.server.ActivateAndServe() }()
 	select {
 	case <-started:
 		return n, nil
-	case err := <-failed:
+	case err := <-n.stopped:
 		return nil, err
 	}
 }
 
 // Close stops the name server and everything that was started on the network.
 func (n *Network) Close() {
-	_ = n.server.Shutdown()
+	// The server closes its socket too, and Shutdown does not wait for that. The next network needs the port.
+	if n.server.Shutdown() == nil {
+		<-n.stopped //nolint:errcheck // nothing is left to do about it
+	}
 	for _, closer := range n.closers {
 		closer.Close()
 	}
@@ -134,6 +138,7 @@ func (n *Network) Serve(name string, handler http.Handler) error {
 	n.closeLater(server)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
 	for _, listener := range []net.Listener{plain, tls.NewListener(secure, config)} {
+		n.closeLater(listener) // The server may not have taken it up by then.
 		go server.Serve(listener) //nolint:errcheck // it ends only by Close
 	}
 	return nil
