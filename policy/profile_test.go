@@ -114,6 +114,16 @@ func TestBaseURLElsewhereTakesTheProfilesHostsAway(t *testing.T) {
 	}
 }
 
+func TestBodiesAndMessagesAreSeparatePlaces(t *testing.T) {
+	reach := func(bodies, messages bool) policy.Reach {
+		return policy.Reach{Bindings: []policy.Binding{{Host: "a.test", Ports: []uint16{443}, InBodies: bodies, InMessages: messages}}}
+	}
+	bodies, messages, both := reach(true, false), reach(false, true), reach(true, true)
+	if bodies.Within(messages) || messages.Within(bodies) || !bodies.Within(both) || !messages.Within(both) {
+		t.Error("one stands in for the other, or both do not cover each")
+	}
+}
+
 func TestWithinNeverHidesAWidening(t *testing.T) {
 	binding := rapid.Custom(func(t *rapid.T) policy.Binding {
 		return policy.Binding{

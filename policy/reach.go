@@ -18,8 +18,9 @@ type Binding struct {
 	// Path is a selector, as an endpoint's.
 	Path       string   `json:"path,omitempty"`
 	AllowedIPs []string `json:"allowed_ips,omitempty"`
-	// Rewrites means that the endpoint has keys put into bodies or messages.
-	Rewrites bool `json:"rewrites,omitempty"`
+	// InBodies and InMessages mean that the endpoint has keys put into request bodies, or WebSocket messages.
+	InBodies   bool `json:"in_bodies,omitempty"`
+	InMessages bool `json:"in_messages,omitempty"`
 }
 
 // Places are the parts of a request that a key may be put in, besides Authorization.
@@ -42,7 +43,7 @@ type Reach struct {
 func bindingOf(e *Endpoint) Binding {
 	return Binding{
 		Host: e.Host, Ports: e.Ports, Path: e.Path, AllowedIPs: e.AllowedIPs,
-		Rewrites: e.RequestBodyCredentialRewrite || e.WebSocketCredentialRewrite,
+		InBodies: e.RequestBodyCredentialRewrite, InMessages: e.WebSocketCredentialRewrite,
 	}
 }
 
@@ -92,6 +93,6 @@ func (b Binding) covers(narrow Binding) bool {
 	prefix, below := strings.CutSuffix(b.Path, "**")
 	pathFits := b.Path == "" || b.Path == narrow.Path || b.Path == "/**" ||
 		below && !isGlob(prefix) && strings.HasPrefix(narrow.Path, prefix)
-	return surelyCovers(wideHost, narrowHost) && pathFits && (b.Rewrites || !narrow.Rewrites) &&
+	return surelyCovers(wideHost, narrowHost) && pathFits && (b.InBodies || !narrow.InBodies) && (b.InMessages || !narrow.InMessages) &&
 		(len(b.AllowedIPs) == 0 || slices.Equal(sortedSet(b.AllowedIPs), sortedSet(narrow.AllowedIPs)))
 }

@@ -220,7 +220,7 @@ func reachOf(reach policy.Reach) *sessionv1.Reach {
 		Header: reach.Places.Header, QueryParam: reach.Places.QueryParam, PathTemplate: reach.Places.PathTemplate,
 	}
 	for _, b := range reach.Bindings {
-		binding := &sessionv1.Binding{Host: b.Host, Path: b.Path, AllowedIps: b.AllowedIPs, Rewrites: b.Rewrites}
+		binding := &sessionv1.Binding{Host: b.Host, Path: b.Path, AllowedIps: b.AllowedIPs, InBodies: b.InBodies, InMessages: b.InMessages}
 		for _, port := range b.Ports {
 			binding.Ports = append(binding.Ports, uint32(port))
 		}

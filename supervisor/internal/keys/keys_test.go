@@ -215,12 +215,15 @@ func TestValueIsGoodOnlyUnderTheReachItWasEnteredFor(t *testing.T) {
 
 func TestOnlyAUserOrTheKeysOwnProfileCanAskForItInABody(t *testing.T) {
 	rewriting := func(path string) *sessionv1.Reach {
-		return &sessionv1.Reach{Bindings: append([]*sessionv1.Binding{{Host: bound.Host, Ports: []uint32{443}, Path: path, Rewrites: true}}, api...)}
+		return &sessionv1.Reach{Bindings: append([]*sessionv1.Binding{{Host: bound.Host, Ports: []uint32{443}, Path: path, InMessages: true}}, api...)}
 	}
 	for entered, want := range map[string]string{bound.Path: value, "/v1/login": ""} {
 		use := newRing(rewriting(bound.Path), rewriting(entered)).Use(bound, func() {})
 		if got, _ := use.Message([]byte(held), false); string(got) != want {
 			t.Errorf("entered for %s: got %q", entered, got)
+		}
+		if got, err := use.Body([]byte(held), true, http.Header{"Content-Type": {"text/plain"}}, false); err == nil {
+			t.Errorf("a key for messages went into a body: %q", got)
 		}
 		use.End()
 	}

@@ -34,11 +34,11 @@ type reach struct {
 }
 
 type binding struct {
-	host     pattern.Host
-	ports    []uint32
-	selector *pattern.Glob
-	ranges   []string
-	rewrites bool
+	host                 pattern.Host
+	ports                []uint32
+	selector             *pattern.Glob
+	ranges               []string
+	inBodies, inMessages bool
 }
 
 // compileReaches leaves out a binding that it cannot read, which only narrows the key.
@@ -50,7 +50,7 @@ func compileReaches(sources []*sessionv1.Reach) []reach {
 			host, hostErr := pattern.ParseHost(b.GetHost())
 			selector, pathErr := pattern.Selector(b.GetPath())
 			if hostErr == nil && pathErr == nil {
-				reaches[i].bindings = append(reaches[i].bindings, binding{host, b.GetPorts(), selector, b.GetAllowedIps(), b.GetRewrites()})
+				reaches[i].bindings = append(reaches[i].bindings, binding{host, b.GetPorts(), selector, b.GetAllowedIps(), b.GetInBodies(), b.GetInMessages()})
 			}
 		}
 	}
@@ -105,20 +105,24 @@ type place struct {
 	kind string
 	// name is the header's or parameter's. For the path, it is all that comes before the placeholder.
 	name string
-	// byUser says that a user's own rule, and not a profile's, asks for keys in this body.
+	// byUser says that a user's own rule, and not a profile's, asks for keys in this body or message.
 	byUser bool
 }
 
 const (
-	inHeader = "header"
-	inQuery  = "query parameter"
-	inPath   = "path"
-	inBody   = "body"
+	inHeader  = "header"
+	inQuery   = "query parameter"
+	inPath    = "path"
+	inBody    = "body"
+	inMessage = "message"
 )
 
 func (k *key) mayGoIn(p place, to Destination) bool {
-	if p.kind == inBody {
-		return p.byUser || k.boundBy(func(b binding) bool { return b.rewrites && b.serves(to.Server) && b.selector.Match(to.Path) })
+	if p.kind == inBody || p.kind == inMessage {
+		return p.byUser || k.boundBy(func(b binding) bool {
+			asks := p.kind == inBody && b.inBodies || p.kind == inMessage && b.inMessages
+			return asks && b.serves(to.Server) && b.selector.Match(to.Path)
+		})
 	}
 	return !slices.ContainsFunc(k.reaches, func(r reach) bool { return !r.GetAnywhere() && !r.names(p) })
 }

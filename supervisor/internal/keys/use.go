@@ -245,6 +245,6 @@ func (u *Use) Message(message []byte, byUser bool) ([]byte, *Error) {
 	if json.Valid(message) {
 		encode = forJSON
 	}
-	text, err := u.replace(text, at(place{kind: inBody, byUser: byUser}), encode)
+	text, err := u.replace(text, at(place{kind: inMessage, byUser: byUser}), encode)
 	return []byte(text), err
 }

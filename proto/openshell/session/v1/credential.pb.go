@@ -197,8 +197,10 @@ type Binding struct {
 	Ports      []uint32               `protobuf:"varint,2,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	Path       string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
 	AllowedIps []string               `protobuf:"bytes,4,rep,name=allowed_ips,json=allowedIps,proto3" json:"allowed_ips,omitempty"`
-	// The key's own profile has it put into bodies or messages here.
-	Rewrites      bool `protobuf:"varint,5,opt,name=rewrites,proto3" json:"rewrites,omitempty"`
+	// The key's own profile has it put into request bodies here.
+	InBodies bool `protobuf:"varint,5,opt,name=in_bodies,json=inBodies,proto3" json:"in_bodies,omitempty"`
+	// The same for WebSocket messages.
+	InMessages    bool `protobuf:"varint,6,opt,name=in_messages,json=inMessages,proto3" json:"in_messages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,9 +263,16 @@ func (x *Binding) GetAllowedIps() []string {
 	return nil
 }
 
-func (x *Binding) GetRewrites() bool {
+func (x *Binding) GetInBodies() bool {
 	if x != nil {
-		return x.Rewrites
+		return x.InBodies
+	}
+	return false
+}
+
+func (x *Binding) GetInMessages() bool {
+	if x != nil {
+		return x.InMessages
 	}
 	return false
 }
@@ -447,14 +456,16 @@ const file_openshell_session_v1_credential_proto_rawDesc = "" +
 	"\x06header\x18\x04 \x01(\tR\x06header\x12\x1f\n" +
 	"\vquery_param\x18\x05 \x01(\tR\n" +
 	"queryParam\x12#\n" +
-	"\rpath_template\x18\x06 \x01(\tR\fpathTemplate\"\x84\x01\n" +
+	"\rpath_template\x18\x06 \x01(\tR\fpathTemplate\"\xa6\x01\n" +
 	"\aBinding\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
 	"\x05ports\x18\x02 \x03(\rR\x05ports\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1f\n" +
 	"\vallowed_ips\x18\x04 \x03(\tR\n" +
-	"allowedIps\x12\x1a\n" +
-	"\brewrites\x18\x05 \x01(\bR\brewrites\"\x19\n" +
+	"allowedIps\x12\x1b\n" +
+	"\tin_bodies\x18\x05 \x01(\bR\binBodies\x12\x1f\n" +
+	"\vin_messages\x18\x06 \x01(\bR\n" +
+	"inMessages\"\x19\n" +
 	"\x17LeaseCredentialsRequest\"\xfd\x01\n" +
 	"\x0fCredentialLease\x125\n" +
 	"\bduration\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12C\n" +
