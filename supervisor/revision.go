@@ -33,6 +33,7 @@ type loaded struct {
 	mu           sync.Mutex
 	seen         *sessionv1.Config // the last one dealt with, loaded or not
 	policy       *policy.Policy    // nil while all traffic is denied
+	engine       *gate.Engine
 	version      int64
 	global       bool
 	runtimeReady bool
@@ -55,17 +56,19 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	var failure string
 	switch {
 	case err == nil:
-		l.policy, l.version, l.global = next, config.GetPolicyVersion(), config.GetPolicyGlobal()
+		l.policy, l.engine, l.version, l.global = next, engine, config.GetPolicyVersion(), config.GetPolicyGlobal()
 		s.guard.Load(ctx, l.version, engine)
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
 			&auditv1.Config{PolicyVersion: l.version, PolicyHash: config.GetPolicyHash()}, "Policy loaded")
 	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "":
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
+		// The keys may have changed, and with them what must be inspected.
+		s.guard.Load(ctx, l.version, l.engine)
 		s.recordConfig("RETAINED_PREVIOUS_POLICY", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
 			fmt.Sprintf("Policy not loaded, so version %d stays in force: %s", l.version, failure))
 	default:
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
-		l.policy, l.version, l.global = nil, 0, false
+		l.policy, l.engine, l.version, l.global = nil, nil, 0, false
 		s.guard.Load(ctx, 0, nil)
 		s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
 			"Policy not loaded, so all traffic is denied: "+failure)

@@ -168,6 +168,10 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 	if e := decision.Endpoint; e != nil && e.Protocol != policy.REST && len(request.Overrides) > 0 && !ruling.Denied() {
 		return ruling.Refuse(ruling.Engine, policy.CodePolicyDenied, "a method override has no place on a "+string(e.Protocol)+" endpoint"), decision
 	}
+	unknownUpgrade := request.Upgrade && !request.WebSocket
+	if e := decision.Endpoint; unknownUpgrade && e != nil && !e.AllowUninspectedCredentials && !ruling.Denied() && p.guard.keys.Serves(ruling.server(p.Route)) {
+		return ruling.Refuse("credentials", CodeUninspected, "this host gets credentials, so only a valid WebSocket may be upgraded to, unless allow_uninspected_credentials is set"), decision
+	}
 	for _, method := range request.Overrides {
 		if ruling.Denied() {
 			break

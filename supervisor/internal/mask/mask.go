@@ -5,6 +5,7 @@ package mask
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -121,20 +122,27 @@ func (m *Mask) Header(header http.Header) {
 
 // Stream masks data that comes in pieces.
 type Stream struct {
-	mask *Mask
+	current Live
+	mask    *Mask
 	// carry is the end of the data so far, as it came, if a key could start with it.
 	carry []byte
 	// Of carry, so many bytes have been passed on, and so many end an earlier match.
 	sent, covered int
 }
 
-// Stream starts a stream.
-func (m *Mask) Stream() *Stream { return &Stream{mask: m} }
+// Live gives the mask of the moment. A stream can outlast the keys that it began with.
+type Live func() *Mask
+
+// Stream starts a stream whose mask is fetched for each piece.
+func (current Live) Stream() *Stream { return &Stream{current: current} }
+
+// Stream starts a stream with this mask alone.
+func (m *Mask) Stream() *Stream { return Live(func() *Mask { return m }).Stream() }
 
 // Next returns what can be passed on now. It may overwrite chunk. After the last
 // chunk, which may be empty, nothing is held back and the stream starts afresh.
 func (s *Stream) Next(chunk []byte, last bool) []byte {
-	if s.mask == nil {
+	if s.mask = cmp.Or(s.current(), s.mask); s.mask == nil {
 		return chunk
 	}
 	window := chunk
@@ -163,11 +171,8 @@ func (s *Stream) Next(chunk []byte, last bool) []byte {
 }
 
 // Reader masks what is read from src.
-func (m *Mask) Reader(src io.Reader) io.Reader {
-	if m == nil {
-		return src
-	}
-	return &reader{src: src, stream: m.Stream()}
+func (current Live) Reader(src io.Reader) io.Reader {
+	return &reader{src: src, stream: current.Stream()}
 }
 
 type reader struct {
@@ -182,7 +187,11 @@ func (r *reader) Read(p []byte) (int, error) {
 		var n int
 		n, r.err = r.src.Read(p)
 		// What was held back is let go only at a clean end: an error may have cut a key short.
-		r.ready = slices.Clone(r.stream.Next(p[:n], errors.Is(r.err, io.EOF)))
+		passed := r.stream.Next(p[:n], errors.Is(r.err, io.EOF))
+		if r.stream.mask == nil {
+			return n, r.err
+		}
+		r.ready = slices.Clone(passed)
 	}
 	n := copy(p, r.ready)
 	if r.ready = r.ready[n:]; len(r.ready) > 0 {

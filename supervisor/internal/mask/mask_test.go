@@ -47,7 +47,7 @@ func TestStreamIsNotDelayed(t *testing.T) {
 }
 
 func TestKeySplitAcrossReads(t *testing.T) {
-	got, err := io.ReadAll(New(key).Reader(iotest.OneByteReader(strings.NewReader("<" + key + ">" + key[:10]))))
+	got, err := io.ReadAll(Live(func() *Mask { return New(key) }).Reader(iotest.OneByteReader(strings.NewReader("<" + key + ">" + key[:10]))))
 	if want := "<sk-l" + strings.Repeat("*", len(key)-maxPassed) + ">" + key[:10]; err != nil || string(got) != want {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -71,10 +71,11 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 
 	response, err := p.Dialer.RoundTrip(c.route, out)
 	// Taken after the request has gone, so that it knows every key that went with it.
-	masking := p.Keys.Mask(c.exchange.To.Server)
+	liveMask := p.maskFor(c)
+	masking := liveMask()
 	if err == nil {
 		defer response.Body.Close()
-		err = unpack(response, masking)
+		err = unpack(response, liveMask, masking != nil)
 	}
 	if err != nil {
 		if ctx.Err() != nil {
@@ -124,14 +125,14 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		}
 	}()
 	c.w.WriteHeader(response.StatusCode)
-	if err := streamBody(ctx, c.w, control, response.ContentLength, masking.Reader(response.Body)); err != nil {
+	if err := streamBody(ctx, c.w, control, response.ContentLength, liveMask.Reader(response.Body)); err != nil {
 		// Anything gentler would let a truncated body pass for a whole one. In HTTP/1.0 even a close would.
 		if !c.r.ProtoAtLeast(1, 1) {
 			abort(c.conn.clientConn)
 		}
 		panic(http.ErrAbortHandler)
 	}
-	masking.Header(response.Trailer)
+	liveMask().Header(response.Trailer)
 	for name, values := range response.Trailer {
 		header[http.TrailerPrefix+name] = values
 	}

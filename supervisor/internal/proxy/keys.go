@@ -7,6 +7,7 @@ import (
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/keys"
+	"github.com/openshell/openshell/supervisor/internal/mask"
 )
 
 // maxRewrittenBytes is the largest body that keys are put into.
@@ -14,10 +15,6 @@ const maxRewrittenBytes = 256 << 10
 
 // addKeys is the last step before a request leaves. It returns the refusal, if there is one.
 func (p *Proxy) addKeys(c call, out *http.Request) *guard.Ruling {
-	if upgradeOf(c.r) != "" && !isWebSocket(c.r) && p.mustSeeAll(c, c.exchange.Endpoint) {
-		ruling := c.ruling.Refuse("credentials", guard.CodeUninspected, "this host gets credentials, so only a valid WebSocket may be upgraded to, unless allow_uninspected_credentials is set")
-		return &ruling
-	}
 	var err *keys.Error
 	out.URL.Opaque, out.URL.RawQuery, err = c.keys.Head(out.Method, out.URL.Opaque, out.URL.RawQuery, out.Header)
 	if endpoint := c.exchange.Endpoint; err == nil && endpoint != nil && endpoint.RequestBodyCredentialRewrite && c.r.ContentLength != 0 {
@@ -35,6 +32,11 @@ func (p *Proxy) addKeys(c call, out *http.Request) *guard.Ruling {
 		askForReadableReply(out.Header)
 	}
 	return nil
+}
+
+func (p *Proxy) maskFor(c call) mask.Live {
+	server := c.exchange.To.Server
+	return func() *mask.Mask { return p.Keys.Mask(server) }
 }
 
 func (p *Proxy) refuseKey(ruling guard.Ruling, err *keys.Error) guard.Ruling {

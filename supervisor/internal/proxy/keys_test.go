@@ -31,8 +31,12 @@ func (r *rig) withKey() *rig {
 	r.Keys.Configure([]*sessionv1.Credential{{Placeholder: placeholder, Reaches: []*sessionv1.Reach{{
 		Anywhere: true, Bindings: []*sessionv1.Binding{{Host: host, Ports: []uint32{80, 443}, Path: "/v1/**"}},
 	}}}})
+	return r.lease(realKey)
+}
+
+func (r *rig) lease(value string) *rig {
 	r.Keys.Fill(&sessionv1.CredentialLease{
-		Duration: durationpb.New(time.Hour), Keys: map[string]*sessionv1.LeasedKey{placeholder: {Value: []byte(realKey)}},
+		Duration: durationpb.New(time.Hour), Keys: map[string]*sessionv1.LeasedKey{placeholder: {Value: []byte(value)}},
 	}, time.Now())
 	return r
 }
@@ -175,4 +179,55 @@ func TestHostThatGetsKeysTakesNoUnknownUpgrade(t *testing.T) {
 	contains(t, r.ask(r.dial(80), "GET /v1/"+headers+"Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: a\r\nSec-WebSocket-Version: 8\r\n\r\n"),
 		"403", "uninspected_credentials")
 	equal(t, r.arrived(), "")
+}
+
+func TestStreamMasksAKeyThatCameLater(t *testing.T) {
+	const laterKey = "9876543210-next-key"
+	for name, c := range map[string]struct {
+		hadKey       bool
+		coding, want string
+	}{
+		"after an update": {hadKey: true, want: blanked + blanked + "<nil>"},
+		"after an attach": {want: blanked + blanked + "<nil>"},
+		"compressed":      {coding: "br", want: "unexpected EOF"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			changed := make(chan struct{})
+			r := newRig(t, readOnly, func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Encoding", c.coding)
+				w.(http.Flusher).Flush()
+				<-changed
+				fmt.Fprint(w, laterKey)
+				w.Header().Set(http.TrailerPrefix+"Late", laterKey)
+			})
+			if c.hadKey {
+				r.withKey()
+			}
+			conn := r.dial(80)
+			fmt.Fprint(conn, "GET /v1/"+headers+"\r\n")
+			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			r.check(err)
+			defer response.Body.Close()
+			r.withKey().lease(laterKey)
+			close(changed)
+			body, err := io.ReadAll(response.Body)
+			equal(t, fmt.Sprint(string(body), response.Trailer.Get("Late"), err), c.want)
+		})
+	}
+}
+
+func TestUnknownUpgradeEndsOnceItsHostGetsKeys(t *testing.T) {
+	r := newRig(t, full, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n")
+		_, _ = io.Copy(conn, conn)
+	})
+	conn := r.dial(80)
+	equal(t, r.ask(conn, "GET /v1/"+headers+"Connection: upgrade\r\nUpgrade: other\r\n\r\n"), "101 ")
+	r.withKey().load(full)
+	fmt.Fprint(conn, "x")
+	n, _ := conn.Read(make([]byte, 1))
+	equal(t, n, 0)
+	contains(t, r.log(), "cut off because the policy changed")
 }

@@ -31,8 +31,8 @@ func askForReadableReply(header http.Header) {
 }
 
 // unpack undoes the compression of a response that is to be masked. The client gets it plain.
-func unpack(response *http.Response, masking *mask.Mask) error {
-	if masking == nil || response.ContentLength == 0 || response.Request.Method == http.MethodHead || response.Body == http.NoBody || response.StatusCode == http.StatusSwitchingProtocols {
+func unpack(response *http.Response, liveMask mask.Live, masked bool) error {
+	if response.ContentLength == 0 || response.Request.Method == http.MethodHead || response.Body == http.NoBody || response.StatusCode == http.StatusSwitchingProtocols {
 		return nil
 	}
 	var body io.Reader = response.Body
@@ -41,6 +41,9 @@ func unpack(response *http.Response, masking *mask.Mask) error {
 		switch coding := strings.ToLower(strings.Join(response.Header[name], ",")); {
 		case coding == "", coding == "identity":
 			continue
+		case !masked:
+			response.Body = io.NopCloser(packedReader{packed, liveMask})
+			return nil
 		case coding == "gzip" && name == "Grpc-Encoding":
 			body = &grpcReader{src: packed}
 		case coding == "gzip", coding == "x-gzip":
@@ -56,6 +59,20 @@ func unpack(response *http.Response, masking *mask.Mask) error {
 	}
 	response.Body = io.NopCloser(body)
 	return nil
+}
+
+// packedReader passes a compressed body on until its server gets a key, which could not be masked in it.
+type packedReader struct {
+	src  io.Reader
+	mask mask.Live
+}
+
+func (r packedReader) Read(p []byte) (int, error) {
+	n, err := r.src.Read(p)
+	if r.mask() != nil {
+		return 0, errors.New("the server now gets a key, and this response is compressed")
+	}
+	return n, err
 }
 
 // lazyReader lets the headers go out before the compressed stream's first bytes have come.

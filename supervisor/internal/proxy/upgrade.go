@@ -13,7 +13,6 @@ import (
 	"github.com/openshell/openshell/policy/gate"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/keys"
-	"github.com/openshell/openshell/supervisor/internal/mask"
 	"github.com/openshell/openshell/supervisor/internal/payload"
 	"github.com/openshell/openshell/supervisor/internal/websocket"
 )
@@ -49,7 +48,7 @@ func (p *Proxy) switchProtocols(ctx context.Context, c call, response *http.Resp
 		p.relayWebSocket(ctx, c, client, server)
 		return
 	}
-	splice(ctx, client, maskedConn{server, p.Keys.Mask(c.exchange.To.Server).Reader(server)})
+	splice(ctx, client, maskedConn{server, p.maskFor(c).Reader(server)})
 }
 
 // takeOver gets the connection back from the HTTP server. The caller must call done.
@@ -75,7 +74,7 @@ func (p *Proxy) relayWebSocket(ctx context.Context, c call, client, server io.Re
 	judge := &messageJudge{proxy: p, call: c}
 	refusal := websocket.Relay{
 		Client: client, Server: server, Judge: judge, Budget: p.held,
-		Mask: func() *mask.Mask { return p.Keys.Mask(c.exchange.To.Server) },
+		Mask: p.maskFor(c),
 	}.Run(ctx)
 	if refusal != nil && !judge.refused {
 		p.Guard.RecordMessage(c.ruling.Refuse("l7-websocket", guard.CodeMalformed, refusal.Reason))

@@ -44,8 +44,8 @@ type Relay struct {
 	Client, Server io.ReadWriteCloser
 	Judge          Judge
 	Budget         Budget
-	// Mask gives the mask for the server's next message. It may return nil.
-	Mask func() *mask.Mask
+	// Mask is for what the server sends. It may return nil.
+	Mask mask.Live
 }
 
 // side lets the two directions write whole frames to one connection.
@@ -212,12 +212,12 @@ func (r Relay) fromServer(src io.Reader, client *side) error {
 		stream := masking
 		if h.opcode != opContinuation {
 			stream = nil
-			if m := r.Mask(); m != nil {
-				stream = m.Stream()
-			}
-			if !h.control() {
-				masking = stream
-			}
+		}
+		if stream == nil && r.Mask() != nil {
+			stream = r.Mask.Stream()
+		}
+		if !h.control() {
+			masking = stream
 		}
 		if stream == nil {
 			err = client.send(h.encode(), src, h.length)
