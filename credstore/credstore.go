@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/credstore/internal/envelope"
 	"github.com/openshell/openshell/credstore/internal/secret"
 	"github.com/openshell/openshell/credstore/internal/vault"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
@@ -130,11 +131,16 @@ func (s *Service) RotateKey(ctx context.Context, _ *credstorev1.RotateKeyRequest
 	})
 }
 
-// GetLocation leaves out Vault's address, which may change while its secrets stay.
-func (s *Service) GetLocation(context.Context, *credstorev1.GetLocationRequest) (*credstorev1.GetLocationResponse, error) {
-	location := s.options.backend
-	if s.vault != nil {
-		location += " at " + path.Join(s.options.vault.Namespace, s.options.mount, s.options.path)
-	}
-	return &credstorev1.GetLocationResponse{Location: location}, nil
+// GetLocation leaves out the folder and Vault's address, which may change while the secrets stay.
+func (s *Service) GetLocation(ctx context.Context, _ *credstorev1.GetLocationRequest) (*credstorev1.GetLocationResponse, error) {
+	response := &credstorev1.GetLocationResponse{Location: s.options.backend}
+	return response, s.with(ctx, func(backend secret.Backend) error {
+		if database, ok := backend.(*envelope.Store); ok {
+			response.Location += " database " + database.ID()
+		}
+		if s.vault != nil {
+			response.Location += " at " + path.Join(s.options.vault.Namespace, s.options.mount, s.options.path)
+		}
+		return nil
+	})
 }

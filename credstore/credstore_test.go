@@ -2,6 +2,7 @@ package credstore
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql"
 	"encoding/base64"
 	"fmt"
@@ -131,6 +132,28 @@ func TestContract(t *testing.T) {
 
 		check(t, s.delete("a/1"))
 		fails(t, s.get("a/1"), codes.NotFound, "")
+	})
+}
+
+func TestLocationFollowsTheDatabase(t *testing.T) {
+	eachBackend(t, []string{backendSQL, backendTransit}, func(t *testing.T, s store, _ *vaulttest.Server) {
+		locationOf := func(dir string) string {
+			response, err := start(t, dir, s.env).client.GetLocation(t.Context(), &credstorev1.GetLocationRequest{})
+			check(t, err)
+			return response.GetLocation()
+		}
+		location, restored := locationOf(s.dir), t.TempDir()
+		if other := locationOf(t.TempDir()); other == location {
+			t.Errorf("two stores are both %q", location)
+		}
+		check(t, os.CopyFS(restored, os.DirFS(s.dir)))
+		if got := locationOf(restored); got != location {
+			t.Errorf("%q became %q in another folder", location, got)
+		}
+		// The CLI compares the first word with OPENSHELL_CREDSTORE_BACKEND.
+		if backend, _, _ := strings.Cut(location, " "); backend != cmp.Or(s.env["CREDSTORE_BACKEND"], backendSQL) {
+			t.Errorf("%q does not start with its back end", location)
+		}
 	})
 }
 

@@ -47,6 +47,35 @@ func TestLostKeyFile(t *testing.T) {
 	keys.are(t, markedKey)
 }
 
+func TestLostCredentialsDatabase(t *testing.T) {
+	w := newWorld(t)
+	w.Env = append(w.Env, "OPENSHELL_CREDSTORE_BACKEND=sql")
+	keys := w.serveKeys(api)
+	dir := filepath.Join(w.State, "credstore")
+	call := []string{"run", "--provider", "api", "--", "sh", "-c", callAPI + apiURL}
+	update := []string{"provider", "update", "api", "--from-existing"}
+	whileStopped := func(script string) {
+		w.openshell("gateway", "stop").ok()
+		w.host(script)
+	}
+	w.openshell("run", "--", "true").ok()
+	whileStopped("test ! -e " + dir)
+	w.provide(profile(inAuthorization, readAPI))
+
+	whileStopped("cp -a " + dir + " " + dir + ".backup && rm " + dir + "/credentials.db*")
+	w.openshell(call...).says("does not have the value", "create it again")
+	w.withKey("replacement", update...).exits(1).says("restore credentials.db", "delete every provider")
+
+	whileStopped("rm -r " + dir + " && mv " + dir + ".backup " + dir)
+	w.withKey(markedKey, update...).ok()
+
+	whileStopped("rm " + dir + "/credentials.db*")
+	w.openshell("provider", "delete", "api").ok().says("lost")
+	w.withKey(markedKey, "provider", "create", "--name", "api", "--type", "api", "--from-existing").ok().says("store: sql database ")
+	w.openshell(call...).prints("hello")
+	keys.are(t, markedKey)
+}
+
 func TestCredentialStoreRunsApart(t *testing.T) {
 	w := newWorld(t)
 	keys := w.serveKeys(api)
@@ -55,9 +84,10 @@ func TestCredentialStoreRunsApart(t *testing.T) {
 	announced, err := store.StdoutPipe()
 	check(t, err)
 	check(t, store.Start())
-	address, _, err := bufio.NewReader(announced).ReadLine()
+	line, _, err := bufio.NewReader(announced).ReadLine()
 	check(t, err)
-	w.Env = append(w.Env, string(address))
+	address := string(line)
+	w.Env = append(w.Env, address)
 	w.finish(w.Command(w.ctx, binDir+"/openshell-credstore", "--dir", dir)).exits(1).says("another credential store")
 
 	w.provide(profile(inAuthorization, readAPI))
@@ -68,6 +98,12 @@ func TestCredentialStoreRunsApart(t *testing.T) {
 	check(t, store.Process.Signal(syscall.SIGTERM))
 	check(t, store.Wait())
 	w.withKey("replacement", "provider", "update", "api", "--from-existing").exits(1).says("start openshell-credstore")
+
+	// The built-in store has the same back end, and is still another store.
+	w.openshell("gateway", "stop").ok()
+	w.Env = slices.DeleteFunc(w.Env, func(entry string) bool { return entry == address })
+	w.withKey("replacement", "provider", "update", "api", "--from-existing").exits(1).says("those of provider api are in", "OPENSHELL_CREDSTORE_")
+	w.openshell("provider", "delete", "api").ok().says("still in")
 }
 
 func TestKeysNeverLandInAnotherStoreUnnoticed(t *testing.T) {

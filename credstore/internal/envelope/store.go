@@ -11,6 +11,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/openshell/openshell/credstore/internal/secret"
@@ -20,6 +21,8 @@ import (
 const (
 	format   = 1
 	keyBytes = 32
+	// idLength is short enough to read in a message, and holds 50 bits.
+	idLength = 10
 	// rotationBatch bounds how many records are in memory while the key is rotated.
 	rotationBatch = 256
 )
@@ -43,6 +46,7 @@ type Wrapper interface {
 // Store is a [secret.Backend].
 type Store struct {
 	db      *sqlstore.DB
+	id      string
 	wrapper Wrapper
 	// changing keeps a read or write from meeting a key that is being made or pruned.
 	changing sync.RWMutex
@@ -54,8 +58,22 @@ func Open(ctx context.Context, path string, wrapper Wrapper) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{db: db, wrapper: wrapper}, nil
+	s := &Store{db: db, wrapper: wrapper}
+	// Synced, since the gateway is about to record the id.
+	err = db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
+		if err := tx.Exec(`INSERT INTO store (only_row, id) VALUES (1, $1) ON CONFLICT DO NOTHING`, strings.ToLower(rand.Text()[:idLength])); err != nil {
+			return err
+		}
+		return tx.Row(`SELECT id FROM store`).Scan(&s.id)
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+	}
+	return s, nil
 }
+
+// ID is made with the database, and stays with it.
+func (s *Store) ID() string { return s.id }
 
 // Close closes the database.
 func (s *Store) Close() error { return s.db.Close() }

@@ -230,7 +230,7 @@ func (k *Keeper) Delete(ctx context.Context, author string, at Ref) (warnings []
 		return nil, CheckDetached(tx, record)
 	}})
 	if current, _ := k.Location(ctx); err == nil && (k.unswept.Load() || current != location) {
-		warnings = []string{fmt.Sprintf("the keys of %s are still in %q, which is sealed, away or not this gateway's store; they go once a gateway can reach it", at.Name, location)}
+		warnings = []string{fmt.Sprintf("the keys of %s are still in %q, which is sealed, away, lost or not this gateway's store; they go once a gateway can reach it", at.Name, location)}
 	}
 	return warnings, err
 }

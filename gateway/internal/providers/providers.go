@@ -4,7 +4,6 @@
 package providers
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -119,14 +118,15 @@ func (k *Keeper) Location(ctx context.Context) (string, error) {
 	return response.GetLocation(), storeFailure(err)
 }
 
-// checkLocation catches a gateway that was started without the settings of its store.
+// checkLocation catches a gateway that was started without the settings of its store, or whose store lost its database.
 func checkLocation(tx store.Tx, location string) error {
 	other, err := tx.ProviderElsewhere(location)
 	if err != nil || other == nil {
 		return err
 	}
-	return fault.InUse.New("this gateway would keep keys in %q, but those of provider %s are in %q; run `openshell gateway stop` and set "+
-		"OPENSHELL_CREDSTORE_BACKEND and OPENSHELL_VAULT_* as before. To change stores, first delete every provider", location, other.Name, other.Location)
+	return fault.InUse.New("this gateway would keep keys in %q, but those of provider %s are in %q; run `openshell gateway stop`, then set "+
+		"OPENSHELL_CREDSTORE_* and OPENSHELL_VAULT_* as before, or restore credentials.db if it was lost. "+
+		"To use the new store instead, delete every provider and create them again", location, other.Name, other.Location)
 }
 
 // onlyValuesChanged reports whether a change cannot alter any policy, and so cannot be refused for one.
@@ -204,12 +204,7 @@ func (k *Keeper) Readmit(tx store.Tx, record *store.Provider, author string, key
 func (k *Keeper) sweep(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 	defer cancel()
-	var loose []store.LooseSecret
-	location, away := k.Location(ctx)
-	err := k.DB.Read(ctx, func(tx store.Tx) (err error) {
-		loose, err = tx.LooseSecrets(location, sweepBatch)
-		return cmp.Or(err, away)
-	})
+	loose, err := k.looseSecrets(ctx)
 	for _, secret := range loose {
 		if err == nil {
 			_, err = k.Secrets.DeleteSecret(ctx, &credstorev1.DeleteSecretRequest{Name: secretName(secret.Workspace, secret.ID)})
@@ -226,6 +221,27 @@ func (k *Keeper) sweep(ctx context.Context) {
 	}
 }
 
+// looseSecrets leaves the store alone if there are none, so that a user with no provider gets no database.
+func (k *Keeper) looseSecrets(ctx context.Context) (loose []store.LooseSecret, err error) {
+	var some bool
+	err = k.DB.Read(ctx, func(tx store.Tx) (err error) {
+		some, err = tx.HasLooseSecrets()
+		return err
+	})
+	if err != nil || !some {
+		return nil, err
+	}
+	location, err := k.Location(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = k.DB.Read(ctx, func(tx store.Tx) (err error) {
+		loose, err = tx.LooseSecrets(location, sweepBatch)
+		return err
+	})
+	return loose, err
+}
+
 func secretName(workspace, id string) *credstorev1.SecretName {
 	return &credstorev1.SecretName{Workspace: workspace, Id: id}
 }
@@ -237,7 +253,7 @@ func (k *Keeper) secret(ctx context.Context, workspace, id string) ([]byte, erro
 
 func storeFailure(err error) error {
 	if status.Code(err) == codes.NotFound {
-		return fault.SecretMissing.New("the credential store does not have the value; if its settings changed, restore them, or else enter the value again")
+		return fault.SecretMissing.New("the credential store does not have the value; restore its earlier settings or data, or else delete the provider and create it again")
 	}
 	// gRPC wraps what our dialer said in words that help nobody.
 	if _, cause, found := strings.Cut(status.Convert(err).Message(), "Error while dialing: "); found {

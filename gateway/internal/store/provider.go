@@ -170,6 +170,12 @@ func (tx Tx) ForgetLoose(secret LooseSecret) error {
 	return tx.sql.Exec(`DELETE FROM loose_secrets WHERE workspace = $1 AND id = $2`, secret.Workspace, secret.ID)
 }
 
+// HasLooseSecrets reports whether any store has one.
+func (tx Tx) HasLooseSecrets() (some bool, err error) {
+	err = tx.sql.Row(`SELECT EXISTS (SELECT 1 FROM loose_secrets)`).Scan(&some)
+	return some, err
+}
+
 // LooseSecrets returns those in one store whose time has come.
 func (tx Tx) LooseSecrets(location string, limit int) (secrets []LooseSecret, err error) {
 	err = tx.sql.Each(func(row sqlstore.Scanner) error {

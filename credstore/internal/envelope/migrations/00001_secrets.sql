@@ -10,3 +10,9 @@ CREATE TABLE secrets (
     ciphertext  BYTEA NOT NULL,
     PRIMARY KEY (workspace, id)
 );
+
+-- One row, which tells this database from another wherever its file is moved.
+CREATE TABLE store (
+    only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
+    id       TEXT NOT NULL
+);

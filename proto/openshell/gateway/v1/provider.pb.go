@@ -1045,7 +1045,7 @@ func (*GetStoreLocationRequest) Descriptor() ([]byte, []int) {
 
 type GetStoreLocationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The back end's name, and for Vault the path.
+	// The back end's name, then its database's id or its path in Vault, or both.
 	Location      string `protobuf:"bytes,1,opt,name=location,proto3" json:"location,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
