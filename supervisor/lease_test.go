@@ -12,11 +12,11 @@ import (
 
 func TestALeaseThatLacksAKeyIsAskedForLessAndLessOften(t *testing.T) {
 	var l leasing
-	expect := func(life time.Duration, failure string, seconds ...time.Duration) {
+	expect := func(life time.Duration, failure string, seconds ...int) {
 		t.Helper()
 		for _, want := range seconds {
-			if got := l.waitAfter(&sessionv1.CredentialLease{Duration: durationpb.New(life), Error: failure}, nil); got != want*time.Second {
-				t.Fatalf("got %v, want %v", got, want*time.Second)
+			if got := l.waitAfter(&sessionv1.CredentialLease{Duration: durationpb.New(life), Error: failure}, nil); got != time.Duration(want)*time.Second {
+				t.Fatalf("got %v, want %ds", got, want)
 			}
 		}
 	}
