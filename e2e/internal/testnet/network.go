@@ -138,7 +138,7 @@ func (n *Network) Serve(name string, handler http.Handler) error {
 	n.closeLater(server)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
 	for _, listener := range []net.Listener{plain, tls.NewListener(secure, config)} {
-		n.closeLater(listener) // The server may not have taken it up by then.
+		n.closeLater(listener)    // The server may not have taken it up by then.
 		go server.Serve(listener) //nolint:errcheck // it ends only by Close
 	}
 	return nil
