@@ -199,6 +199,7 @@ func TestMoreBytesNeverChangeWhatWasSniffed(t *testing.T) {
 }
 
 // Whatever a client sends, the server sees only what the rules allow.
+// Fuzz it with -fuzzminimizetime 0: its coverage depends on timing, so minimising stalls.
 func FuzzClientBytes(f *testing.F) {
 	f.Add("GET /open/a" + headers + "\r\nGET /open/../b" + headers + "\r\n")
 	f.Add("GET /open/a" + headers + "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\nPUT /open/a" + headers + "\r\n")
