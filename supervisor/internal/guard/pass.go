@@ -168,9 +168,8 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 	if e := decision.Endpoint; e != nil && e.Protocol != policy.REST && len(request.Overrides) > 0 && !ruling.Denied() {
 		return ruling.Refuse(ruling.Engine, policy.CodePolicyDenied, "a method override has no place on a "+string(e.Protocol)+" endpoint"), decision
 	}
-	unknownUpgrade := request.Upgrade && !request.WebSocket
-	if e := decision.Endpoint; unknownUpgrade && e != nil && !e.AllowUninspectedCredentials && !ruling.Denied() && p.guard.keys.Serves(ruling.server(p.Route)) {
-		return ruling.Refuse("credentials", CodeUninspected, "this host gets credentials, so only a valid WebSocket may be upgraded to, unless allow_uninspected_credentials is set"), decision
+	if reason := request.unreadable(); reason != "" && !ruling.Denied() && p.mustSeeAll(decision.Endpoint) {
+		return ruling.Refuse("credentials", CodeUninspected, reason), decision
 	}
 	for _, method := range request.Overrides {
 		if ruling.Denied() {
@@ -184,6 +183,23 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 		}
 	}
 	return ruling, decision
+}
+
+// unreadable says why a host that gets keys cannot have the request, or is empty if it can.
+func (r Request) unreadable() string {
+	switch {
+	case r.Upgrade && !r.WebSocket:
+		return "this host gets credentials, so only a valid WebSocket may be upgraded to, unless allow_uninspected_credentials is set"
+	case r.Message != nil && r.Message.Binary:
+		return "a binary message to a host that gets credentials needs allow_uninspected_credentials"
+	}
+	return ""
+}
+
+// mustSeeAll reports whether the server gets keys, and the endpoint allows nothing uninspected.
+// A request with no endpoint has got past the connection gate only by allowing that.
+func (p *Pass) mustSeeAll(endpoint *policy.Endpoint) bool {
+	return endpoint != nil && !endpoint.AllowUninspectedCredentials && p.guard.keys.Serves(p.ruling.server(p.Route))
 }
 
 // rejudge ends what the revision would not have started, and returns channels that close when it has ended.

@@ -46,9 +46,3 @@ func (p *Proxy) refuseKey(ruling guard.Ruling, err *keys.Error) guard.Ruling {
 	}
 	return ruling.Refuse("credential-binding", err.Code, err.Reason)
 }
-
-// mustSeeAll reports whether a call's server gets keys, and its endpoint allows nothing uninspected.
-// A call with no endpoint has got past the connection gate only by allowing that.
-func (p *Proxy) mustSeeAll(c call, endpoint *policy.Endpoint) bool {
-	return endpoint != nil && !endpoint.AllowUninspectedCredentials && p.Keys.Serves(c.exchange.To.Server)
-}

@@ -95,9 +95,6 @@ func (j *messageJudge) Begin(binary bool) (read bool, refusal *websocket.Refusal
 	if decision.NeedsMessage || !binary && !ruling.Denied() && rewritesMessages(decision) {
 		return true, nil
 	}
-	if binary && !ruling.Denied() && j.proxy.mustSeeAll(j.call, decision.Endpoint) {
-		ruling = ruling.Refuse("credentials", guard.CodeUninspected, "a binary message to a host that gets credentials needs allow_uninspected_credentials")
-	}
 	return false, j.record(ruling)
 }
 
