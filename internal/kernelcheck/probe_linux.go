@@ -10,30 +10,39 @@ import (
 )
 
 const (
-	// ABI 3 is the first that can stop a file from being truncated.
-	landlockRequiredABI   = 3
-	landlockUnixSocketABI = 9
+	// LandlockRequiredABI is the first that can stop a file from being truncated.
+	LandlockRequiredABI = 3
+	// LandlockUnixSocketABI is the first that can refuse a connection to a named Unix socket.
+	LandlockUnixSocketABI = 9
+	// SeccompFlags are the runtime's. Without WAIT_KILLABLE_RECV, any signal would restart a call that is being answered.
+	SeccompFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 )
 
-func probe() []Result {
+// LandlockABI returns the kernel's Landlock version, or 0 and why it has none.
+func LandlockABI() (int, unix.Errno) {
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
-		abi = 0
+		return 0, errno
 	}
+	return int(abi), 0
+}
+
+func probe() []Result {
+	abi, errno := LandlockABI()
 	return []Result{
-		landlock(int(abi), errno),
-		seccompNotification(trySeccompFlags()),
+		landlock(abi, errno),
+		seccompNotification(TrySeccompFlags()),
 		userNamespaces(tryNamespaces(), sysctl),
 		mountSetattr(unix.MountSetattr(-1, "", ^uint(0), &unix.MountAttr{})),
 		cgroupController("cpu", "--cpu"),
 		cgroupController("memory", "--memory"),
 		cgroupController("pids", "--pids-limit"),
-		landlockUnixSockets(int(abi)),
+		landlockUnixSockets(abi),
 	}
 }
 
 func landlock(abi int, errno unix.Errno) Result {
-	r := Result{Name: "Landlock", Required: true, OK: abi >= landlockRequiredABI, Detail: fmt.Sprintf("ABI %d", abi)}
+	r := Result{Name: "Landlock", Required: true, OK: abi >= LandlockRequiredABI, Detail: fmt.Sprintf("ABI %d", abi)}
 	switch {
 	case r.OK:
 	case errno == unix.EOPNOTSUPP:
@@ -43,26 +52,25 @@ func landlock(abi int, errno unix.Errno) Result {
 		r.Detail = "not available: " + errno.Error()
 		r.Remedy = "use Linux 6.2 or later, built with CONFIG_SECURITY_LANDLOCK; in a container, allow the landlock calls"
 	default:
-		r.Detail += fmt.Sprintf(", but ABI %d is needed", landlockRequiredABI)
+		r.Detail += fmt.Sprintf(", but ABI %d is needed", LandlockRequiredABI)
 		r.Remedy = "use Linux 6.2 or later"
 	}
 	return r
 }
 
 func landlockUnixSockets(abi int) Result {
-	r := Result{Name: "Landlock for Unix sockets", OK: abi >= landlockUnixSocketABI, Detail: "a host socket inside a mount can be closed off"}
+	r := Result{Name: "Landlock for Unix sockets", OK: abi >= LandlockUnixSocketABI, Detail: "a host socket inside a mount can be closed off"}
 	if !r.OK {
 		r.Detail = "a workload can connect to a host socket that lies inside a mount"
-		r.Remedy = fmt.Sprintf("use Linux 7.1 or later (Landlock ABI %d), or mount no folder that holds a socket", landlockUnixSocketABI)
+		r.Remedy = fmt.Sprintf("use Linux 7.1 or later (Landlock ABI %d), or mount no folder that holds a socket", LandlockUnixSocketABI)
 	}
 	return r
 }
 
-// trySeccompFlags installs nothing: the kernel checks the flags, then finds no filter
-// to read. One that knows WAIT_KILLABLE_RECV (5.19) also has ADDFD_SEND (5.14).
-func trySeccompFlags() unix.Errno {
-	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, 0)
+// TrySeccompFlags installs nothing: the kernel checks the flags, then finds no filter
+// to read, which gives EFAULT. One that knows WAIT_KILLABLE_RECV (5.19) also has ADDFD_SEND (5.14).
+func TrySeccompFlags() unix.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, SeccompFlags, 0)
 	return errno
 }
 

@@ -8,10 +8,9 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-)
 
-// Without WAIT_KILLABLE_RECV, any signal would restart a call that is being answered.
-const filterFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	"github.com/openshell/openshell/internal/kernelcheck"
+)
 
 // Offsets in struct seccomp_data. On a little-endian machine an argument's low half comes first.
 const (
@@ -24,10 +23,7 @@ const (
 
 // CheckSeccomp reports whether the kernel can take the filter.
 func CheckSeccomp() error {
-	// The kernel checks the flags before it finds that the program is missing.
-	// One that knows them is also newer than ADDFD_FLAG_SEND.
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, filterFlags, 0)
-	if errno != unix.EFAULT {
+	if errno := kernelcheck.TrySeccompFlags(); errno != unix.EFAULT {
 		return fmt.Errorf("the kernel offers no seccomp user notification with ADDFD_FLAG_SEND and WAIT_KILLABLE_RECV (%w): it needs Linux 5.19 or later", errno)
 	}
 	return nil
@@ -38,7 +34,7 @@ func CheckSeccomp() error {
 func InstallFilter(refuseSetID bool) (listener int, err error) {
 	program := assemble(rules(refuseSetID))
 	header := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, filterFlags, uintptr(unsafe.Pointer(&header)))
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, kernelcheck.SeccompFlags, uintptr(unsafe.Pointer(&header)))
 	switch errno {
 	case 0:
 		return int(fd), nil

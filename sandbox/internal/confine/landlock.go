@@ -6,13 +6,14 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/internal/kernelcheck"
 )
 
 const (
-	// minABI is the first that can refuse truncate(2).
-	minABI         = 3
+	minABI         = kernelcheck.LandlockRequiredABI
 	deviceIoctlABI = 5
-	unixSocketABI  = 9
+	unixSocketABI  = kernelcheck.LandlockUnixSocketABI
 
 	abi3Rights = unix.LANDLOCK_ACCESS_FS_TRUNCATE<<1 - 1
 	readRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
@@ -23,14 +24,14 @@ const (
 
 // LandlockABI returns the kernel's Landlock version, or an error if it is too old.
 func LandlockABI() (int, error) {
-	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	abi, errno := kernelcheck.LandlockABI()
 	if errno != 0 {
 		return 0, fmt.Errorf("the kernel offers no Landlock (%w): it needs Linux 6.2 or later, with landlock in the lsm= boot option", errno)
 	}
 	if abi < minABI {
 		return 0, fmt.Errorf("the kernel has Landlock ABI %d, and ABI %d needs Linux 6.2 or later", abi, minABI)
 	}
-	return int(abi), nil
+	return abi, nil
 }
 
 // Enforce adds a ruleset to the calling thread's restrictions.
