@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -187,7 +188,7 @@ func streamBody(ctx context.Context, w io.Writer, control *http.ResponseControll
 			return err
 		}
 	}
-	return pump(body, func(chunk []byte, last bool) error {
+	err := pump(body, func(chunk []byte, last bool) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -196,6 +197,8 @@ func streamBody(ctx context.Context, w io.Writer, control *http.ResponseControll
 		}
 		return control.Flush()
 	})
+	// A server that we hung up on may still end its reply properly, though it was cut short.
+	return cmp.Or(err, ctx.Err())
 }
 
 func removeHopHeaders(header http.Header) {

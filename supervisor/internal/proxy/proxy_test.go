@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -295,3 +296,11 @@ type halfConn struct{ io.ReadCloser }
 
 func (halfConn) Write(p []byte) (int, error) { return len(p), nil }
 func (halfConn) CloseWrite() error           { return nil }
+
+// A server may end its reply properly because we hung up on it.
+func TestCancelledStreamNeverEndsCleanly(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	w := httptest.NewRecorder()
+	equal(t, streamBody(ctx, w, http.NewResponseController(w), -1, http.NoBody), context.Canceled)
+}
