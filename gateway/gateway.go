@@ -38,6 +38,7 @@ import (
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
@@ -63,6 +64,7 @@ type Config struct {
 	Driver  driverv1.DriverServiceClient
 	Audit   auditv1.AuditServiceClient
 	Secrets credstorev1.CredentialStoreServiceClient
+	Prover  proverv1.ProverServiceClient
 	// OuterProxy, if it is set, is the way out for sandboxes and for the refresh of keys.
 	OuterProxy *sessionv1.OuterProxy
 	Logger     *slog.Logger

@@ -407,7 +407,7 @@ func (x Lifecycle_Activity) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Lifecycle_Activity.Descriptor instead.
 func (Lifecycle_Activity) EnumDescriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{9, 0}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // One security event. Its strings may come from a workload: escape them on display.
@@ -1118,7 +1118,11 @@ type Config struct {
 	PolicyVersion int64  `protobuf:"varint,2,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
 	PolicyHash    string `protobuf:"bytes,3,opt,name=policy_hash,json=policyHash,proto3" json:"policy_hash,omitempty"`
 	// Who made the change, if a person did.
-	Actor         string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	// The proposal concerned, if any.
+	ProposalId string `protobuf:"bytes,5,opt,name=proposal_id,json=proposalId,proto3" json:"proposal_id,omitempty"`
+	// Set if it was approved without a person, which takes an empty risk report.
+	AutoApproval  *AutoApproval `protobuf:"bytes,6,opt,name=auto_approval,json=autoApproval,proto3" json:"auto_approval,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1181,6 +1185,74 @@ func (x *Config) GetActor() string {
 	return ""
 }
 
+func (x *Config) GetProposalId() string {
+	if x != nil {
+		return x.ProposalId
+	}
+	return ""
+}
+
+func (x *Config) GetAutoApproval() *AutoApproval {
+	if x != nil {
+		return x.AutoApproval
+	}
+	return nil
+}
+
+type AutoApproval struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// mechanistic or agent_authored.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// Where the approval mode was set: gateway or sandbox.
+	ResolvedFrom  string `protobuf:"bytes,2,opt,name=resolved_from,json=resolvedFrom,proto3" json:"resolved_from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AutoApproval) Reset() {
+	*x = AutoApproval{}
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AutoApproval) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AutoApproval) ProtoMessage() {}
+
+func (x *AutoApproval) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AutoApproval.ProtoReflect.Descriptor instead.
+func (*AutoApproval) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AutoApproval) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *AutoApproval) GetResolvedFrom() string {
+	if x != nil {
+		return x.ResolvedFrom
+	}
+	return ""
+}
+
 type Lifecycle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Activity      Lifecycle_Activity     `protobuf:"varint,1,opt,name=activity,proto3,enum=openshell.audit.v1.Lifecycle_Activity" json:"activity,omitempty"`
@@ -1192,7 +1264,7 @@ type Lifecycle struct {
 
 func (x *Lifecycle) Reset() {
 	*x = Lifecycle{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1276,7 @@ func (x *Lifecycle) String() string {
 func (*Lifecycle) ProtoMessage() {}
 
 func (x *Lifecycle) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1289,7 @@ func (x *Lifecycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lifecycle.ProtoReflect.Descriptor instead.
 func (*Lifecycle) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Lifecycle) GetActivity() Lifecycle_Activity {
@@ -1252,7 +1324,7 @@ type Diagnostic struct {
 
 func (x *Diagnostic) Reset() {
 	*x = Diagnostic{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1336,7 @@ func (x *Diagnostic) String() string {
 func (*Diagnostic) ProtoMessage() {}
 
 func (x *Diagnostic) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1349,7 @@ func (x *Diagnostic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diagnostic.ProtoReflect.Descriptor instead.
 func (*Diagnostic) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Diagnostic) GetLevel() Level {
@@ -1311,7 +1383,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1395,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1408,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Filter) GetSince() *timestamppb.Timestamp {
@@ -1390,7 +1462,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1474,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1487,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Query) GetFilter() *Filter {
@@ -1457,7 +1529,7 @@ type EventBatch struct {
 
 func (x *EventBatch) Reset() {
 	*x = EventBatch{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1541,7 @@ func (x *EventBatch) String() string {
 func (*EventBatch) ProtoMessage() {}
 
 func (x *EventBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1554,7 @@ func (x *EventBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventBatch.ProtoReflect.Descriptor instead.
 func (*EventBatch) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EventBatch) GetEvents() []*Event {
@@ -1573,13 +1645,19 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\bevidence\x18\x02 \x03(\v2).openshell.audit.v1.Finding.EvidenceEntryR\bevidence\x1a;\n" +
 	"\rEvidenceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"|\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe4\x01\n" +
 	"\x06Config\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12%\n" +
 	"\x0epolicy_version\x18\x02 \x01(\x03R\rpolicyVersion\x12\x1f\n" +
 	"\vpolicy_hash\x18\x03 \x01(\tR\n" +
 	"policyHash\x12\x14\n" +
-	"\x05actor\x18\x04 \x01(\tR\x05actor\"\x81\x02\n" +
+	"\x05actor\x18\x04 \x01(\tR\x05actor\x12\x1f\n" +
+	"\vproposal_id\x18\x05 \x01(\tR\n" +
+	"proposalId\x12E\n" +
+	"\rauto_approval\x18\x06 \x01(\v2 .openshell.audit.v1.AutoApprovalR\fautoApproval\"K\n" +
+	"\fAutoApproval\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12#\n" +
+	"\rresolved_from\x18\x02 \x01(\tR\fresolvedFrom\"\x81\x02\n" +
 	"\tLifecycle\x12B\n" +
 	"\bactivity\x18\x01 \x01(\x0e2&.openshell.audit.v1.Lifecycle.ActivityR\bactivity\x12 \n" +
 	"\vapplication\x18\x02 \x01(\tR\vapplication\x12\x16\n" +
@@ -1652,7 +1730,7 @@ func file_openshell_audit_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_audit_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_openshell_audit_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_openshell_audit_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_openshell_audit_v1_event_proto_goTypes = []any{
 	(Source)(0),                   // 0: openshell.audit.v1.Source
 	(Severity)(0),                 // 1: openshell.audit.v1.Severity
@@ -1670,16 +1748,17 @@ var file_openshell_audit_v1_event_proto_goTypes = []any{
 	(*Process)(nil),               // 13: openshell.audit.v1.Process
 	(*Finding)(nil),               // 14: openshell.audit.v1.Finding
 	(*Config)(nil),                // 15: openshell.audit.v1.Config
-	(*Lifecycle)(nil),             // 16: openshell.audit.v1.Lifecycle
-	(*Diagnostic)(nil),            // 17: openshell.audit.v1.Diagnostic
-	(*Filter)(nil),                // 18: openshell.audit.v1.Filter
-	(*Query)(nil),                 // 19: openshell.audit.v1.Query
-	(*EventBatch)(nil),            // 20: openshell.audit.v1.EventBatch
-	nil,                           // 21: openshell.audit.v1.Finding.EvidenceEntry
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*AutoApproval)(nil),          // 16: openshell.audit.v1.AutoApproval
+	(*Lifecycle)(nil),             // 17: openshell.audit.v1.Lifecycle
+	(*Diagnostic)(nil),            // 18: openshell.audit.v1.Diagnostic
+	(*Filter)(nil),                // 19: openshell.audit.v1.Filter
+	(*Query)(nil),                 // 20: openshell.audit.v1.Query
+	(*EventBatch)(nil),            // 21: openshell.audit.v1.EventBatch
+	nil,                           // 22: openshell.audit.v1.Finding.EvidenceEntry
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
 }
 var file_openshell_audit_v1_event_proto_depIdxs = []int32{
-	22, // 0: openshell.audit.v1.Event.time:type_name -> google.protobuf.Timestamp
+	23, // 0: openshell.audit.v1.Event.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: openshell.audit.v1.Event.severity:type_name -> openshell.audit.v1.Severity
 	8,  // 2: openshell.audit.v1.Event.origin:type_name -> openshell.audit.v1.Origin
 	11, // 3: openshell.audit.v1.Event.network:type_name -> openshell.audit.v1.Network
@@ -1687,8 +1766,8 @@ var file_openshell_audit_v1_event_proto_depIdxs = []int32{
 	13, // 5: openshell.audit.v1.Event.process:type_name -> openshell.audit.v1.Process
 	14, // 6: openshell.audit.v1.Event.finding:type_name -> openshell.audit.v1.Finding
 	15, // 7: openshell.audit.v1.Event.config:type_name -> openshell.audit.v1.Config
-	16, // 8: openshell.audit.v1.Event.lifecycle:type_name -> openshell.audit.v1.Lifecycle
-	17, // 9: openshell.audit.v1.Event.diagnostic:type_name -> openshell.audit.v1.Diagnostic
+	17, // 8: openshell.audit.v1.Event.lifecycle:type_name -> openshell.audit.v1.Lifecycle
+	18, // 9: openshell.audit.v1.Event.diagnostic:type_name -> openshell.audit.v1.Diagnostic
 	0,  // 10: openshell.audit.v1.Origin.source:type_name -> openshell.audit.v1.Source
 	2,  // 11: openshell.audit.v1.Decision.verdict:type_name -> openshell.audit.v1.Verdict
 	4,  // 12: openshell.audit.v1.Network.activity:type_name -> openshell.audit.v1.Network.Activity
@@ -1697,19 +1776,20 @@ var file_openshell_audit_v1_event_proto_depIdxs = []int32{
 	10, // 15: openshell.audit.v1.Http.flow:type_name -> openshell.audit.v1.Flow
 	9,  // 16: openshell.audit.v1.Http.decision:type_name -> openshell.audit.v1.Decision
 	5,  // 17: openshell.audit.v1.Process.activity:type_name -> openshell.audit.v1.Process.Activity
-	21, // 18: openshell.audit.v1.Finding.evidence:type_name -> openshell.audit.v1.Finding.EvidenceEntry
-	6,  // 19: openshell.audit.v1.Lifecycle.activity:type_name -> openshell.audit.v1.Lifecycle.Activity
-	3,  // 20: openshell.audit.v1.Diagnostic.level:type_name -> openshell.audit.v1.Level
-	22, // 21: openshell.audit.v1.Filter.since:type_name -> google.protobuf.Timestamp
-	0,  // 22: openshell.audit.v1.Filter.sources:type_name -> openshell.audit.v1.Source
-	3,  // 23: openshell.audit.v1.Filter.level:type_name -> openshell.audit.v1.Level
-	18, // 24: openshell.audit.v1.Query.filter:type_name -> openshell.audit.v1.Filter
-	7,  // 25: openshell.audit.v1.EventBatch.events:type_name -> openshell.audit.v1.Event
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	22, // 18: openshell.audit.v1.Finding.evidence:type_name -> openshell.audit.v1.Finding.EvidenceEntry
+	16, // 19: openshell.audit.v1.Config.auto_approval:type_name -> openshell.audit.v1.AutoApproval
+	6,  // 20: openshell.audit.v1.Lifecycle.activity:type_name -> openshell.audit.v1.Lifecycle.Activity
+	3,  // 21: openshell.audit.v1.Diagnostic.level:type_name -> openshell.audit.v1.Level
+	23, // 22: openshell.audit.v1.Filter.since:type_name -> google.protobuf.Timestamp
+	0,  // 23: openshell.audit.v1.Filter.sources:type_name -> openshell.audit.v1.Source
+	3,  // 24: openshell.audit.v1.Filter.level:type_name -> openshell.audit.v1.Level
+	19, // 25: openshell.audit.v1.Query.filter:type_name -> openshell.audit.v1.Filter
+	7,  // 26: openshell.audit.v1.EventBatch.events:type_name -> openshell.audit.v1.Event
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_openshell_audit_v1_event_proto_init() }
@@ -1732,7 +1812,7 @@ func file_openshell_audit_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_audit_v1_event_proto_rawDesc), len(file_openshell_audit_v1_event_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -944,6 +944,96 @@ func (x *ResolvePathsResponse) GetRealPaths() map[string]string {
 	return nil
 }
 
+// Paths are relative to /run/openshell.
+type UpdateFilesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Write map[string][]byte      `protobuf:"bytes,1,rep,name=write,proto3" json:"write,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Each goes with all that is below it. One that is missing is no error.
+	Remove        []string `protobuf:"bytes,2,rep,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateFilesRequest) Reset() {
+	*x = UpdateFilesRequest{}
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateFilesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateFilesRequest) ProtoMessage() {}
+
+func (x *UpdateFilesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateFilesRequest.ProtoReflect.Descriptor instead.
+func (*UpdateFilesRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *UpdateFilesRequest) GetWrite() map[string][]byte {
+	if x != nil {
+		return x.Write
+	}
+	return nil
+}
+
+func (x *UpdateFilesRequest) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+type UpdateFilesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateFilesResponse) Reset() {
+	*x = UpdateFilesResponse{}
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateFilesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateFilesResponse) ProtoMessage() {}
+
+func (x *UpdateFilesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateFilesResponse.ProtoReflect.Descriptor instead.
+func (*UpdateFilesResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{14}
+}
+
 var File_openshell_runtime_v1_runtime_proto protoreflect.FileDescriptor
 
 const file_openshell_runtime_v1_runtime_proto_rawDesc = "" +
@@ -1016,11 +1106,20 @@ const file_openshell_runtime_v1_runtime_proto_rawDesc = "" +
 	"real_paths\x18\x01 \x03(\v29.openshell.runtime.v1.ResolvePathsResponse.RealPathsEntryR\trealPaths\x1a<\n" +
 	"\x0eRealPathsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\xa0\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x01\n" +
+	"\x12UpdateFilesRequest\x12I\n" +
+	"\x05write\x18\x01 \x03(\v23.openshell.runtime.v1.UpdateFilesRequest.WriteEntryR\x05write\x12\x16\n" +
+	"\x06remove\x18\x02 \x03(\tR\x06remove\x1a8\n" +
+	"\n" +
+	"WriteEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x15\n" +
+	"\x13UpdateFilesResponse2\x84\x03\n" +
 	"\x0eRuntimeService\x12`\n" +
 	"\tSupervise\x12&.openshell.runtime.v1.SuperviseRequest\x1a'.openshell.runtime.v1.SuperviseResponse(\x010\x01\x12E\n" +
 	"\x04Exec\x12\x1b.openshell.process.v1.Input\x1a\x1c.openshell.process.v1.Output(\x010\x01\x12e\n" +
-	"\fResolvePaths\x12).openshell.runtime.v1.ResolvePathsRequest\x1a*.openshell.runtime.v1.ResolvePathsResponseB\xe3\x01\n" +
+	"\fResolvePaths\x12).openshell.runtime.v1.ResolvePathsRequest\x1a*.openshell.runtime.v1.ResolvePathsResponse\x12b\n" +
+	"\vUpdateFiles\x12(.openshell.runtime.v1.UpdateFilesRequest\x1a).openshell.runtime.v1.UpdateFilesResponseB\xe3\x01\n" +
 	"\x18com.openshell.runtime.v1B\fRuntimeProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/runtime/v1;runtimev1\xa2\x02\x03ORX\xaa\x02\x14Openshell.Runtime.V1\xca\x02\x14Openshell\\Runtime\\V1\xe2\x02 Openshell\\Runtime\\V1\\GPBMetadata\xea\x02\x16Openshell::Runtime::V1b\x06proto3"
 
 var (
@@ -1036,7 +1135,7 @@ func file_openshell_runtime_v1_runtime_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_runtime_v1_runtime_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_openshell_runtime_v1_runtime_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_openshell_runtime_v1_runtime_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_openshell_runtime_v1_runtime_proto_goTypes = []any{
 	(ConnectVerdict_Outcome)(0),  // 0: openshell.runtime.v1.ConnectVerdict.Outcome
 	(*Bootstrap)(nil),            // 1: openshell.runtime.v1.Bootstrap
@@ -1052,14 +1151,17 @@ var file_openshell_runtime_v1_runtime_proto_goTypes = []any{
 	(*ProcessChange)(nil),        // 11: openshell.runtime.v1.ProcessChange
 	(*ResolvePathsRequest)(nil),  // 12: openshell.runtime.v1.ResolvePathsRequest
 	(*ResolvePathsResponse)(nil), // 13: openshell.runtime.v1.ResolvePathsResponse
-	nil,                          // 14: openshell.runtime.v1.Setup.FilesEntry
-	nil,                          // 15: openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
-	(*v1.Exit)(nil),              // 16: openshell.process.v1.Exit
-	(*Workload)(nil),             // 17: openshell.runtime.v1.Workload
-	(*Confinement)(nil),          // 18: openshell.runtime.v1.Confinement
-	(*durationpb.Duration)(nil),  // 19: google.protobuf.Duration
-	(*v1.Input)(nil),             // 20: openshell.process.v1.Input
-	(*v1.Output)(nil),            // 21: openshell.process.v1.Output
+	(*UpdateFilesRequest)(nil),   // 14: openshell.runtime.v1.UpdateFilesRequest
+	(*UpdateFilesResponse)(nil),  // 15: openshell.runtime.v1.UpdateFilesResponse
+	nil,                          // 16: openshell.runtime.v1.Setup.FilesEntry
+	nil,                          // 17: openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
+	nil,                          // 18: openshell.runtime.v1.UpdateFilesRequest.WriteEntry
+	(*v1.Exit)(nil),              // 19: openshell.process.v1.Exit
+	(*Workload)(nil),             // 20: openshell.runtime.v1.Workload
+	(*Confinement)(nil),          // 21: openshell.runtime.v1.Confinement
+	(*durationpb.Duration)(nil),  // 22: google.protobuf.Duration
+	(*v1.Input)(nil),             // 23: openshell.process.v1.Input
+	(*v1.Output)(nil),            // 24: openshell.process.v1.Output
 }
 var file_openshell_runtime_v1_runtime_proto_depIdxs = []int32{
 	4,  // 0: openshell.runtime.v1.SuperviseRequest.setup:type_name -> openshell.runtime.v1.Setup
@@ -1070,26 +1172,29 @@ var file_openshell_runtime_v1_runtime_proto_depIdxs = []int32{
 	7,  // 5: openshell.runtime.v1.SuperviseResponse.connect_attempt:type_name -> openshell.runtime.v1.ConnectAttempt
 	10, // 6: openshell.runtime.v1.SuperviseResponse.dns_query:type_name -> openshell.runtime.v1.DnsMessage
 	11, // 7: openshell.runtime.v1.SuperviseResponse.process_change:type_name -> openshell.runtime.v1.ProcessChange
-	16, // 8: openshell.runtime.v1.SuperviseResponse.main_exit:type_name -> openshell.process.v1.Exit
-	17, // 9: openshell.runtime.v1.Setup.workload:type_name -> openshell.runtime.v1.Workload
-	14, // 10: openshell.runtime.v1.Setup.files:type_name -> openshell.runtime.v1.Setup.FilesEntry
-	18, // 11: openshell.runtime.v1.Ready.confinement:type_name -> openshell.runtime.v1.Confinement
-	19, // 12: openshell.runtime.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	19, // 8: openshell.runtime.v1.SuperviseResponse.main_exit:type_name -> openshell.process.v1.Exit
+	20, // 9: openshell.runtime.v1.Setup.workload:type_name -> openshell.runtime.v1.Workload
+	16, // 10: openshell.runtime.v1.Setup.files:type_name -> openshell.runtime.v1.Setup.FilesEntry
+	21, // 11: openshell.runtime.v1.Ready.confinement:type_name -> openshell.runtime.v1.Confinement
+	22, // 12: openshell.runtime.v1.Shutdown.grace:type_name -> google.protobuf.Duration
 	8,  // 13: openshell.runtime.v1.ConnectAttempt.executables:type_name -> openshell.runtime.v1.Executable
 	0,  // 14: openshell.runtime.v1.ConnectVerdict.outcome:type_name -> openshell.runtime.v1.ConnectVerdict.Outcome
-	16, // 15: openshell.runtime.v1.ProcessChange.exit:type_name -> openshell.process.v1.Exit
-	15, // 16: openshell.runtime.v1.ResolvePathsResponse.real_paths:type_name -> openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
-	2,  // 17: openshell.runtime.v1.RuntimeService.Supervise:input_type -> openshell.runtime.v1.SuperviseRequest
-	20, // 18: openshell.runtime.v1.RuntimeService.Exec:input_type -> openshell.process.v1.Input
-	12, // 19: openshell.runtime.v1.RuntimeService.ResolvePaths:input_type -> openshell.runtime.v1.ResolvePathsRequest
-	3,  // 20: openshell.runtime.v1.RuntimeService.Supervise:output_type -> openshell.runtime.v1.SuperviseResponse
-	21, // 21: openshell.runtime.v1.RuntimeService.Exec:output_type -> openshell.process.v1.Output
-	13, // 22: openshell.runtime.v1.RuntimeService.ResolvePaths:output_type -> openshell.runtime.v1.ResolvePathsResponse
-	20, // [20:23] is the sub-list for method output_type
-	17, // [17:20] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	19, // 15: openshell.runtime.v1.ProcessChange.exit:type_name -> openshell.process.v1.Exit
+	17, // 16: openshell.runtime.v1.ResolvePathsResponse.real_paths:type_name -> openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
+	18, // 17: openshell.runtime.v1.UpdateFilesRequest.write:type_name -> openshell.runtime.v1.UpdateFilesRequest.WriteEntry
+	2,  // 18: openshell.runtime.v1.RuntimeService.Supervise:input_type -> openshell.runtime.v1.SuperviseRequest
+	23, // 19: openshell.runtime.v1.RuntimeService.Exec:input_type -> openshell.process.v1.Input
+	12, // 20: openshell.runtime.v1.RuntimeService.ResolvePaths:input_type -> openshell.runtime.v1.ResolvePathsRequest
+	14, // 21: openshell.runtime.v1.RuntimeService.UpdateFiles:input_type -> openshell.runtime.v1.UpdateFilesRequest
+	3,  // 22: openshell.runtime.v1.RuntimeService.Supervise:output_type -> openshell.runtime.v1.SuperviseResponse
+	24, // 23: openshell.runtime.v1.RuntimeService.Exec:output_type -> openshell.process.v1.Output
+	13, // 24: openshell.runtime.v1.RuntimeService.ResolvePaths:output_type -> openshell.runtime.v1.ResolvePathsResponse
+	15, // 25: openshell.runtime.v1.RuntimeService.UpdateFiles:output_type -> openshell.runtime.v1.UpdateFilesResponse
+	22, // [22:26] is the sub-list for method output_type
+	18, // [18:22] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_openshell_runtime_v1_runtime_proto_init() }
@@ -1117,7 +1222,7 @@ func file_openshell_runtime_v1_runtime_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_runtime_v1_runtime_proto_rawDesc), len(file_openshell_runtime_v1_runtime_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	RuntimeService_Supervise_FullMethodName    = "/openshell.runtime.v1.RuntimeService/Supervise"
 	RuntimeService_Exec_FullMethodName         = "/openshell.runtime.v1.RuntimeService/Exec"
 	RuntimeService_ResolvePaths_FullMethodName = "/openshell.runtime.v1.RuntimeService/ResolvePaths"
+	RuntimeService_UpdateFiles_FullMethodName  = "/openshell.runtime.v1.RuntimeService/UpdateFiles"
 )
 
 // RuntimeServiceClient is the client API for RuntimeService service.
@@ -42,6 +43,8 @@ type RuntimeServiceClient interface {
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.Input, v1.Output], error)
 	// Follows symlinks as the workload sees them, to warn about rules that cannot match.
 	ResolvePaths(ctx context.Context, in *ResolvePathsRequest, opts ...grpc.CallOption) (*ResolvePathsResponse, error)
+	// Changes what Setup wrote.
+	UpdateFiles(ctx context.Context, in *UpdateFilesRequest, opts ...grpc.CallOption) (*UpdateFilesResponse, error)
 }
 
 type runtimeServiceClient struct {
@@ -88,6 +91,16 @@ func (c *runtimeServiceClient) ResolvePaths(ctx context.Context, in *ResolvePath
 	return out, nil
 }
 
+func (c *runtimeServiceClient) UpdateFiles(ctx context.Context, in *UpdateFilesRequest, opts ...grpc.CallOption) (*UpdateFilesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateFilesResponse)
+	err := c.cc.Invoke(ctx, RuntimeService_UpdateFiles_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RuntimeServiceServer is the server API for RuntimeService service.
 // All implementations must embed UnimplementedRuntimeServiceServer
 // for forward compatibility.
@@ -103,6 +116,8 @@ type RuntimeServiceServer interface {
 	Exec(grpc.BidiStreamingServer[v1.Input, v1.Output]) error
 	// Follows symlinks as the workload sees them, to warn about rules that cannot match.
 	ResolvePaths(context.Context, *ResolvePathsRequest) (*ResolvePathsResponse, error)
+	// Changes what Setup wrote.
+	UpdateFiles(context.Context, *UpdateFilesRequest) (*UpdateFilesResponse, error)
 	mustEmbedUnimplementedRuntimeServiceServer()
 }
 
@@ -121,6 +136,9 @@ func (UnimplementedRuntimeServiceServer) Exec(grpc.BidiStreamingServer[v1.Input,
 }
 func (UnimplementedRuntimeServiceServer) ResolvePaths(context.Context, *ResolvePathsRequest) (*ResolvePathsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ResolvePaths not implemented")
+}
+func (UnimplementedRuntimeServiceServer) UpdateFiles(context.Context, *UpdateFilesRequest) (*UpdateFilesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateFiles not implemented")
 }
 func (UnimplementedRuntimeServiceServer) mustEmbedUnimplementedRuntimeServiceServer() {}
 func (UnimplementedRuntimeServiceServer) testEmbeddedByValue()                        {}
@@ -175,6 +193,24 @@ func _RuntimeService_ResolvePaths_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RuntimeService_UpdateFiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateFilesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RuntimeServiceServer).UpdateFiles(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RuntimeService_UpdateFiles_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RuntimeServiceServer).UpdateFiles(ctx, req.(*UpdateFilesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // RuntimeService_ServiceDesc is the grpc.ServiceDesc for RuntimeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -185,6 +221,10 @@ var RuntimeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ResolvePaths",
 			Handler:    _RuntimeService_ResolvePaths_Handler,
+		},
+		{
+			MethodName: "UpdateFiles",
+			Handler:    _RuntimeService_UpdateFiles_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

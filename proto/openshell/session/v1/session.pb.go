@@ -10,6 +10,7 @@ package sessionv1
 
 import (
 	v12 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	v13 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	v11 "github.com/openshell/openshell/proto/openshell/process/v1"
 	v1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -527,7 +528,7 @@ type GatewayMessage_OpenRelay struct {
 }
 
 type GatewayMessage_FlushEvents struct {
-	// Asks for every event so far to be reported; the number comes back in `flushed`.
+	// Asks for every event and draft so far to be reported; the number comes back in `flushed`.
 	FlushEvents uint64 `protobuf:"varint,4,opt,name=flush_events,json=flushEvents,proto3,oneof"`
 }
 
@@ -1189,7 +1190,7 @@ var File_openshell_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\"\xf3\x02\n" +
+	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\xf3\x02\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
@@ -1283,12 +1284,15 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x10GetConfigRequest\"H\n" +
 	"\x13ReportEventsRequest\x121\n" +
 	"\x06events\x18\x01 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\"\x16\n" +
-	"\x14ReportEventsResponse2\xe9\x03\n" +
+	"\x14ReportEventsResponse2\x99\x06\n" +
 	"\x0eSessionService\x12`\n" +
 	"\vOpenSession\x12'.openshell.session.v1.SupervisorMessage\x1a$.openshell.session.v1.GatewayMessage(\x010\x01\x12Q\n" +
 	"\tGetConfig\x12&.openshell.session.v1.GetConfigRequest\x1a\x1c.openshell.session.v1.Config\x12h\n" +
 	"\x10LeaseCredentials\x12-.openshell.session.v1.LeaseCredentialsRequest\x1a%.openshell.session.v1.CredentialLease\x12e\n" +
-	"\fReportEvents\x12).openshell.session.v1.ReportEventsRequest\x1a*.openshell.session.v1.ReportEventsResponse\x12Q\n" +
+	"\fReportEvents\x12).openshell.session.v1.ReportEventsRequest\x1a*.openshell.session.v1.ReportEventsResponse\x12e\n" +
+	"\fReportDrafts\x12).openshell.session.v1.ReportDraftsRequest\x1a*.openshell.session.v1.ReportDraftsResponse\x12n\n" +
+	"\x0fSubmitProposals\x12,.openshell.session.v1.SubmitProposalsRequest\x1a-.openshell.session.v1.SubmitProposalsResponse\x12W\n" +
+	"\vGetProposal\x12(.openshell.session.v1.GetProposalRequest\x1a\x1e.openshell.gateway.v1.Proposal\x12Q\n" +
 	"\tRelayExec\x12#.openshell.session.v1.RelayedOutput\x1a\x1b.openshell.process.v1.Input(\x010\x01B\xe3\x01\n" +
 	"\x18com.openshell.session.v1B\fSessionProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/session/v1;sessionv1\xa2\x02\x03OSX\xaa\x02\x14Openshell.Session.V1\xca\x02\x14Openshell\\Session\\V1\xe2\x02 Openshell\\Session\\V1\\GPBMetadata\xea\x02\x16Openshell::Session::V1b\x06proto3"
 
@@ -1332,8 +1336,14 @@ var file_openshell_session_v1_session_proto_goTypes = []any{
 	(*v11.Output)(nil),              // 23: openshell.process.v1.Output
 	(*v12.Event)(nil),               // 24: openshell.audit.v1.Event
 	(*LeaseCredentialsRequest)(nil), // 25: openshell.session.v1.LeaseCredentialsRequest
-	(*CredentialLease)(nil),         // 26: openshell.session.v1.CredentialLease
-	(*v11.Input)(nil),               // 27: openshell.process.v1.Input
+	(*ReportDraftsRequest)(nil),     // 26: openshell.session.v1.ReportDraftsRequest
+	(*SubmitProposalsRequest)(nil),  // 27: openshell.session.v1.SubmitProposalsRequest
+	(*GetProposalRequest)(nil),      // 28: openshell.session.v1.GetProposalRequest
+	(*CredentialLease)(nil),         // 29: openshell.session.v1.CredentialLease
+	(*ReportDraftsResponse)(nil),    // 30: openshell.session.v1.ReportDraftsResponse
+	(*SubmitProposalsResponse)(nil), // 31: openshell.session.v1.SubmitProposalsResponse
+	(*v13.Proposal)(nil),            // 32: openshell.gateway.v1.Proposal
+	(*v11.Input)(nil),               // 33: openshell.process.v1.Input
 }
 var file_openshell_session_v1_session_proto_depIdxs = []int32{
 	1,  // 0: openshell.session.v1.Bootstrap.outer_proxy:type_name -> openshell.session.v1.OuterProxy
@@ -1360,14 +1370,20 @@ var file_openshell_session_v1_session_proto_depIdxs = []int32{
 	12, // 21: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
 	25, // 22: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
 	13, // 23: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
-	10, // 24: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
-	4,  // 25: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
-	6,  // 26: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
-	26, // 27: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
-	14, // 28: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
-	27, // 29: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
-	25, // [25:30] is the sub-list for method output_type
-	20, // [20:25] is the sub-list for method input_type
+	26, // 24: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
+	27, // 25: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
+	28, // 26: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
+	10, // 27: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
+	4,  // 28: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
+	6,  // 29: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
+	29, // 30: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
+	14, // 31: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
+	30, // 32: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
+	31, // 33: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
+	32, // 34: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
+	33, // 35: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
+	28, // [28:36] is the sub-list for method output_type
+	20, // [20:28] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1379,6 +1395,7 @@ func file_openshell_session_v1_session_proto_init() {
 		return
 	}
 	file_openshell_session_v1_credential_proto_init()
+	file_openshell_session_v1_proposal_proto_init()
 	file_openshell_session_v1_session_proto_msgTypes[2].OneofWrappers = []any{
 		(*SupervisorMessage_Status)(nil),
 		(*SupervisorMessage_Flushed)(nil),

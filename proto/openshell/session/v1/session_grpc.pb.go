@@ -10,7 +10,8 @@ package sessionv1
 
 import (
 	context "context"
-	v1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	v1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	v11 "github.com/openshell/openshell/proto/openshell/process/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -26,6 +27,9 @@ const (
 	SessionService_GetConfig_FullMethodName        = "/openshell.session.v1.SessionService/GetConfig"
 	SessionService_LeaseCredentials_FullMethodName = "/openshell.session.v1.SessionService/LeaseCredentials"
 	SessionService_ReportEvents_FullMethodName     = "/openshell.session.v1.SessionService/ReportEvents"
+	SessionService_ReportDrafts_FullMethodName     = "/openshell.session.v1.SessionService/ReportDrafts"
+	SessionService_SubmitProposals_FullMethodName  = "/openshell.session.v1.SessionService/SubmitProposals"
+	SessionService_GetProposal_FullMethodName      = "/openshell.session.v1.SessionService/GetProposal"
 	SessionService_RelayExec_FullMethodName        = "/openshell.session.v1.SessionService/RelayExec"
 )
 
@@ -46,8 +50,14 @@ type SessionServiceClient interface {
 	LeaseCredentials(ctx context.Context, in *LeaseCredentialsRequest, opts ...grpc.CallOption) (*CredentialLease, error)
 	// Returns once the events are stored. A retry is safe.
 	ReportEvents(ctx context.Context, in *ReportEventsRequest, opts ...grpc.CallOption) (*ReportEventsResponse, error)
+	// Returns once the drafts are stored and, in auto mode, tried.
+	ReportDrafts(ctx context.Context, in *ReportDraftsRequest, opts ...grpc.CallOption) (*ReportDraftsResponse, error)
+	// Takes an agent's own rules. FAILED_PRECONDITION while the advisor is off.
+	SubmitProposals(ctx context.Context, in *SubmitProposalsRequest, opts ...grpc.CallOption) (*SubmitProposalsResponse, error)
+	// Finds only the caller's own proposals, by their whole ids.
+	GetProposal(ctx context.Context, in *GetProposalRequest, opts ...grpc.CallOption) (*v1.Proposal, error)
 	// Answers an OpenRelay, whose id is the `openshell-relay` metadata entry.
-	RelayExec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayedOutput, v1.Input], error)
+	RelayExec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayedOutput, v11.Input], error)
 }
 
 type sessionServiceClient struct {
@@ -101,18 +111,48 @@ func (c *sessionServiceClient) ReportEvents(ctx context.Context, in *ReportEvent
 	return out, nil
 }
 
-func (c *sessionServiceClient) RelayExec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayedOutput, v1.Input], error) {
+func (c *sessionServiceClient) ReportDrafts(ctx context.Context, in *ReportDraftsRequest, opts ...grpc.CallOption) (*ReportDraftsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReportDraftsResponse)
+	err := c.cc.Invoke(ctx, SessionService_ReportDrafts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) SubmitProposals(ctx context.Context, in *SubmitProposalsRequest, opts ...grpc.CallOption) (*SubmitProposalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SubmitProposalsResponse)
+	err := c.cc.Invoke(ctx, SessionService_SubmitProposals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) GetProposal(ctx context.Context, in *GetProposalRequest, opts ...grpc.CallOption) (*v1.Proposal, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Proposal)
+	err := c.cc.Invoke(ctx, SessionService_GetProposal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) RelayExec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayedOutput, v11.Input], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[1], SessionService_RelayExec_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[RelayedOutput, v1.Input]{ClientStream: stream}
+	x := &grpc.GenericClientStream[RelayedOutput, v11.Input]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SessionService_RelayExecClient = grpc.BidiStreamingClient[RelayedOutput, v1.Input]
+type SessionService_RelayExecClient = grpc.BidiStreamingClient[RelayedOutput, v11.Input]
 
 // SessionServiceServer is the server API for SessionService service.
 // All implementations must embed UnimplementedSessionServiceServer
@@ -131,8 +171,14 @@ type SessionServiceServer interface {
 	LeaseCredentials(context.Context, *LeaseCredentialsRequest) (*CredentialLease, error)
 	// Returns once the events are stored. A retry is safe.
 	ReportEvents(context.Context, *ReportEventsRequest) (*ReportEventsResponse, error)
+	// Returns once the drafts are stored and, in auto mode, tried.
+	ReportDrafts(context.Context, *ReportDraftsRequest) (*ReportDraftsResponse, error)
+	// Takes an agent's own rules. FAILED_PRECONDITION while the advisor is off.
+	SubmitProposals(context.Context, *SubmitProposalsRequest) (*SubmitProposalsResponse, error)
+	// Finds only the caller's own proposals, by their whole ids.
+	GetProposal(context.Context, *GetProposalRequest) (*v1.Proposal, error)
 	// Answers an OpenRelay, whose id is the `openshell-relay` metadata entry.
-	RelayExec(grpc.BidiStreamingServer[RelayedOutput, v1.Input]) error
+	RelayExec(grpc.BidiStreamingServer[RelayedOutput, v11.Input]) error
 	mustEmbedUnimplementedSessionServiceServer()
 }
 
@@ -155,7 +201,16 @@ func (UnimplementedSessionServiceServer) LeaseCredentials(context.Context, *Leas
 func (UnimplementedSessionServiceServer) ReportEvents(context.Context, *ReportEventsRequest) (*ReportEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReportEvents not implemented")
 }
-func (UnimplementedSessionServiceServer) RelayExec(grpc.BidiStreamingServer[RelayedOutput, v1.Input]) error {
+func (UnimplementedSessionServiceServer) ReportDrafts(context.Context, *ReportDraftsRequest) (*ReportDraftsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReportDrafts not implemented")
+}
+func (UnimplementedSessionServiceServer) SubmitProposals(context.Context, *SubmitProposalsRequest) (*SubmitProposalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SubmitProposals not implemented")
+}
+func (UnimplementedSessionServiceServer) GetProposal(context.Context, *GetProposalRequest) (*v1.Proposal, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetProposal not implemented")
+}
+func (UnimplementedSessionServiceServer) RelayExec(grpc.BidiStreamingServer[RelayedOutput, v11.Input]) error {
 	return status.Error(codes.Unimplemented, "method RelayExec not implemented")
 }
 func (UnimplementedSessionServiceServer) mustEmbedUnimplementedSessionServiceServer() {}
@@ -240,12 +295,66 @@ func _SessionService_ReportEvents_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_ReportDrafts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReportDraftsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).ReportDrafts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_ReportDrafts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).ReportDrafts(ctx, req.(*ReportDraftsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_SubmitProposals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SubmitProposalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).SubmitProposals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_SubmitProposals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).SubmitProposals(ctx, req.(*SubmitProposalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_GetProposal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetProposalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).GetProposal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_GetProposal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).GetProposal(ctx, req.(*GetProposalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_RelayExec_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(SessionServiceServer).RelayExec(&grpc.GenericServerStream[RelayedOutput, v1.Input]{ServerStream: stream})
+	return srv.(SessionServiceServer).RelayExec(&grpc.GenericServerStream[RelayedOutput, v11.Input]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SessionService_RelayExecServer = grpc.BidiStreamingServer[RelayedOutput, v1.Input]
+type SessionService_RelayExecServer = grpc.BidiStreamingServer[RelayedOutput, v11.Input]
 
 // SessionService_ServiceDesc is the grpc.ServiceDesc for SessionService service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -265,6 +374,18 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReportEvents",
 			Handler:    _SessionService_ReportEvents_Handler,
+		},
+		{
+			MethodName: "ReportDrafts",
+			Handler:    _SessionService_ReportDrafts_Handler,
+		},
+		{
+			MethodName: "SubmitProposals",
+			Handler:    _SessionService_SubmitProposals_Handler,
+		},
+		{
+			MethodName: "GetProposal",
+			Handler:    _SessionService_GetProposal_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
