@@ -80,10 +80,14 @@ func (BoundaryReport_Result) EnumDescriptor() ([]byte, []int) {
 	return file_openshell_prover_v1_boundary_proto_rawDescGZIP(), []int{1, 0}
 }
 
+// The call's deadline is the time-out.
 type CheckBoundaryRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Candidate     string                 `protobuf:"bytes,1,opt,name=candidate,proto3" json:"candidate,omitempty"`
-	Boundary      string                 `protobuf:"bytes,2,opt,name=boundary,proto3" json:"boundary,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Policy files. Either may hold providers' rules.
+	Candidate string `protobuf:"bytes,1,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	Boundary  string `protobuf:"bytes,2,opt,name=boundary,proto3" json:"boundary,omitempty"`
+	// Provider profiles, whose rules are added to the candidate.
+	Profiles      []string `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,11 +136,28 @@ func (x *CheckBoundaryRequest) GetBoundary() string {
 	return ""
 }
 
+func (x *CheckBoundaryRequest) GetProfiles() []string {
+	if x != nil {
+		return x.Profiles
+	}
+	return nil
+}
+
 type BoundaryReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Result        BoundaryReport_Result  `protobuf:"varint,1,opt,name=result,proto3,enum=openshell.prover.v1.BoundaryReport_Result" json:"result,omitempty"`
-	ReasonCode    string                 `protobuf:"bytes,2,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Result BoundaryReport_Result  `protobuf:"varint,1,opt,name=result,proto3,enum=openshell.prover.v1.BoundaryReport_Result" json:"result,omitempty"`
+	// For an error: invalid_input.
+	// If unsupported: unsupported_policy_shape or unresolved_workdir.
+	// If inconclusive: solver_timeout, solver_unknown, resource_limit, invalid_witness or cancelled.
+	ReasonCode string `protobuf:"bytes,2,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// The cause, and what to do about it.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set if the candidate exceeds the boundary.
+	Counterexample *Counterexample `protobuf:"bytes,4,opt,name=counterexample,proto3" json:"counterexample,omitempty"`
+	// The domains that the check models. Empty for an error.
+	Coverage []string `protobuf:"bytes,5,rep,name=coverage,proto3" json:"coverage,omitempty"`
+	// What a pass takes for granted, a sentence each.
+	Assumptions   []string `protobuf:"bytes,6,rep,name=assumptions,proto3" json:"assumptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,26 +213,294 @@ func (x *BoundaryReport) GetReason() string {
 	return ""
 }
 
+func (x *BoundaryReport) GetCounterexample() *Counterexample {
+	if x != nil {
+		return x.Counterexample
+	}
+	return nil
+}
+
+func (x *BoundaryReport) GetCoverage() []string {
+	if x != nil {
+		return x.Coverage
+	}
+	return nil
+}
+
+func (x *BoundaryReport) GetAssumptions() []string {
+	if x != nil {
+		return x.Assumptions
+	}
+	return nil
+}
+
+// Something that the candidate allows and the boundary does not.
+type Counterexample struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Domain:
+	//
+	//	*Counterexample_Filesystem
+	//	*Counterexample_Process
+	//	*Counterexample_Landlock
+	//	*Counterexample_Network
+	Domain        isCounterexample_Domain `protobuf_oneof:"domain"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Counterexample) Reset() {
+	*x = Counterexample{}
+	mi := &file_openshell_prover_v1_boundary_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Counterexample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Counterexample) ProtoMessage() {}
+
+func (x *Counterexample) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_prover_v1_boundary_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Counterexample.ProtoReflect.Descriptor instead.
+func (*Counterexample) Descriptor() ([]byte, []int) {
+	return file_openshell_prover_v1_boundary_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Counterexample) GetDomain() isCounterexample_Domain {
+	if x != nil {
+		return x.Domain
+	}
+	return nil
+}
+
+func (x *Counterexample) GetFilesystem() *Counterexample_File {
+	if x != nil {
+		if x, ok := x.Domain.(*Counterexample_Filesystem); ok {
+			return x.Filesystem
+		}
+	}
+	return nil
+}
+
+func (x *Counterexample) GetProcess() *Counterexample_Setting {
+	if x != nil {
+		if x, ok := x.Domain.(*Counterexample_Process); ok {
+			return x.Process
+		}
+	}
+	return nil
+}
+
+func (x *Counterexample) GetLandlock() *Counterexample_Setting {
+	if x != nil {
+		if x, ok := x.Domain.(*Counterexample_Landlock); ok {
+			return x.Landlock
+		}
+	}
+	return nil
+}
+
+func (x *Counterexample) GetNetwork() *Witness {
+	if x != nil {
+		if x, ok := x.Domain.(*Counterexample_Network); ok {
+			return x.Network
+		}
+	}
+	return nil
+}
+
+type isCounterexample_Domain interface {
+	isCounterexample_Domain()
+}
+
+type Counterexample_Filesystem struct {
+	Filesystem *Counterexample_File `protobuf:"bytes,1,opt,name=filesystem,proto3,oneof"`
+}
+
+type Counterexample_Process struct {
+	Process *Counterexample_Setting `protobuf:"bytes,2,opt,name=process,proto3,oneof"`
+}
+
+type Counterexample_Landlock struct {
+	Landlock *Counterexample_Setting `protobuf:"bytes,3,opt,name=landlock,proto3,oneof"`
+}
+
+type Counterexample_Network struct {
+	Network *Witness `protobuf:"bytes,4,opt,name=network,proto3,oneof"`
+}
+
+func (*Counterexample_Filesystem) isCounterexample_Domain() {}
+
+func (*Counterexample_Process) isCounterexample_Domain() {}
+
+func (*Counterexample_Landlock) isCounterexample_Domain() {}
+
+func (*Counterexample_Network) isCounterexample_Domain() {}
+
+type Counterexample_File struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "read" or "write".
+	Access        string `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Counterexample_File) Reset() {
+	*x = Counterexample_File{}
+	mi := &file_openshell_prover_v1_boundary_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Counterexample_File) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Counterexample_File) ProtoMessage() {}
+
+func (x *Counterexample_File) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_prover_v1_boundary_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Counterexample_File.ProtoReflect.Descriptor instead.
+func (*Counterexample_File) Descriptor() ([]byte, []int) {
+	return file_openshell_prover_v1_boundary_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *Counterexample_File) GetAccess() string {
+	if x != nil {
+		return x.Access
+	}
+	return ""
+}
+
+func (x *Counterexample_File) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type Counterexample_Setting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Field         string                 `protobuf:"bytes,1,opt,name=field,proto3" json:"field,omitempty"`
+	Boundary      string                 `protobuf:"bytes,2,opt,name=boundary,proto3" json:"boundary,omitempty"`
+	Candidate     string                 `protobuf:"bytes,3,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Counterexample_Setting) Reset() {
+	*x = Counterexample_Setting{}
+	mi := &file_openshell_prover_v1_boundary_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Counterexample_Setting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Counterexample_Setting) ProtoMessage() {}
+
+func (x *Counterexample_Setting) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_prover_v1_boundary_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Counterexample_Setting.ProtoReflect.Descriptor instead.
+func (*Counterexample_Setting) Descriptor() ([]byte, []int) {
+	return file_openshell_prover_v1_boundary_proto_rawDescGZIP(), []int{2, 1}
+}
+
+func (x *Counterexample_Setting) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *Counterexample_Setting) GetBoundary() string {
+	if x != nil {
+		return x.Boundary
+	}
+	return ""
+}
+
+func (x *Counterexample_Setting) GetCandidate() string {
+	if x != nil {
+		return x.Candidate
+	}
+	return ""
+}
+
 var File_openshell_prover_v1_boundary_proto protoreflect.FileDescriptor
 
 const file_openshell_prover_v1_boundary_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/prover/v1/boundary.proto\x12\x13openshell.prover.v1\"P\n" +
+	"\"openshell/prover/v1/boundary.proto\x12\x13openshell.prover.v1\x1a\x1eopenshell/prover/v1/risk.proto\"l\n" +
 	"\x14CheckBoundaryRequest\x12\x1c\n" +
 	"\tcandidate\x18\x01 \x01(\tR\tcandidate\x12\x1a\n" +
-	"\bboundary\x18\x02 \x01(\tR\bboundary\"\xac\x02\n" +
+	"\bboundary\x18\x02 \x01(\tR\bboundary\x12\x1a\n" +
+	"\bprofiles\x18\x03 \x03(\tR\bprofiles\"\xb7\x03\n" +
 	"\x0eBoundaryReport\x12B\n" +
 	"\x06result\x18\x01 \x01(\x0e2*.openshell.prover.v1.BoundaryReport.ResultR\x06result\x12\x1f\n" +
 	"\vreason_code\x18\x02 \x01(\tR\n" +
 	"reasonCode\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x9c\x01\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12K\n" +
+	"\x0ecounterexample\x18\x04 \x01(\v2#.openshell.prover.v1.CounterexampleR\x0ecounterexample\x12\x1a\n" +
+	"\bcoverage\x18\x05 \x03(\tR\bcoverage\x12 \n" +
+	"\vassumptions\x18\x06 \x03(\tR\vassumptions\"\x9c\x01\n" +
 	"\x06Result\x12\x16\n" +
 	"\x12RESULT_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16RESULT_WITHIN_BOUNDARY\x10\x01\x12\x1b\n" +
 	"\x17RESULT_EXCEEDS_BOUNDARY\x10\x02\x12\x10\n" +
 	"\fRESULT_ERROR\x10\x03\x12\x16\n" +
 	"\x12RESULT_UNSUPPORTED\x10\x04\x12\x17\n" +
-	"\x13RESULT_INCONCLUSIVE\x10\x05B\xdd\x01\n" +
+	"\x13RESULT_INCONCLUSIVE\x10\x05\"\xc3\x03\n" +
+	"\x0eCounterexample\x12J\n" +
+	"\n" +
+	"filesystem\x18\x01 \x01(\v2(.openshell.prover.v1.Counterexample.FileH\x00R\n" +
+	"filesystem\x12G\n" +
+	"\aprocess\x18\x02 \x01(\v2+.openshell.prover.v1.Counterexample.SettingH\x00R\aprocess\x12I\n" +
+	"\blandlock\x18\x03 \x01(\v2+.openshell.prover.v1.Counterexample.SettingH\x00R\blandlock\x128\n" +
+	"\anetwork\x18\x04 \x01(\v2\x1c.openshell.prover.v1.WitnessH\x00R\anetwork\x1a2\n" +
+	"\x04File\x12\x16\n" +
+	"\x06access\x18\x01 \x01(\tR\x06access\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x1aY\n" +
+	"\aSetting\x12\x14\n" +
+	"\x05field\x18\x01 \x01(\tR\x05field\x12\x1a\n" +
+	"\bboundary\x18\x02 \x01(\tR\bboundary\x12\x1c\n" +
+	"\tcandidate\x18\x03 \x01(\tR\tcandidateB\b\n" +
+	"\x06domainB\xdd\x01\n" +
 	"\x17com.openshell.prover.v1B\rBoundaryProtoP\x01ZEgithub.com/openshell/openshell/proto/openshell/prover/v1;proverv1\xa2\x02\x03OPX\xaa\x02\x13Openshell.Prover.V1\xca\x02\x13Openshell\\Prover\\V1\xe2\x02\x1fOpenshell\\Prover\\V1\\GPBMetadata\xea\x02\x15Openshell::Prover::V1b\x06proto3"
 
 var (
@@ -227,19 +516,28 @@ func file_openshell_prover_v1_boundary_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_prover_v1_boundary_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_openshell_prover_v1_boundary_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_openshell_prover_v1_boundary_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_openshell_prover_v1_boundary_proto_goTypes = []any{
-	(BoundaryReport_Result)(0),   // 0: openshell.prover.v1.BoundaryReport.Result
-	(*CheckBoundaryRequest)(nil), // 1: openshell.prover.v1.CheckBoundaryRequest
-	(*BoundaryReport)(nil),       // 2: openshell.prover.v1.BoundaryReport
+	(BoundaryReport_Result)(0),     // 0: openshell.prover.v1.BoundaryReport.Result
+	(*CheckBoundaryRequest)(nil),   // 1: openshell.prover.v1.CheckBoundaryRequest
+	(*BoundaryReport)(nil),         // 2: openshell.prover.v1.BoundaryReport
+	(*Counterexample)(nil),         // 3: openshell.prover.v1.Counterexample
+	(*Counterexample_File)(nil),    // 4: openshell.prover.v1.Counterexample.File
+	(*Counterexample_Setting)(nil), // 5: openshell.prover.v1.Counterexample.Setting
+	(*Witness)(nil),                // 6: openshell.prover.v1.Witness
 }
 var file_openshell_prover_v1_boundary_proto_depIdxs = []int32{
 	0, // 0: openshell.prover.v1.BoundaryReport.result:type_name -> openshell.prover.v1.BoundaryReport.Result
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 1: openshell.prover.v1.BoundaryReport.counterexample:type_name -> openshell.prover.v1.Counterexample
+	4, // 2: openshell.prover.v1.Counterexample.filesystem:type_name -> openshell.prover.v1.Counterexample.File
+	5, // 3: openshell.prover.v1.Counterexample.process:type_name -> openshell.prover.v1.Counterexample.Setting
+	5, // 4: openshell.prover.v1.Counterexample.landlock:type_name -> openshell.prover.v1.Counterexample.Setting
+	6, // 5: openshell.prover.v1.Counterexample.network:type_name -> openshell.prover.v1.Witness
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_openshell_prover_v1_boundary_proto_init() }
@@ -247,13 +545,20 @@ func file_openshell_prover_v1_boundary_proto_init() {
 	if File_openshell_prover_v1_boundary_proto != nil {
 		return
 	}
+	file_openshell_prover_v1_risk_proto_init()
+	file_openshell_prover_v1_boundary_proto_msgTypes[2].OneofWrappers = []any{
+		(*Counterexample_Filesystem)(nil),
+		(*Counterexample_Process)(nil),
+		(*Counterexample_Landlock)(nil),
+		(*Counterexample_Network)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_prover_v1_boundary_proto_rawDesc), len(file_openshell_prover_v1_boundary_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -165,7 +165,8 @@ type Finding struct {
 	Binary string `protobuf:"bytes,2,opt,name=binary,proto3" json:"binary,omitempty"`
 	Host   string `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	Port   uint32 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"`
-	// For a capability_expansion.
+	// For a capability_expansion. "*" stands for the methods that no rule names and for
+	// bytes that are not HTTP; WEBSOCKET_TEXT and WEBSOCKET_BINARY for a client's messages.
 	Method        string   `protobuf:"bytes,5,opt,name=method,proto3" json:"method,omitempty"`
 	Witness       *Witness `protobuf:"bytes,6,opt,name=witness,proto3" json:"witness,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -254,10 +255,16 @@ type Witness struct {
 	// What the host resolves to.
 	Address string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	// Both are empty if the connection alone shows it. The target may have a query.
-	Method        string `protobuf:"bytes,6,opt,name=method,proto3" json:"method,omitempty"`
-	Target        string `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Method string `protobuf:"bytes,6,opt,name=method,proto3" json:"method,omitempty"`
+	Target string `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
+	// The protocol that the wider policy reads it in, or "l4" if that judges only the connection.
+	Protocol string `protobuf:"bytes,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// What else it takes, in words: an upgrade, a message, a key. Empty if nothing.
+	Detail string `protobuf:"bytes,9,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The driver supplies an address for the host.
+	TrustedGateway bool `protobuf:"varint,10,opt,name=trusted_gateway,json=trustedGateway,proto3" json:"trusted_gateway,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Witness) Reset() {
@@ -339,6 +346,27 @@ func (x *Witness) GetTarget() string {
 	return ""
 }
 
+func (x *Witness) GetProtocol() string {
+	if x != nil {
+		return x.Protocol
+	}
+	return ""
+}
+
+func (x *Witness) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Witness) GetTrustedGateway() bool {
+	if x != nil {
+		return x.TrustedGateway
+	}
+	return false
+}
+
 var File_openshell_prover_v1_risk_proto protoreflect.FileDescriptor
 
 const file_openshell_prover_v1_risk_proto_rawDesc = "" +
@@ -360,7 +388,7 @@ const file_openshell_prover_v1_risk_proto_rawDesc = "" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x04 \x01(\rR\x04port\x12\x16\n" +
 	"\x06method\x18\x05 \x01(\tR\x06method\x126\n" +
-	"\awitness\x18\x06 \x01(\v2\x1c.openshell.prover.v1.WitnessR\awitness\"\xb1\x01\n" +
+	"\awitness\x18\x06 \x01(\v2\x1c.openshell.prover.v1.WitnessR\awitness\"\x8e\x02\n" +
 	"\aWitness\x12\x16\n" +
 	"\x06binary\x18\x01 \x01(\tR\x06binary\x12\x1c\n" +
 	"\tancestors\x18\x02 \x03(\tR\tancestors\x12\x12\n" +
@@ -368,7 +396,11 @@ const file_openshell_prover_v1_risk_proto_rawDesc = "" +
 	"\x04port\x18\x04 \x01(\rR\x04port\x12\x18\n" +
 	"\aaddress\x18\x05 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06method\x18\x06 \x01(\tR\x06method\x12\x16\n" +
-	"\x06target\x18\a \x01(\tR\x06targetB\xd9\x01\n" +
+	"\x06target\x18\a \x01(\tR\x06target\x12\x1a\n" +
+	"\bprotocol\x18\b \x01(\tR\bprotocol\x12\x16\n" +
+	"\x06detail\x18\t \x01(\tR\x06detail\x12'\n" +
+	"\x0ftrusted_gateway\x18\n" +
+	" \x01(\bR\x0etrustedGatewayB\xd9\x01\n" +
 	"\x17com.openshell.prover.v1B\tRiskProtoP\x01ZEgithub.com/openshell/openshell/proto/openshell/prover/v1;proverv1\xa2\x02\x03OPX\xaa\x02\x13Openshell.Prover.V1\xca\x02\x13Openshell\\Prover\\V1\xe2\x02\x1fOpenshell\\Prover\\V1\\GPBMetadata\xea\x02\x15Openshell::Prover::V1b\x06proto3"
 
 var (
