@@ -1,0 +1,67 @@
+// Package mtls sets up mutual TLS between services from PEM files. The files are read
+// at every handshake, so a renewed certificate needs no restart. Whoever holds a
+// certificate from the authority is let in, so give a service an authority of its own.
+package mtls
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+)
+
+// Files are one side's identity, and whom it trusts. The system's roots are never trusted.
+type Files struct {
+	Certificate, Key string
+	// Authority signs the other side's certificates.
+	Authority string
+}
+
+// Complete reports whether all three are named.
+func (f Files) Complete() bool { return f.Certificate != "" && f.Key != "" && f.Authority != "" }
+
+// Client returns the configuration for one connection to the server with that name or address.
+func (f Files) Client(server string) (*tls.Config, error) {
+	config, authority, err := f.load()
+	if err != nil {
+		return nil, err
+	}
+	config.RootCAs, config.ServerName = authority, server
+	return config, nil
+}
+
+// Server returns a configuration that demands a client certificate.
+func (f Files) Server() (*tls.Config, error) {
+	current := func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		config, authority, err := f.load()
+		if err != nil {
+			return nil, err
+		}
+		config.ClientCAs, config.ClientAuth = authority, tls.RequireAndVerifyClientCert
+		// A resumed session would outlive a change of authority.
+		config.SessionTicketsDisabled = true
+		return config, nil
+	}
+	config, err := current(nil)
+	if err != nil {
+		return nil, err
+	}
+	config.GetConfigForClient = current
+	return config, nil
+}
+
+func (f Files) load() (*tls.Config, *x509.CertPool, error) {
+	identity, err := tls.LoadX509KeyPair(f.Certificate, f.Key)
+	if err != nil {
+		return nil, nil, fmt.Errorf("load the certificate %s and its key %s: %w", f.Certificate, f.Key, err)
+	}
+	text, err := os.ReadFile(f.Authority)
+	if err != nil {
+		return nil, nil, fmt.Errorf("load the certificate authority: %w", err)
+	}
+	authority := x509.NewCertPool()
+	if !authority.AppendCertsFromPEM(text) {
+		return nil, nil, fmt.Errorf("%s holds no PEM certificate; give the certificate authority's", f.Authority)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{identity}, MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}}, authority, nil
+}
