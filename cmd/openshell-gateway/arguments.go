@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/openshell/openshell/gateway"
+	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/policy"
 )
 
@@ -25,6 +26,7 @@ const (
 type arguments struct {
 	options            gateway.Options
 	credentialStore    string
+	provers            proverpool.Replicas
 	proxyResolvesNames bool
 	readyFD            int
 	version            bool
@@ -51,6 +53,10 @@ func parseArguments(words []string, getenv func(string) string, help io.Writer) 
 		{"public-cidrs", "", "internal ranges to treat as public, separated by commas", ranges(&args.options.PublicCIDRs)},
 		{"credential-lease", "5m", "how long a sandbox that is cut off from the gateway keeps its keys", duration(time.Second, &args.options.CredentialLease)},
 		{"credstore-address", "", "unix:PATH of an openshell-credstore to use in place of the built-in one", socketPath(&args.credentialStore)},
+		{"prover-address", "", "provers to use in place of a child, separated by commas: unix:PATH, or HOST:PORT for every address of HOST", proverAddresses(&args.provers.Addresses)},
+		{"prover-tls-cert", "", "PEM file with the certificate to show to provers", filePath(&args.provers.TLS.Certificate)},
+		{"prover-tls-key", "", "PEM file with its key", filePath(&args.provers.TLS.Key)},
+		{"prover-tls-ca", "", "PEM file with the authority that signs provers' certificates", filePath(&args.provers.TLS.Authority)},
 		{"proxy-resolves-names", "false", "leave every address check to the proxy in HTTPS_PROXY: true or false", choice("false", "true", &args.proxyResolvesNames)},
 		{"idle-timeout", "0", "exit after this long with no call and no running sandbox; 0 means never", duration(0, &args.options.IdleTimeout)},
 	}
@@ -84,7 +90,7 @@ func parseArguments(words []string, getenv func(string) string, help io.Writer) 
 	if !poll {
 		args.options.PollInterval = 0
 	}
-	return args, nil
+	return args, args.provers.Validate()
 }
 
 func choice(usual, other string, isOther *bool) func(string) error {
@@ -115,6 +121,22 @@ func ranges(result *[]netip.Prefix) func(string) error {
 			*result = append(*result, prefix)
 		}
 		return nil
+	}
+}
+
+func proverAddresses(result *[]proverpool.Address) func(string) error {
+	return func(value string) (err error) {
+		*result, err = proverpool.ParseAddresses(value)
+		return err
+	}
+}
+
+func filePath(result *string) func(string) error {
+	return func(value string) (err error) {
+		if value != "" {
+			*result, err = filepath.Abs(value)
+		}
+		return err
 	}
 }
 

@@ -47,7 +47,7 @@ func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	err = allinone.Run(ctx, allinone.Config{
-		Options: args.options, CredentialStore: args.credentialStore, ProxyResolvesNames: args.proxyResolvesNames,
+		Options: args.options, CredentialStore: args.credentialStore, Provers: args.provers, ProxyResolvesNames: args.proxyResolvesNames,
 		Ready: ready, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 	})
 	switch {

@@ -13,6 +13,7 @@ import (
 const (
 	module = "github.com/openshell/openshell/"
 	opa    = "github.com/open-policy-agent/opa"
+	purego = "github.com/ebitengine/purego"
 	sqlite = "modernc.org/sqlite"
 )
 
@@ -41,7 +42,7 @@ func forbid(t *testing.T, packages, why string, banned ...string) {
 }
 
 func TestServicesMeetOnlyThroughProto(t *testing.T) {
-	parts := []string{"audit", "cli", "credstore", "drivers", "gateway", "sandbox", "supervisor"}
+	parts := []string{"audit", "cli", "credstore", "drivers", "gateway", "prover-svc", "sandbox", "supervisor"}
 	for _, part := range parts {
 		for _, other := range append(slices.Clone(parts), "services") {
 			if other != part {
@@ -55,8 +56,17 @@ func TestEachPartLinksOnlyWhatItsJobNeeds(t *testing.T) {
 	forbid(t, "cmd/openshell-sandbox", "the runtime decides and stores nothing", opa, sqlite, "database/sql", module+"policy")
 	forbid(t, "cmd/openshell-supervisor", "a supervisor stores nothing", sqlite)
 	forbid(t, "cmd/openshell-gateway", "the gateway is never on the path of traffic", opa)
+	forbid(t, "cmd/openshell-prover", "a prover stores nothing", sqlite)
 	forbid(t, "policy", "every part that reads a policy would carry the engine", opa)
 	forbid(t, "sdk/go/...", "the SDK is a module of its own", module+"internal", module+"policy")
+}
+
+func TestOnlyTheProverLoadsNativeCode(t *testing.T) {
+	for _, program := range goTool(t, "list", module+"cmd/...") {
+		if program = strings.TrimPrefix(program, module); program != "cmd/openshell-prover" {
+			forbid(t, program, "it would need glibc's loader, and share Z3's crashes", purego, module+"prover-svc")
+		}
+	}
 }
 
 func TestRuntimeIsStatic(t *testing.T) {

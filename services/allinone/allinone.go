@@ -1,5 +1,6 @@
 // Package allinone runs the gateway, the credential store, the audit service and the local driver in one process,
-// for one user. They meet through the same gRPC contracts as when they run apart.
+// for one user. They meet through the same gRPC contracts as when they run apart. The prover is
+// always another process, since Z3 is a native library that can crash.
 package allinone
 
 import (
@@ -19,6 +20,7 @@ import (
 	"github.com/openshell/openshell/gateway"
 	"github.com/openshell/openshell/internal/home"
 	"github.com/openshell/openshell/internal/inproc"
+	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/internal/sibling"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -38,6 +40,8 @@ type Config struct {
 	Options gateway.Options
 	// CredentialStore, if it is set, is the socket of a credential store that runs apart.
 	CredentialStore string
+	// Provers, if it has addresses, takes the place of a child.
+	Provers proverpool.Replicas
 	// ProxyResolvesNames leaves every address check to the outer proxy.
 	ProxyResolvesNames bool
 	// Ready, if it is set, is called once the socket takes calls.
@@ -70,7 +74,12 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer closeSecrets()
-	hidden := hiddenDirs(dirs)
+	provers, err := openProvers(dirs, config)
+	if err != nil {
+		return err
+	}
+	defer provers.Close()
+	hidden := append(hiddenDirs(dirs), proverFolders(config.Provers)...)
 	if config.CredentialStore != "" {
 		hidden = append(hidden, filepath.Dir(config.CredentialStore))
 	}
@@ -94,7 +103,7 @@ func Run(ctx context.Context, config Config) error {
 		StateDir: dirs.State, SocketPath: dirs.GatewaySocket(), Owner: ownerName(),
 		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(services),
 		Secrets: credstorev1.NewCredentialStoreServiceClient(secrets), OuterProxy: outerProxy(config.ProxyResolvesNames),
-		Options: config.Options, Logger: config.Logger,
+		Prover: provers, Options: config.Options, Logger: config.Logger,
 	})
 	if err != nil {
 		return err

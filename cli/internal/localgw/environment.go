@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// z3Library is a path if it has a slash, and otherwise a name for the loader to look for.
+const z3Library = "OPENSHELL_Z3_LIBRARY"
+
 // The gateway outlives the command that starts it, so it gets only these variables
 // and none of the caller's secrets. Those of its options that are flags travel as such.
 var (
@@ -13,7 +16,7 @@ var (
 		"HOME", "PATH", "OPENSHELL_DB_URL", "OPENSHELL_CREDSTORE_BACKEND",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST",
-		"RES_OPTIONS", "LOCALDOMAIN",
+		"RES_OPTIONS", "LOCALDOMAIN", "LD_LIBRARY_PATH", z3Library,
 	}
 	passedPrefixes = []string{"XDG_", "OTEL_", "OPENSHELL_VAULT_"}
 	// These are made absolute, since the gateway runs in another folder.
@@ -26,7 +29,7 @@ func environment(caller []string) []string {
 	for _, entry := range caller {
 		name, value, _ := strings.Cut(entry, "=")
 		switch {
-		case slices.Contains(passedPaths, name):
+		case slices.Contains(passedPaths, name), name == z3Library && strings.Contains(value, "/"):
 			passed = append(passed, name+"="+absolute(value))
 		case slices.Contains(passedPathLists, name):
 			paths := filepath.SplitList(value)

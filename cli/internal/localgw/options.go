@@ -11,14 +11,18 @@ import (
 
 // The gateway's options. Each is a flag, and the variable that [Variable] names.
 const (
-	DeliveryMode    = "config-delivery-mode"
-	PollInterval    = "poll-interval"
-	FailureMode     = "policy-validation-failure-mode"
-	PublicCIDRs     = "public-cidrs"
-	IdleTimeout     = "idle-timeout"
-	CredentialLease = "credential-lease"
-	CredentialStore = "credstore-address"
-	ProxyResolves   = "proxy-resolves-names"
+	DeliveryMode      = "config-delivery-mode"
+	PollInterval      = "poll-interval"
+	FailureMode       = "policy-validation-failure-mode"
+	PublicCIDRs       = "public-cidrs"
+	IdleTimeout       = "idle-timeout"
+	CredentialLease   = "credential-lease"
+	CredentialStore   = "credstore-address"
+	ProverAddress     = "prover-address"
+	ProverCertificate = "prover-tls-cert"
+	ProverKey         = "prover-tls-key"
+	ProverAuthority   = "prover-tls-ca"
+	ProxyResolves     = "proxy-resolves-names"
 )
 
 // defaultIdleTimeout ends a gateway that nobody asked for by name.
@@ -35,9 +39,14 @@ func Variable(option string) string {
 // OnDemand returns the options of a gateway that is started because a command needs one.
 func OnDemand() Options {
 	options := Options{IdleTimeout: defaultIdleTimeout}
-	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout, CredentialLease, CredentialStore, ProxyResolves} {
+	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout, CredentialLease, CredentialStore, ProverAddress, ProxyResolves} {
 		if value := os.Getenv(Variable(name)); value != "" {
 			options[name] = value
+		}
+	}
+	for _, name := range []string{ProverCertificate, ProverKey, ProverAuthority} {
+		if value := os.Getenv(Variable(name)); value != "" {
+			options[name] = absolute(value)
 		}
 	}
 	return options
