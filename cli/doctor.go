@@ -2,6 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"os/exec"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +15,9 @@ import (
 
 // companions are the programs without which no sandbox starts.
 var companions = []string{"openshell-gateway", "openshell-supervisor", "openshell-sandbox"}
+
+// probeLimit keeps a prover that hangs from hanging the diagnosis.
+const probeLimit = 20 * time.Second
 
 type checkRecord struct {
 	Name     string `json:"name"`
@@ -31,11 +38,11 @@ func (a *app) doctorCommand() *cobra.Command {
 		cmd := &cobra.Command{
 			Use:   name + " [flags]",
 			Short: "Check that this machine can run sandboxes",
-			Long: `Try each kernel feature that sandboxes use, and say how to get any that is missing.
+			Long: `Try each kernel feature that sandboxes use, and the prover's Z3, and say how to get any that is missing.
 The exit status is 1 if a required feature, or one of OpenShell's programs, is missing.`,
 			Example: "  openshell doctor -o json",
 			Args:    atMost(0),
-			RunE:    func(*cobra.Command, []string) error { return a.showDiagnosis(diagnose(), format) },
+			RunE:    func(cmd *cobra.Command, _ []string) error { return a.showDiagnosis(diagnose(cmd.Context()), format) },
 		}
 		outputFlag(cmd, &format)
 		return cmd
@@ -46,7 +53,7 @@ The exit status is 1 if a required feature, or one of OpenShell's programs, is m
 	return doctor
 }
 
-func diagnose() diagnosis {
+func diagnose(ctx context.Context) diagnosis {
 	found := diagnosis{OK: true}
 	for _, result := range kernelcheck.Run() {
 		found.Checks = append(found.Checks, checkRecord(result))
@@ -59,10 +66,34 @@ func diagnose() diagnosis {
 		}
 		found.Checks = append(found.Checks, check)
 	}
+	found.Checks = append(found.Checks, diagnoseProver(ctx))
 	for _, check := range found.Checks {
 		found.OK = found.OK && (check.OK || !check.Required)
 	}
 	return found
+}
+
+// diagnoseProver asks the prover itself, which alone can load Z3. Sandboxes run without it.
+func diagnoseProver(ctx context.Context) checkRecord {
+	const name = "openshell-prover"
+	failed := func(cause, remedy string) checkRecord {
+		return checkRecord{Name: name, Detail: cause + ", so proposed rules cannot be checked here", Remedy: remedy}
+	}
+	path, err := sibling.Path(name)
+	if err != nil {
+		return failed("not found", err.Error())
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	probe := exec.CommandContext(ctx, path, "serve", "--probe")
+	said, err := probe.CombinedOutput()
+	if err == nil {
+		return checkRecord{Name: name, OK: true, Detail: path + ", with Z3"}
+	}
+	if refusal, ok := strings.CutPrefix(strings.TrimSpace(string(said)), name+": "); ok {
+		return failed("it cannot load Z3", refusal)
+	}
+	return failed("it does not run", err.Error()+"; it needs glibc, and must be built for this machine")
 }
 
 func (a *app) showDiagnosis(found diagnosis, format string) error {

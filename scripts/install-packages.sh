@@ -4,7 +4,8 @@ set -euo pipefail
 
 # Each entry is a package and a file that shows it is there. Sandboxes see only
 # the system's folders, so a copy elsewhere on PATH would not do.
-demo=(curl:/usr/bin/curl python3-pip:/usr/bin/pip ca-certificates:/etc/ssl/certs/ca-certificates.crt)
+z3=("libz3-4:/usr/lib/$(uname -m)-linux-gnu/libz3.so.4")
+demo=("${z3[@]}" curl:/usr/bin/curl python3-pip:/usr/bin/pip ca-certificates:/etc/ssl/certs/ca-certificates.crt)
 node=(nodejs:/usr/bin/node npm:/usr/bin/npm)
 case ${1:-} in
   demo) needs=("${demo[@]}") ;;
@@ -14,9 +15,10 @@ case ${1:-} in
       'postgresql:/usr/lib/postgresql/*/bin/initdb' make:/usr/bin/make)
     ;;
   bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
+  bench-prover) needs=("${z3[@]}" z3:/usr/bin/z3) ;;
   lint) needs=(shellcheck:/usr/bin/shellcheck) ;;
   *)
-    echo "usage: $0 demo|test|bench|lint" >&2
+    echo "usage: $0 demo|test|bench|bench-prover|lint" >&2
     exit 2
     ;;
 esac
