@@ -46,11 +46,18 @@ type connection struct {
 
 func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 	c := info.Ctx.Value(callKey{}).(*call)
-	choices := slices.DeleteFunc(slices.Clone(p.healthy), func(h connection) bool { return slices.Contains(c.tried, h.replica) })
-	if len(choices) == 0 {
-		choices = p.healthy
-	}
-	chosen := choices[p.turn.Add(1)%uint64(len(choices))]
+	chosen := p.choose(c.tried)
 	c.tried = append(c.tried, chosen.replica)
 	return balancer.PickResult{SubConn: chosen.conn}, nil
+}
+
+func (p *picker) choose(tried []string) connection {
+	// A retry takes no turn. If it did, every call could come to the failing replica first.
+	if len(tried) > 0 {
+		untried := slices.DeleteFunc(slices.Clone(p.healthy), func(h connection) bool { return slices.Contains(tried, h.replica) })
+		if len(untried) > 0 {
+			return untried[rand.N(len(untried))]
+		}
+	}
+	return p.healthy[p.turn.Add(1)%uint64(len(p.healthy))]
 }

@@ -18,6 +18,8 @@ import (
 const (
 	// memoryInterval is how often a running check's process is weighed. It can overshoot by what it takes in that time.
 	memoryInterval = 25 * time.Millisecond
+	// releaseInterval spaces the collections that follow, while other checks unwind.
+	releaseInterval = 500 * time.Millisecond
 	// stopLimit is how long a check that was told to stop may take to do so, and to give its memory back.
 	stopLimit = 15 * time.Second
 )
@@ -33,8 +35,6 @@ type runner struct {
 	limits  Limits
 	logger  *slog.Logger
 	workers *semaphore.Weighted
-	// stopLimit is the constant, but in tests.
-	stopLimit time.Duration
 	// broken says why only the end of the process can restore the limits.
 	broken chan error
 }
@@ -46,7 +46,7 @@ type outcome struct {
 }
 
 func newRunner(limits Limits, logger *slog.Logger) *runner {
-	return &runner{limits, logger, semaphore.NewWeighted(int64(limits.Workers)), stopLimit, make(chan error, 1)}
+	return &runner{limits, logger, semaphore.NewWeighted(int64(limits.Workers)), make(chan error, 1)}
 }
 
 // run waits for a worker, first come first served, and keeps it until the check has really ended.
@@ -72,7 +72,7 @@ func (r *runner) run(ctx context.Context, check job) outcome {
 			}
 		}
 	}
-	patience := time.After(r.stopLimit)
+	patience := time.After(stopLimit)
 	select {
 	case <-patience:
 		return r.giveUp(errors.New("a check did not stop when it was told to"))
@@ -86,7 +86,7 @@ func (r *runner) run(ctx context.Context, check job) outcome {
 		select {
 		case <-patience:
 			return r.giveUp(errors.New("its memory stays above --max-memory"))
-		case <-time.After(memoryInterval):
+		case <-time.After(releaseInterval):
 		}
 	}
 	return outcome{err: errMemory}
