@@ -54,7 +54,7 @@ func (a *app) rootCommand() *cobra.Command {
 		`  openshell run --allow pkg.example.com -- make test
   openshell sandbox create --name work --detach
   openshell logs work --since 5m`,
-		a.runCommand(), a.sandboxCommand(), a.logsCommand(), a.policyCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
+		a.runCommand(), a.sandboxCommand(), a.logsCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
 		a.statusCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true

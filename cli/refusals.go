@@ -20,7 +20,6 @@ const (
 	noSSH         = "use `sandbox exec` or `sandbox connect`"
 	noWorkspaces  = "everything is in the workspace `default`"
 	noRestarts    = "use `sandbox start` to run the main process again"
-	noProposals   = "read denials with `logs`, and allow them with `policy update`"
 	noAccelerator = "sandboxes see no GPU"
 )
 
@@ -30,7 +29,6 @@ const (
 var unsupported = []struct{ under, entries, instead string }{
 	{"", "--gateway,g= --gateway-endpoint= --gateway-insecure", onlyLocal},
 	{"", "$OPENSHELL_GATEWAY $OPENSHELL_GATEWAY_ENDPOINT $OPENSHELL_GATEWAY_INSECURE $OPENSHELL_SYSTEM_GATEWAY_DIR", onlyLocal},
-	{"", "rule,rl", noProposals},
 	{"", "forward,fwd service,svc", noInbound},
 	{"", "workspace,ws", noWorkspaces},
 	{"", "term", "use `sandbox list` and `logs --tail`"},

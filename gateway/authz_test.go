@@ -60,7 +60,7 @@ func TestEveryMethodAdmitsOnlyItsOwnCallers(t *testing.T) {
 		"old generation": stale.GetSessionToken(), "stopped": halted.GetSessionToken(), "deleted": deleted.GetSessionToken(), "nonsense": "x",
 	}
 	services := w.gateway.server.GetServiceInfo()
-	w.want(len(services), 7)
+	w.want(len(services), 8)
 	for service, info := range services {
 		for _, method := range info.Methods {
 			for caller, signed := range callers {

@@ -27,6 +27,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/signing"
@@ -146,7 +147,8 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 			Resolver: egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, Dialer: egress.NewDialer(egress.Config{}), PublicCIDRs: config.PublicCIDRs,
 		},
 	}
-	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Providers: keys, Journal: events, PollInterval: config.PollInterval})
+	desk := proposals.New(proposals.Config{DB: g.db, Policies: keeper, Prover: config.Prover, PublicCIDRs: config.PublicCIDRs})
+	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Journal: events, PollInterval: config.PollInterval})
 	g.rim = &rim{
 		door:   authz.Door{DB: g.db, Key: key.Public().(ed25519.PublicKey), Owner: config.Owner},
 		idle:   idle.New(config.IdleTimeout, stop),
@@ -167,7 +169,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 		grpc.WaitForHandlers(true))...)
 	sessionv1.RegisterSessionServiceServer(g.server, hub)
 	api.Register(g.server, api.Config{
-		DB: g.db, Policies: keeper, Providers: keys, Sessions: hub, Reconciler: g.reconciler, Journal: events,
+		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: hub, Reconciler: g.reconciler, Journal: events,
 		Driver: config.Driver, Capabilities: capabilities, Timing: config.timing,
 		Status: config.status(capabilities), Stop: stop,
 	})

@@ -142,6 +142,6 @@ func TestSettings(t *testing.T) {
 		_, err = set("lab", bad[0], bad[1])
 		w.wantError(err, codes.InvalidArgument, bad[2])
 	}
-	created := must(w.CreateSandbox(w.ctx, &gatewayv1.CreateSandboxRequest{Parent: parent, Settings: map[string]string{"proposal_approval_mode": "auto"}}))
-	w.wantText(created.GetWarnings(), "proposal_approval_mode=auto is stored, but has no effect")
+	created := must(w.CreateSandbox(w.ctx, &gatewayv1.CreateSandboxRequest{Parent: parent, Settings: map[string]string{"ocsf_json_enabled": "on"}}))
+	w.wantText(created.GetWarnings(), "ocsf_json_enabled=true is stored, but has no effect")
 }

@@ -106,6 +106,16 @@ func IsPublic(addr netip.Addr, also []netip.Prefix) bool {
 	return Classify(addr) == Public || ranges(also).contain(addr.Unmap())
 }
 
+// MayBeInternal reports whether a range may hold an internal address, itself or embedded in an IPv6 one.
+func MayBeInternal(prefix netip.Prefix) bool {
+	return slices.ContainsFunc(internalRanges, prefix.Overlaps) || slices.ContainsFunc(ipv4Tails, prefix.Overlaps) || sixToFour.Overlaps(prefix)
+}
+
+// IsGatewayAlias reports whether a normalised host is a name of the machine that runs the sandbox.
+func IsGatewayAlias(host string) bool {
+	return host == "host.openshell.internal" || host == "host.containers.internal" || host == "host.docker.internal"
+}
+
 // IsControlPlanePort reports whether a port is one of etcd, the Kubernetes API or the kubelet. No rule opens those.
 func IsControlPlanePort(port uint16) bool {
 	return port == 2379 || port == 2380 || port == 6443 || port == 10250 || port == 10255

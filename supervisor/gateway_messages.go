@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -25,7 +26,9 @@ func (s *supervisor) Exec(ctx context.Context) (grpc.BidiStreamingClient[process
 	return s.channel.Exec(ctx)
 }
 
-func (s *supervisor) FlushEvents(ctx context.Context) error { return s.journal.Flush(ctx) }
+func (s *supervisor) FlushEvents(ctx context.Context) error {
+	return cmp.Or(s.journal.Flush(ctx), s.drafts.Flush(ctx))
+}
 
 func (s *supervisor) Shutdown(grace time.Duration) {
 	select {

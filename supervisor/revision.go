@@ -18,6 +18,7 @@ import (
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+	"github.com/openshell/openshell/supervisor/internal/advisor"
 )
 
 const (
@@ -37,6 +38,8 @@ type loaded struct {
 	version      int64
 	global       bool
 	runtimeReady bool
+	// guided means that the workload has been given the advisor's guides.
+	guided bool
 }
 
 // Configure puts a policy in force, or fails closed, and then tells the gateway.
@@ -73,6 +76,9 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
 			"Policy not loaded, so all traffic is denied: "+failure)
 	}
+	s.drafts.SetPolicy(l.policy)
+	s.advisor.Configure(advisor.State{Enabled: config.GetSettings()[advisorSetting] == "true", Policy: l.policy, Version: l.version, Global: l.global})
+	s.updateGuides(ctx)
 	warnings := s.checkBinaries(ctx)
 	s.session.Update(func(status *sessionv1.Status) {
 		status.ConfigRevision, status.ConfigError = config.GetRevision(), failure

@@ -27,6 +27,7 @@ func (s *supervisor) Ready(confinement *runtimev1.Confinement) {
 			s.loaded.mu.Lock()
 			defer s.loaded.mu.Unlock()
 			s.loaded.runtimeReady = true
+			s.updateGuides(context.Background())
 			warnings := s.checkBinaries(context.Background())
 			s.session.Update(func(status *sessionv1.Status) { status.Confinement, status.Warnings = confinement, warnings })
 		}()

@@ -19,7 +19,9 @@ import (
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
+	"github.com/openshell/openshell/supervisor/internal/advisor"
 	"github.com/openshell/openshell/supervisor/internal/channel"
+	"github.com/openshell/openshell/supervisor/internal/drafts"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/journal"
 	"github.com/openshell/openshell/supervisor/internal/keys"
@@ -45,6 +47,8 @@ type supervisor struct {
 	proxy   *proxy.Proxy
 	session *session.Session
 	channel *channel.Channel
+	drafts  *drafts.Tray
+	advisor *advisor.Advisor
 
 	// workload gets the first Welcome's.
 	workload chan *runtimev1.Workload
@@ -83,6 +87,8 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 	if s.session, err = session.New(boot.GetGatewayAddress(), boot.GetSessionToken()); err != nil {
 		return err
 	}
+	s.drafts, s.advisor = drafts.NewTray(), advisor.New(s.session, s.journal)
+	s.guard.OnDenial = s.drafts.Add
 	defer context.AfterFunc(ctx, func() { s.Shutdown(stopGrace) })()
 	return s.run(context.WithoutCancel(ctx), boot.GetSandboxName())
 }
@@ -96,6 +102,7 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	heard, disowned := context.WithCancel(ctx)
 	defer disowned()
 	background.Go(func() { s.journal.Ship(heard, s.session.StoreEvents) })
+	background.Go(func() { s.drafts.Ship(heard, s.session.ReportDrafts) })
 	background.Go(func() {
 		if errors.Is(s.session.Run(ctx, s), session.ErrOver) {
 			s.keys.Configure(nil)
@@ -111,7 +118,7 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	}
 	goodbye, stopWaiting := context.WithTimeout(heard, exitWait)
 	defer stopWaiting()
-	_ = s.journal.Flush(goodbye)
+	_ = s.FlushEvents(goodbye)
 	s.session.Close(goodbye)
 	return err
 }
@@ -125,6 +132,7 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 	files, filesErr := authority.Files(os.Getenv("SSL_CERT_FILE"))
 	s.proxy = proxy.New(proxy.Config{
 		Guard: s.guard, Dialer: egress.NewDialer(egress.Config{}), Authority: authority, Names: s.names, Journal: s.journal, Keys: s.keys,
+		Advisor: s.advisor,
 	})
 	defer s.proxy.Close()
 
@@ -138,6 +146,7 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 	if filesErr != nil {
 		return filesErr
 	}
+	maps.Copy(files, s.firstGuides())
 	env := map[string]string{}
 	maps.Copy(env, setup.Workload.GetEnv())
 	trust.AddEnv(env)

@@ -90,12 +90,7 @@ func shorthand(event *auditv1.Event) string {
 		}
 		return join("FINDING:CREATE", severity, title(event.GetMessage()), bracket(context...))
 	case *auditv1.Event_Config:
-		version := ""
-		if n := detail.Config.GetPolicyVersion(); n != 0 {
-			version = fmt.Sprintf("version:v%d", n)
-		}
-		return join("CONFIG:"+word(strings.ToUpper(detail.Config.GetState())), severity, text(event.GetMessage()),
-			bracket(version, tagged("hash", word(detail.Config.GetPolicyHash()))))
+		return change(detail.Config, severity, event.GetMessage())
 	case *auditv1.Event_Lifecycle:
 		outcome := "success"
 		if detail.Lifecycle.GetFailed() {
@@ -105,6 +100,18 @@ func shorthand(event *auditv1.Event) string {
 			text(detail.Lifecycle.GetApplication()), outcome)
 	}
 	return join("EVENT", severity, text(event.GetMessage()))
+}
+
+func change(event *auditv1.Config, severity, message string) string {
+	var context []string
+	if auto := event.GetAutoApproval(); auto != nil {
+		context = []string{"auto:true", "source:" + word(auto.GetSource()), "prover_delta:empty", "resolved_from:" + word(auto.GetResolvedFrom())}
+	}
+	if n := event.GetPolicyVersion(); n != 0 {
+		context = append(context, fmt.Sprintf("version:v%d", n))
+	}
+	return join("CONFIG:"+word(strings.ToUpper(event.GetState())), severity, text(message), bracket(tagged("chunk", word(event.GetProposalId()))),
+		bracket(append(context, tagged("hash", word(event.GetPolicyHash())))...))
 }
 
 func network(event *auditv1.Network, severity, message string) string {

@@ -32,9 +32,6 @@ func (m Mode) String() string {
 	return "inspected"
 }
 
-// gatewayAliases are the names of the machine that runs the sandbox.
-var gatewayAliases = []string{"host.openshell.internal", "host.containers.internal", "host.docker.internal"}
-
 // A Connection is a judged flow. If Decision denies it, so does every method.
 type Connection struct {
 	Decision policy.Decision
@@ -50,6 +47,8 @@ type Connection struct {
 	ranges   []netip.Prefix // if any, only these
 	declared bool           // internal addresses too
 	public   []netip.Prefix
+	// approved means that the host is named exactly, but only by an approval.
+	approved bool
 }
 
 // admit builds the connection for endpoints that matched. Validation has made sure
@@ -61,8 +60,9 @@ func (g *Engine) admit(f Flow, matched []*endpoint, declared bool) (*Connection,
 	}
 	for _, e := range matched {
 		c.uninspectedCredentials = c.uninspectedCredentials && e.AllowUninspectedCredentials
+		c.approved = c.approved || e.host.Exact() && !declared
 		c.encodedSlash = c.encodedSlash || e.AllowEncodedSlash
-		c.gateway = c.gateway || e.host.Exact() && g.options.HostGateway.IsValid() && slices.Contains(gatewayAliases, f.Host)
+		c.gateway = c.gateway || e.host.Exact() && g.options.HostGateway.IsValid() && policy.IsGatewayAlias(f.Host)
 		if e.TLS == policy.TLSSkip || e.Protocol == policy.TCP {
 			c.mode = Opaque
 		}
@@ -161,6 +161,9 @@ func (c *Connection) objection(addr netip.Addr) string {
 		return fmt.Sprintf("%s which is not in allowed_ips, connection rejected", addr)
 	case c.IsPublic(addr), c.gateway, c.declared, len(c.ranges) > 0:
 		return ""
+	case c.approved:
+		return fmt.Sprintf("internal address %s, connection rejected; an approved rule reaches only public addresses, "+
+			"so declare the endpoint with `openshell policy update --add-endpoint`, or add allowed_ips", addr)
 	}
 	return fmt.Sprintf("internal address %s, connection rejected; name the exact host in your own policy, or add allowed_ips", addr)
 }

@@ -191,7 +191,8 @@ func (g *Engine) judge(ctx context.Context, f Flow, candidates []*endpoint) (*Co
 		e := candidates[pair[0]]
 		matched = append(matched, e)
 		grant := policy.Grant{Binary: e.binaries[pair[1]].Path, Host: f.Host, Port: f.Port}
-		declared = declared || e.host.Exact() && g.authored(grant)
+		// Provenance is of the base policy, where an approval may repeat a provider's grant.
+		declared = declared || e.host.Exact() && (policy.IsProviderRule(e.rule) || g.authored(grant))
 	}
 	return g.admit(f, slices.Compact(matched), declared)
 }

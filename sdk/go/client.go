@@ -40,6 +40,7 @@ type Client struct {
 	Settings  gatewayv1.SettingsServiceClient
 	Profiles  gatewayv1.ProfileServiceClient
 	Providers gatewayv1.ProviderServiceClient
+	Proposals gatewayv1.ProposalServiceClient
 
 	conn *grpc.ClientConn
 	// gRPC keeps only the text of a dialer's error, wrapped in its own.
@@ -96,6 +97,7 @@ func New(address string, with ...Option) (*Client, error) {
 	c.Settings = gatewayv1.NewSettingsServiceClient(conn)
 	c.Profiles = gatewayv1.NewProfileServiceClient(conn)
 	c.Providers = gatewayv1.NewProviderServiceClient(conn)
+	c.Proposals = gatewayv1.NewProposalServiceClient(conn)
 	return c, nil
 }
 

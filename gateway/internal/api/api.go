@@ -12,6 +12,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -24,6 +25,7 @@ type Config struct {
 	DB           *store.DB
 	Policies     *policies.Keeper
 	Providers    *providers.Keeper
+	Proposals    *proposals.Desk
 	Sessions     *sessions.Hub
 	Reconciler   *lifecycle.Reconciler
 	Journal      journal.Journal
@@ -43,6 +45,7 @@ type server struct {
 	gatewayv1.UnimplementedSettingsServiceServer
 	gatewayv1.UnimplementedProfileServiceServer
 	gatewayv1.UnimplementedProviderServiceServer
+	gatewayv1.UnimplementedProposalServiceServer
 	Config
 }
 
@@ -55,6 +58,7 @@ func Register(registrar grpc.ServiceRegistrar, config Config) {
 	gatewayv1.RegisterSettingsServiceServer(registrar, s)
 	gatewayv1.RegisterProfileServiceServer(registrar, s)
 	gatewayv1.RegisterProviderServiceServer(registrar, s)
+	gatewayv1.RegisterProposalServiceServer(registrar, s)
 }
 
 func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {

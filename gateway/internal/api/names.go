@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
@@ -103,4 +104,17 @@ func parsePageToken(list, pageToken string) (last string, err error) {
 		return "", errPageToken
 	}
 	return last, nil
+}
+
+// parsePosition reads the page token of a list that is ordered by a number.
+func parsePosition(list, pageToken string) (int64, error) {
+	last, err := parsePageToken(list, pageToken)
+	if err != nil || last == "" {
+		return 0, err
+	}
+	position, err := strconv.ParseInt(last, 10, 64)
+	if err != nil {
+		return 0, errPageToken
+	}
+	return position, nil
 }

@@ -17,16 +17,11 @@ const defaultRevisionPage = 20
 
 func (s *server) ListPolicyRevisions(ctx context.Context, request *gatewayv1.ListPolicyRevisionsRequest) (*gatewayv1.ListPolicyRevisionsResponse, error) {
 	size, sizeErr := pageSize(request.GetPageSize(), defaultRevisionPage)
-	last, err := parsePageToken(request.GetScope(), request.GetPageToken())
+	below, err := parsePosition(request.GetScope(), request.GetPageToken())
 	if err := cmp.Or(sizeErr, err); err != nil {
 		return nil, err
 	}
-	below := int64(math.MaxInt64)
-	if last != "" {
-		if below, err = strconv.ParseInt(last, 10, 64); err != nil {
-			return nil, errPageToken
-		}
-	}
+	below = cmp.Or(below, math.MaxInt64)
 	page := &gatewayv1.ListPolicyRevisionsResponse{}
 	return page, s.DB.Read(ctx, func(tx store.Tx) error {
 		sandbox, err := findScope(tx, request.GetScope())

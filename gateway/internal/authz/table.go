@@ -62,9 +62,19 @@ var table = map[string]Role{
 	gatewayv1.ProviderService_GetAttachment_FullMethodName:        Owner,
 	gatewayv1.ProviderService_ListSandboxProviders_FullMethodName: Owner,
 
+	gatewayv1.ProposalService_ListProposals_FullMethodName:         Owner,
+	gatewayv1.ProposalService_ApproveProposal_FullMethodName:       Owner,
+	gatewayv1.ProposalService_RejectProposal_FullMethodName:        Owner,
+	gatewayv1.ProposalService_ApproveAllProposals_FullMethodName:   Owner,
+	gatewayv1.ProposalService_ClearProposals_FullMethodName:        Owner,
+	gatewayv1.ProposalService_ListProposalDecisions_FullMethodName: Owner,
+
 	sessionv1.SessionService_LeaseCredentials_FullMethodName: Supervisor,
 	sessionv1.SessionService_OpenSession_FullMethodName:      Supervisor,
 	sessionv1.SessionService_GetConfig_FullMethodName:        Supervisor,
 	sessionv1.SessionService_ReportEvents_FullMethodName:     Supervisor,
+	sessionv1.SessionService_ReportDrafts_FullMethodName:     Supervisor,
+	sessionv1.SessionService_SubmitProposals_FullMethodName:  Supervisor,
+	sessionv1.SessionService_GetProposal_FullMethodName:      Supervisor,
 	sessionv1.SessionService_RelayExec_FullMethodName:        Supervisor,
 }

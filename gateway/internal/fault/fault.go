@@ -36,6 +36,10 @@ var (
 	NoRevision       = Kind{codes.NotFound, "REVISION_NOT_FOUND"}
 	NoProfile        = Kind{codes.NotFound, "PROFILE_NOT_FOUND"}
 	NoProvider       = Kind{codes.NotFound, "PROVIDER_NOT_FOUND"}
+	NoProposal       = Kind{codes.NotFound, "PROPOSAL_NOT_FOUND"}
+	NotApprovable    = Kind{codes.FailedPrecondition, "PROPOSAL_NOT_APPROVABLE"}
+	Superseded       = Kind{codes.FailedPrecondition, "PROPOSAL_SUPERSEDED"}
+	AdvisorOff       = Kind{codes.FailedPrecondition, "ADVISOR_DISABLED"}
 	ProfileExists    = Kind{codes.AlreadyExists, "PROFILE_EXISTS"}
 	ProviderExists   = Kind{codes.AlreadyExists, "PROVIDER_EXISTS"}
 	InUse            = Kind{codes.FailedPrecondition, "IN_USE"}
@@ -72,6 +76,12 @@ func (k Kind) New(format string, args ...any) error {
 func (k Kind) Is(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.kind == k
+}
+
+// IsShown reports whether err is of any kind, and so meant for the caller.
+func IsShown(err error) bool {
+	_, shown := errors.AsType[*Error](err)
+	return shown
 }
 
 // Within says what an error is about, and keeps its kind.

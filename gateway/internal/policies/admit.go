@@ -36,8 +36,8 @@ type Keeper struct {
 	PublicCIDRs     []string
 }
 
-// Change is one change to one scope's effective policy. Exactly one of Document, Update, Lift,
-// Attach, Detach and Altered is set, but that a new sandbox's Document may come with Attach.
+// Change is one change to one scope's effective policy. Exactly one of Document, Update, Approve,
+// Withdraw, Lift, Attach, Detach and Altered is set, but that a new sandbox's Document may come with Attach.
 type Change struct {
 	// Sandbox is nil for the global policy.
 	Sandbox *store.Sandbox
@@ -47,6 +47,12 @@ type Change struct {
 	// Document replaces the policy. An empty one gives a new sandbox the default policy.
 	Document *string
 	Update   *policy.Update
+	// Approve adds rules, each under a key that is free.
+	Approve map[string]policy.Rule
+	// Withdraw removes the rule with that key, even while a global policy is in force.
+	Withdraw string
+	// Events, for those two, are recorded with the revision filled in.
+	Events []*auditv1.Event
 	// Lift removes the global policy.
 	Lift bool
 
@@ -88,7 +94,7 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if change.Lift {
 		return k.lift(tx, change, current)
 	}
-	if change.Document == nil && change.Update == nil {
+	if change.Document == nil && change.Update == nil && change.Approve == nil && change.Withdraw == "" {
 		return k.admitProviders(tx, change, current)
 	}
 	overridden, err := checkOverride(tx, change, current)
@@ -99,10 +105,15 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := check(tx, next, change); err != nil {
+	if _, _, err := check(tx, next, change); err != nil && change.Withdraw == "" {
 		return nil, err
 	}
 	outcome := &Outcome{Warnings: append(warnings, overridden...)}
+	if !change.DryRun {
+		if err := k.recordProvenance(tx, change, current, next); err != nil {
+			return nil, err
+		}
+	}
 	hash := next.Hash()
 	if current != nil && current.Info.GetHash() == hash && current.Info.GetState() != gatewayv1.RevisionState_REVISION_STATE_FAILED {
 		outcome.Revision, outcome.Unchanged = current, true
@@ -115,19 +126,27 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if err := addRevision(tx, change.Sandbox, outcome); err != nil {
 		return nil, err
 	}
-	if err := recordProvenance(tx, scope, next, change.From); err != nil {
-		return nil, err
-	}
 	if err := k.attachAtCreation(tx, change, outcome); err != nil {
 		return nil, err
 	}
+	return outcome, k.announceRevision(tx, change, outcome.Revision.Info)
+}
+
+func (k *Keeper) announceRevision(tx store.Tx, change Change, revision *gatewayv1.PolicyRevision) error {
+	for _, event := range change.Events {
+		event.GetConfig().PolicyVersion, event.GetConfig().PolicyHash = revision.GetVersion(), revision.GetHash()
+		k.Journal.RecordOnCommit(tx, change.Sandbox, event)
+	}
 	state, message := "SUBMITTED", "policy set"
-	if change.Update != nil {
+	switch {
+	case len(change.Events) == 1:
+		return nil
+	case change.Document == nil:
 		state, message = "MERGED", "policy updated"
-	} else if change.Sandbox == nil {
+	case change.Sandbox == nil:
 		message = "global policy set"
 	}
-	return outcome, k.Announce(tx, change.Sandbox, journal.Config(state, change.From.Author, outcome.Revision.Info, message+" by "+change.From.Author))
+	return k.Announce(tx, change.Sandbox, journal.Config(state, change.From.Author, revision, message+" by "+change.From.Author))
 }
 
 // lift always goes through, since it revokes. A sandbox whose own policy no longer loads then fails closed.
@@ -168,6 +187,7 @@ func checkOverride(tx store.Tx, change Change, current *store.Revision) (warning
 	switch {
 	case err != nil || change.Sandbox == nil || global.PolicyVersion == 0:
 		return nil, err
+	case change.Withdraw != "":
 	case current != nil:
 		return nil, fault.ManagedGlobally.New("the policy is managed globally, so a sandbox's own cannot be changed; first run `openshell policy delete --global`")
 	}
@@ -182,10 +202,14 @@ func propose(change Change, current *store.Revision) (next *policy.Policy, warni
 		base, baseErr = parseStored(current)
 	}
 	switch {
-	case change.Update != nil && base == nil:
+	case change.Document == nil && base == nil:
 		return nil, nil, cmp.Or(baseErr, fault.NoRevision.New("there is no policy to update; set one first"))
 	case change.Update != nil:
 		next, warnings, err = base.Apply(*change.Update)
+	case change.Approve != nil:
+		next, err = withApproved(base, change.Approve)
+	case change.Withdraw != "":
+		next, warnings, err = base.Apply(policy.Update{RemoveRules: []string{change.Withdraw}})
 	case *change.Document == "" && current == nil && change.Sandbox != nil:
 		next = policy.Default()
 	default:
@@ -211,26 +235,27 @@ func propose(change Change, current *store.Revision) (next *policy.Policy, warni
 	return next.WithStartupDefaults(), append(warnings, more...), nil
 }
 
-func check(tx store.Tx, next *policy.Policy, change Change) error {
+// check returns the effective policy that a base policy would give, and the providers in it.
+func check(tx store.Tx, next *policy.Policy, change Change) (*policy.Policy, []Attached, error) {
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, next.JSON()); err != nil {
-		return err
+		return nil, nil, err
 	}
 	if compact.Len() > maxPolicyBytes {
-		return fault.InvalidPolicy.New("the policy takes %d bytes as JSON and the limit is %d; join hosts or paths with wildcards", compact.Len(), maxPolicyBytes)
+		return nil, nil, fault.InvalidPolicy.New("the policy takes %d bytes as JSON and the limit is %d; join hosts or paths with wildcards", compact.Len(), maxPolicyBytes)
 	}
 	attached, err := AttachedTo(tx, change.Sandbox, change.Attach...)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	effective := compose(next, change.Sandbox)
 	if err = effective.Validate(); err == nil {
-		_, err = withProviders(effective, attached)
+		effective, err = withProviders(effective, attached)
 	}
 	if err != nil {
-		return fault.InvalidPolicy.New("%v", err)
+		return nil, nil, fault.InvalidPolicy.New("%v", err)
 	}
-	return nil
+	return effective, attached, nil
 }
 
 func addRevision(tx store.Tx, sandbox *store.Sandbox, outcome *Outcome) error {

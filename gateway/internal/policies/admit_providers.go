@@ -39,7 +39,7 @@ func (k *Keeper) admitProviders(tx store.Tx, change Change, current *store.Revis
 
 	base, err := parseStored(current)
 	if err == nil {
-		err = check(tx, base, change)
+		_, _, err = check(tx, base, change)
 	}
 	// A revocation always goes through. If what remains is invalid, the supervisor stops all traffic.
 	if err != nil && change.Detach == "" && !change.KeysOnly {

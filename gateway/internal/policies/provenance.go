@@ -2,11 +2,14 @@ package policies
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -21,10 +24,26 @@ func atomOf(grant policy.Grant) store.Atom {
 	return store.Atom{Binary: grant.Binary, Host: grant.Host, Port: uint32(grant.Port), Request: grant.Request}
 }
 
-func recordProvenance(tx store.Tx, scope store.Scope, next *policy.Policy, from policy.Provenance) error {
+// recordProvenance gives the change's origin to the grants that the scope has never had, and to those that it claims.
+func (k *Keeper) recordProvenance(tx store.Tx, change Change, current *store.Revision, next *policy.Policy) error {
+	scope, from := ScopeOf(change.Sandbox), change.From
 	retired, err := tx.Grants(scope)
 	if err != nil {
 		return err
+	}
+	claimed := claims(change, current, retired)
+	if err := tx.ForgetGrants(scope, claimed); err != nil {
+		return err
+	}
+	for _, atom := range claimed {
+		delete(retired, atom)
+	}
+	if change.Update != nil && len(claimed) > 0 {
+		// The policy itself may be unchanged, and then nothing else tells the supervisor or the log.
+		message := fmt.Sprintf("approved access to %s declared by %s", claimed[0].Host, from.Author)
+		if err := errors.Join(tx.Touch(scope), k.Announce(tx, change.Sandbox, journal.Config("DECLARED", from.Author, nil, message))); err != nil {
+			return err
+		}
 	}
 	var fresh []store.Atom
 	for _, grant := range next.Grants() {
@@ -48,6 +67,32 @@ func recordProvenance(tx store.Tx, scope store.Scope, next *policy.Policy, from 
 		return nil
 	}
 	return tx.ForgetGrants(scope, slices.Collect(maps.Keys(retired)))
+}
+
+// claims returns the known grants whose origin a change takes over. An approval takes those that it
+// brings back, so that they get no trust from a rule that someone removed. A user takes approved ones
+// by naming them in --add-endpoint: unlike a file, that cannot have been carried along unread.
+func claims(change Change, current *store.Revision, known map[store.Atom]store.Provenance) (claimed []store.Atom) {
+	named, kept := &policy.Policy{Version: 1, Rules: change.Approve}, map[policy.Grant]bool{}
+	switch {
+	case change.Approve != nil:
+		if base, err := parseStored(current); err == nil {
+			for _, grant := range base.Grants() {
+				kept[grant] = true
+			}
+		}
+	case change.Update != nil && len(change.Update.AddEndpoints) > 0:
+		if added, _, err := named.Apply(policy.Update{AddEndpoints: change.Update.AddEndpoints, Binaries: change.Update.Binaries}); err == nil {
+			named = added
+		}
+	}
+	for _, grant := range named.Grants() {
+		from, seen := known[atomOf(grant)]
+		if seen && !kept[grant] && (change.Approve != nil || from.Origin == string(policy.OriginApproval)) {
+			claimed = append(claimed, atomOf(grant))
+		}
+	}
+	return claimed
 }
 
 // Grants lists a revision's grants and where each came from.

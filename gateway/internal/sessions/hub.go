@@ -11,6 +11,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/token"
@@ -22,6 +23,7 @@ type Config struct {
 	DB        *store.DB
 	Policies  *policies.Keeper
 	Providers *providers.Keeper
+	Proposals *proposals.Desk
 	Journal   journal.Journal
 	// PollInterval is zero when changes are pushed.
 	PollInterval time.Duration

@@ -16,17 +16,25 @@ import (
 type setting struct {
 	// choices is nil for a boolean.
 	choices []string
-	// fallback is the default. It is also the only value that this version honours.
+	// fallback is the default.
 	fallback string
+	// honoured is false while the default is the only value that has an effect.
+	honoured bool
 }
 
+// The keys that the gateway itself acts on.
+const (
+	AdvisorEnabled = "agent_policy_proposals_enabled"
+	ApprovalMode   = "proposal_approval_mode"
+)
+
 var known = map[string]setting{
-	"agent_policy_proposals_enabled": {fallback: "false"},
-	"proposal_approval_mode":         {choices: []string{"manual", "auto"}, fallback: "manual"},
-	"ocsf_json_enabled":              {fallback: "false"},
-	"ocsf_schema_version":            {choices: []string{"", "1.1", "1.3"}},
-	"ocsf_process_exec_enabled":      {fallback: "false"},
-	"ocsf_process_cmdline_enabled":   {fallback: "false"},
+	AdvisorEnabled:                 {fallback: "false", honoured: true},
+	ApprovalMode:                   {choices: []string{"manual", "auto"}, fallback: "manual", honoured: true},
+	"ocsf_json_enabled":            {fallback: "false"},
+	"ocsf_schema_version":          {choices: []string{"", "1.1", "1.3"}},
+	"ocsf_process_exec_enabled":    {fallback: "false"},
+	"ocsf_process_cmdline_enabled": {fallback: "false"},
 }
 
 // CheckKey refuses a key that is no setting.
@@ -85,11 +93,17 @@ func Resolve(tx store.Tx, scope store.Scope) (*gatewayv1.Settings, error) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(resolved.GetValues())) {
-		if set := resolved.GetValues()[key]; set.GetValue() != "" && set.GetValue() != known[key].fallback {
+		if set := resolved.GetValues()[key]; !known[key].honoured && set.GetValue() != "" && set.GetValue() != known[key].fallback {
 			resolved.Warnings = append(resolved.Warnings, fmt.Sprintf("%s=%s is stored, but has no effect in this version", key, set.GetValue()))
 		}
 	}
 	return resolved, nil
+}
+
+// Lookup returns one setting as it applies in a scope. Its value is empty if it is not set.
+func Lookup(tx store.Tx, scope store.Scope, key string) (*gatewayv1.Setting, error) {
+	resolved, err := Resolve(tx, scope)
+	return resolved.GetValues()[key], err
 }
 
 // InForce returns the value of every setting, defaults included.

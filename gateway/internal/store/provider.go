@@ -124,7 +124,7 @@ func (tx Tx) ProviderElsewhere(location string) (*Provider, error) {
 	return first(tx.providers(`WHERE location <> $1 LIMIT 1`, location))
 }
 
-func first(found []*Provider, err error) (*Provider, error) {
+func first[T any](found []*T, err error) (*T, error) {
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}

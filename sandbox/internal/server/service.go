@@ -156,3 +156,10 @@ func (s *service) ResolvePaths(_ context.Context, request *runtimev1.ResolvePath
 	}
 	return response, nil
 }
+
+func (s *service) UpdateFiles(_ context.Context, request *runtimev1.UpdateFilesRequest) (*runtimev1.UpdateFilesResponse, error) {
+	if err := changeFiles(request.GetWrite(), request.GetRemove()); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return &runtimev1.UpdateFilesResponse{}, nil
+}

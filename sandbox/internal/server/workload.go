@@ -34,7 +34,7 @@ type workload struct {
 
 // prepare acts on the first Setup. It undoes nothing on failure, since the runtime then exits.
 func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel.Supervisor) (*workload, error) {
-	if err := writeFiles(setup.GetFiles()); err != nil {
+	if err := changeFiles(setup.GetFiles(), nil); err != nil {
 		return nil, err
 	}
 	rules := setup.GetWorkload().GetFiles()
@@ -66,12 +66,17 @@ func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel
 	return w, nil
 }
 
-func writeFiles(files map[string][]byte) error {
+func changeFiles(files map[string][]byte, remove []string) error {
 	root, err := os.OpenRoot(filesDir)
 	if err != nil {
 		return fmt.Errorf("the driver must reserve %s: %w", filesDir, err)
 	}
 	defer root.Close()
+	for _, name := range remove {
+		if err := root.RemoveAll(name); err != nil {
+			return fmt.Errorf("remove %q from %s: %w", name, filesDir, err)
+		}
+	}
 	for name, content := range files {
 		if err := writeInPlace(root, name, content); err != nil {
 			return fmt.Errorf("write %q in %s: %w", name, filesDir, err)

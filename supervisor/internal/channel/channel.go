@@ -124,6 +124,15 @@ func (c *Channel) RealPaths(ctx context.Context, paths []string) (map[string]str
 	return response.GetRealPaths(), err
 }
 
+// UpdateFiles changes the files that the workload was given.
+func (c *Channel) UpdateFiles(ctx context.Context, request *runtimev1.UpdateFilesRequest) error {
+	client, err := c.client()
+	if err == nil {
+		_, err = client.UpdateFiles(c.authorize(ctx), request)
+	}
+	return err
+}
+
 func (c *Channel) client() (runtimev1.RuntimeServiceClient, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/openshell/openshell/internal/egress"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
 	"github.com/openshell/openshell/supervisor/internal/journal"
@@ -23,6 +24,9 @@ const closeWait = 2 * time.Second
 
 // Guard denies everything until a policy is loaded. It is safe for concurrent use.
 type Guard struct {
+	// OnDenial, if it is set before first use, is told of each denial. It must not block.
+	OnDenial func(proposal.Denial)
+
 	journal  *journal.Journal
 	resolver egress.Resolver
 	keys     *keys.Ring

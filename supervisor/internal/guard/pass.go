@@ -162,6 +162,7 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 	ruling := p.ruling
 	decision := p.conn.Request(request.Request)
 	ruling.Decision, ruling.Method, ruling.Path, ruling.TLS = decision.Decision, request.Method, keys.Redact(decision.Path), request.TLS
+	ruling.Endpoint = decision.Endpoint
 	if ruling.Path == "" {
 		ruling.Path = LoggablePath(request.Target)
 	}
@@ -178,7 +179,7 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 		overridden := request.Request
 		overridden.Method = method
 		if other := p.conn.Request(overridden); other.Verdict != policy.Allow {
-			ruling.Decision = other.Decision
+			ruling.Decision, ruling.Override = other.Decision, method
 			ruling.Reason += " (asked for by a method override)"
 		}
 	}
@@ -231,7 +232,8 @@ func (p *Pass) rejudge(ctx context.Context, rev *revision) (ending []<-chan stru
 		if ruling, _ := p.judge(exchange.asked); ruling.Denied() {
 			exchange.cancel()
 			ruling.Reason = "cut off because the policy changed: " + ruling.Reason
-			p.guard.Record(ruling)
+			// Not through Record: a person has just taken this away, so it is no matter for a draft.
+			p.guard.journal.Record(ruling.event(auditv1.Network_ACTIVITY_OPEN))
 			ending = append(ending, exchange.ended)
 		}
 	}

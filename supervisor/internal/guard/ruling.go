@@ -1,8 +1,10 @@
 package guard
 
 import (
+	"cmp"
 	"strings"
 
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -38,6 +40,10 @@ type Ruling struct {
 	// Method is empty in a ruling on the connection as a whole.
 	Method, Path string
 	TLS          bool
+	// Endpoint governs the request, if any does.
+	Endpoint *policy.Endpoint
+	// Override is the method that was refused, if the request only asked for it by an override.
+	Override string
 }
 
 // Denied says whether the traffic must not go on.
@@ -59,7 +65,15 @@ func (r Ruling) failed() bool {
 }
 
 // Record writes a ruling to the log.
-func (g *Guard) Record(r Ruling) { g.journal.Record(r.event(auditv1.Network_ACTIVITY_OPEN)) }
+func (g *Guard) Record(r Ruling) {
+	if r.Denied() && g.OnDenial != nil {
+		// First, so that whoever can read the denial can have its draft.
+		g.OnDenial(proposal.Denial{
+			Cause: r.Cause, Binary: r.Executable, Host: r.Host, Port: r.Port, Method: cmp.Or(r.Override, r.Method), Path: r.Path, Endpoint: r.Endpoint,
+		})
+	}
+	g.journal.Record(r.event(auditv1.Network_ACTIVITY_OPEN))
+}
 
 // RecordMessage writes a ruling on a WebSocket message to the log, with nothing of the message.
 func (g *Guard) RecordMessage(r Ruling) {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -31,6 +32,9 @@ const (
 	// gather lets a batch build up. Readers do not notice it, since they ask for a Flush.
 	gather     = 50 * time.Millisecond
 	retryDelay = 500 * time.Millisecond
+
+	// KeptDenials is how many of the latest denials stay readable after they are shipped.
+	KeptDenials = 100
 )
 
 // Journal is safe for concurrent use.
@@ -40,6 +44,7 @@ type Journal struct {
 
 	mu       sync.Mutex
 	queue    []entry
+	denials  []*auditv1.Event
 	bytes    int
 	dropped  int
 	recorded uint64        // the last sequence number given out
@@ -75,8 +80,18 @@ func (j *Journal) Record(event *auditv1.Event) {
 
 // isRoutine leaves out what broke a rule in audit mode, and changes of policy, though they too are informational.
 func isRoutine(event *auditv1.Event) bool {
-	decision := cmp.Or(event.GetHttp().GetDecision(), event.GetNetwork().GetDecision())
-	return event.GetSeverity() == auditv1.Severity_SEVERITY_INFO && event.GetConfig() == nil && decision.GetVerdict() != auditv1.Verdict_VERDICT_AUDITED
+	return event.GetSeverity() == auditv1.Severity_SEVERITY_INFO && event.GetConfig() == nil && verdictOf(event) != auditv1.Verdict_VERDICT_AUDITED
+}
+
+func verdictOf(event *auditv1.Event) auditv1.Verdict {
+	return cmp.Or(event.GetHttp().GetDecision(), event.GetNetwork().GetDecision()).GetVerdict()
+}
+
+// Denials returns the latest denials, oldest first. They must not be changed.
+func (j *Journal) Denials() []*auditv1.Event {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.denials)
 }
 
 // Finding records a High detection finding.
@@ -111,6 +126,9 @@ func (j *Journal) push(event *auditv1.Event, size int) {
 	event.Sequence, event.Time = j.recorded, timestamppb.Now()
 	j.queue = append(j.queue, entry{event, size})
 	j.bytes += size
+	if verdictOf(event) == auditv1.Verdict_VERDICT_DENIED {
+		j.denials = append(j.denials[max(len(j.denials)+1-KeptDenials, 0):], event)
+	}
 	nudge(j.queued)
 	if len(j.queue) >= maxBatchEvents {
 		nudge(j.urgent)

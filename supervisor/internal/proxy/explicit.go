@@ -9,11 +9,14 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 )
 
-// proxyClient is a connection to the address in the proxy variables.
+const established = "HTTP/1.1 200 Connection established\r\n\r\n"
+
+// proxyClient is a connection to the address in the proxy variables, or to the advisor.
 type proxyClient struct {
 	flow guard.Flow
 	// last is kept for the next plain request to the same place. Requests come one at a time.
@@ -37,10 +40,18 @@ func (c *proxyClient) forget() {
 
 // handleProxied serves CONNECT, and plain requests with an absolute URL.
 func (p *Proxy) handleProxied(w http.ResponseWriter, r *http.Request, c *httpConn) {
+	if isAdvisor(c.proxied.flow) {
+		p.advise(w, r)
+		return
+	}
 	flow, refusal := c.proxied.destination(r)
 	if refusal != nil {
 		p.Guard.Record(*refusal)
 		c.refuse(w, *refusal)
+		return
+	}
+	if flow.Host == proposal.AdvisorHost {
+		p.adviseProxied(w, r, c, flow)
 		return
 	}
 	pass := c.proxied.last
@@ -70,7 +81,7 @@ func (p *Proxy) handleProxied(w http.ResponseWriter, r *http.Request, c *httpCon
 		return
 	}
 	defer c.done()
-	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
+	if _, err := io.WriteString(client, established); err == nil {
 		p.tunnel(pass, client)
 	}
 }

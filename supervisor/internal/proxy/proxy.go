@@ -49,6 +49,7 @@ type Config struct {
 	Names     *standin.Table
 	Journal   *journal.Journal
 	Keys      *keys.Ring
+	Advisor   Advisor
 }
 
 // Proxy is safe for concurrent use.
@@ -122,7 +123,7 @@ func (p *Proxy) Open(ctx context.Context, attempt *runtimev1.ConnectAttempt) (ca
 		return nil, runtimev1.ConnectVerdict_OUTCOME_BUSY
 	}
 
-	if to == standin.Proxy {
+	if to == standin.Proxy || isAdvisor(flow) {
 		return func(conn net.Conn) {
 			defer p.connections.Release(1)
 			if conn != nil {

@@ -23,6 +23,7 @@ var statuses = map[string]int{
 	policy.CodeInvalidTarget:     http.StatusBadRequest,
 	guard.CodeMalformed:          http.StatusBadRequest,
 	"unsupported_proxy_scheme":   http.StatusBadRequest,
+	codeAdvisorScheme:            http.StatusBadRequest,
 	guard.CodeHeadersTooLarge:    http.StatusRequestHeaderFieldsTooLarge,
 	guard.CodeUnreachable:        http.StatusBadGateway,
 	policy.CodeInvalidJSONRPC:    http.StatusBadRequest,
@@ -34,7 +35,7 @@ var statuses = map[string]int{
 
 // refuse answers a request that goes no further.
 func (c *httpConn) refuse(w http.ResponseWriter, ruling guard.Ruling) {
-	status, header, body := refusal(ruling)
+	status, header, body := refusal(ruling, c.proxy.Advisor.Guidance(ruling.Cause))
 	maps.Copy(w.Header(), header)
 	if !c.speaksHTTP2() {
 		c.closeAfterReply(w)
@@ -56,7 +57,7 @@ func (c *httpConn) speaksHTTP2() bool {
 
 // writeRawRefusal answers on a connection that the HTTP server is not in a position to.
 func writeRawRefusal(conn io.Writer, ruling guard.Ruling) {
-	status, header, body := refusal(ruling)
+	status, header, body := refusal(ruling, nil)
 	var reply bytes.Buffer
 	_ = (&http.Response{
 		StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Header: header, Close: true,
@@ -65,7 +66,7 @@ func writeRawRefusal(conn io.Writer, ruling guard.Ruling) {
 	_, _ = conn.Write(reply.Bytes())
 }
 
-func refusal(r guard.Ruling) (status int, header http.Header, body []byte) {
+func refusal(r guard.Ruling, guidance map[string]any) (status int, header http.Header, body []byte) {
 	header = http.Header{"Content-Type": {"application/json"}}
 	if r.Rule != "" {
 		header.Set("X-OpenShell-Policy", safetext.Line(r.Rule))
@@ -77,7 +78,9 @@ func refusal(r guard.Ruling) (status int, header http.Header, body []byte) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(refusalFields(r))
+	fields := refusalFields(r)
+	maps.Copy(fields, guidance)
+	_ = encoder.Encode(fields)
 	header.Set("Content-Length", strconv.Itoa(encoded.Len()))
 	status, known := statuses[r.Code]
 	if !known {

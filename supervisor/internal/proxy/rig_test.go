@@ -23,6 +23,7 @@ import (
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/supervisor/internal/advisor"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/journal"
 	"github.com/openshell/openshell/supervisor/internal/keys"
@@ -80,7 +81,7 @@ func newRig(t testing.TB, endpoint string, handler http.HandlerFunc) *rig {
 	r.roots.AppendCertsFromPEM(files["ca.crt"])
 	events, ring := journal.New(), &keys.Ring{}
 	r.Proxy = New(Config{
-		Authority: authority, Names: &standin.Table{}, Journal: events, Keys: ring,
+		Authority: authority, Names: &standin.Table{}, Journal: events, Keys: ring, Advisor: advisor.New(nil, events),
 		Guard: guard.New(events, egress.Resolver{Lookup: func(context.Context, string) ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("203.0.113.9")}, nil
 		}}, ring),

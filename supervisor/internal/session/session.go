@@ -21,6 +21,7 @@ import (
 	"github.com/openshell/openshell/internal/token"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
@@ -221,6 +222,26 @@ func (s *Session) StoreEvents(ctx context.Context, events []*auditv1.Event) erro
 	defer cancel()
 	_, err := s.client.ReportEvents(ctx, &sessionv1.ReportEventsRequest{Events: events})
 	return err
+}
+
+// ReportDrafts returns once the gateway has dealt with the drafts.
+func (s *Session) ReportDrafts(ctx context.Context, drafts []*sessionv1.Draft) error {
+	ctx, cancel := context.WithTimeout(token.Attach(ctx, s.token), callTimeout)
+	defer cancel()
+	_, err := s.client.ReportDrafts(ctx, &sessionv1.ReportDraftsRequest{Drafts: drafts})
+	return err
+}
+
+// SubmitProposals fails at once if the gateway is away, since an agent is waiting for the answer.
+func (s *Session) SubmitProposals(ctx context.Context, request *sessionv1.SubmitProposalsRequest) (*sessionv1.SubmitProposalsResponse, error) {
+	ctx, cancel := context.WithTimeout(token.Attach(ctx, s.token), callTimeout)
+	defer cancel()
+	return s.client.SubmitProposals(ctx, request, grpc.WaitForReady(false))
+}
+
+// GetProposal waits for the gateway only if it is to wait for a decision too.
+func (s *Session) GetProposal(ctx context.Context, request *sessionv1.GetProposalRequest) (*gatewayv1.Proposal, error) {
+	return s.client.GetProposal(token.Attach(ctx, s.token), request, grpc.WaitForReady(request.GetWait()))
 }
 
 // Close ends the session once the gateway has read the last status, or ctx ends.

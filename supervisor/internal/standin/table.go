@@ -7,10 +7,15 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"sync"
+
+	"github.com/openshell/openshell/internal/proposal"
 )
 
 // Proxy is where the proxy variables point.
 var Proxy = netip.MustParseAddrPort("198.18.0.2:3128")
+
+// Advisor is the address of the advisor's name, which takes no room in the table.
+var Advisor = netip.MustParseAddr("198.18.0.1")
 
 const (
 	// MaxNames bounds the table. An address stays good for the whole run, because
@@ -30,6 +35,9 @@ type Table struct {
 
 // Address returns the stand-in for a normalised name, or false if the table is full.
 func (t *Table) Address(name string) (netip.Addr, bool) {
+	if name == proposal.AdvisorHost {
+		return Advisor, true
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	index, known := t.indexes[name]
@@ -51,7 +59,10 @@ func (t *Table) Address(name string) (netip.Addr, bool) {
 
 // Host returns the name that an address stands for, or else the address as text.
 func (t *Table) Host(addr netip.Addr) string {
-	if addr = addr.Unmap(); addr.Is4() {
+	if addr = addr.Unmap(); addr == Advisor {
+		return proposal.AdvisorHost
+	}
+	if addr.Is4() {
 		raw := addr.As4()
 		index := binary.BigEndian.Uint32(raw[:]) - firstAddress
 		t.mu.RLock()

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -44,18 +47,20 @@ func loginShell() string {
 // over the host's would not last: the kernel drops a mount when the host replaces the
 // file beneath it, as it does with resolv.conf on every change of network.
 func buildEtc(plan *Plan) error {
-	own := ownFiles(plan)
-	for name, text := range own {
+	for name, text := range ownFiles(plan) {
 		if err := os.WriteFile("etc/"+name, []byte(text), 0o644); err != nil {
 			return err
 		}
+	}
+	if err := linkGuides(plan); err != nil {
+		return fmt.Errorf("reserve the paths of the advisor's guides: %w", err)
 	}
 	entries, err := os.ReadDir("/etc")
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		if _, ours := own[entry.Name()]; ours {
+		if _, err := os.Lstat("etc/" + entry.Name()); err == nil {
 			continue
 		}
 		if err := showEntry("etc/"+entry.Name(), entry.Type()); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -67,6 +72,20 @@ func buildEtc(plan *Plan) error {
 		return fmt.Errorf("make /etc read-only: %w", err)
 	}
 	return failed("reopen the root", unix.MountSetattr(unix.AT_FDCWD, ".", 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}))
+}
+
+// linkGuides points the guides' paths to where the runtime writes them while the advisor is on.
+// A path that the plan itself uses is left to the plan.
+func linkGuides(plan *Plan) error {
+	for link, reserved := range map[string]string{"/etc/openshell/skills": "/etc/openshell", "/AGENTS.md": "/AGENTS.md"} {
+		if slices.ContainsFunc(plan.Steps, func(s Step) bool { return strings.HasPrefix(s.Path+"/", reserved+"/") }) {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll("."+path.Dir(link), 0o755), os.Symlink(runDir+"/advisor/"+path.Base(link), "."+link)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func showEntry(path string, kind fs.FileMode) (err error) {

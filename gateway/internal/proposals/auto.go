@@ -1,0 +1,102 @@
+package proposals
+
+import (
+	"context"
+	"slices"
+
+	"github.com/openshell/openshell/gateway/internal/settings"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// autoApprover is the author of the revisions and grants that no person approved.
+const autoApprover = "auto mode"
+
+// autoMode returns where auto mode was set, "gateway" or "sandbox", or "" if the mode is manual.
+func (k docket) autoMode() (string, error) {
+	mode, err := settings.Lookup(k.Tx, k.scope, settings.ApprovalMode)
+	switch {
+	case err != nil || mode.GetValue() != "auto":
+		return "", err
+	case mode.GetSource() == gatewayv1.Setting_SOURCE_GLOBAL:
+		return "gateway", nil
+	}
+	return "sandbox", nil
+}
+
+// tryAuto approves, in auto mode, those of the proposals that give a person nothing to look at.
+func (d *Desk) tryAuto(ctx context.Context, uid string, ids []string) error {
+	var mode string
+	err := within(ctx, d.config.DB.Read, uid, func(k docket) (err error) {
+		mode, err = k.autoMode()
+		return err
+	})
+	if err != nil || mode == "" {
+		return err
+	}
+	proving, cancel := context.WithTimeout(ctx, passTime)
+	defer cancel()
+	for _, id := range ids {
+		if proving.Err() != nil {
+			break // the rest stay pending, and are tried when they are asked for again
+		}
+		if _, err := d.run(ctx, review{uid: uid, id: id, proving: proving, wanted: d.mayPassUnseen, then: d.approveUnseen}); !isMoot(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayPassUnseen spares the prover the repeats of a denial whose draft is known to need a person.
+func (d *Desk) mayPassUnseen(k docket, p *store.Proposal) (bool, error) {
+	if stale, err := isStale(k, p); stale || err != nil || p.GetState() != pending {
+		return stale, err
+	}
+	rule, err := ruleOf(p)
+	return err == nil && d.needsNobody(&hearing{Assessment: p.GetAssessment(), rule: rule}), nil
+}
+
+func (d *Desk) needsNobody(h *hearing) bool {
+	return obstacle(h.Assessment) == "" && d.concern(h) == "" && h.GetHeldReason() == ""
+}
+
+func (d *Desk) approveUnseen(k docket, p *store.Proposal, h *hearing) error {
+	mode, err := k.autoMode()
+	if err != nil || mode == "" || !d.needsNobody(h) {
+		return err
+	}
+	source := "agent_authored"
+	if p.GetSource() == mechanistic {
+		source = "mechanistic"
+	}
+	event := approvalEvent(p, h, "", "auto-approved: no new prover findings for")
+	event.GetConfig().AutoApproval = &auditv1.AutoApproval{Source: source, ResolvedFrom: mode}
+	revision, err := d.admit(k, autoApprover, map[string]policy.Rule{h.key: h.rule.Rule}, event)
+	if err != nil {
+		return err
+	}
+	return k.markApproved(p, h, "", revision)
+}
+
+// objection says if a person has spoken against a destination of the rule, or returns "". Auto mode must not overrule them.
+func (k docket) objection(h *hearing, current *policy.Policy) (string, error) {
+	decided, err := k.Proposals(k.scope, store.Decided)
+	wanted := h.rule.Destinations()
+	for _, p := range decided {
+		if _, kept := current.Rules[p.GetRuleName()]; kept && p.GetState() == approved {
+			continue
+		}
+		earlier, unreadable := ruleOf(p)
+		if unreadable != nil || p.GetState() == approved && earlier.CoveredBy(current) {
+			continue
+		}
+		for _, where := range earlier.Destinations() {
+			if slices.Contains(wanted, where) {
+				return "a person has rejected or removed a rule for " + where, nil
+			}
+		}
+	}
+	return "", err
+}

@@ -1,0 +1,117 @@
+package proposals
+
+import (
+	"context"
+
+	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// A batch is the proposals that are approved together.
+type batch struct {
+	rules    map[string]policy.Rule
+	taken    []*store.Proposal
+	hearings []*hearing
+	skipped  []*gatewayv1.SkippedProposal
+}
+
+// ApproveAll approves the pending proposals as one revision. Each is assessed on top of those
+// before it, since two rules together can allow what neither does alone.
+func (d *Desk) ApproveAll(ctx context.Context, uid, actor string, includeFlagged bool) (response *gatewayv1.ApproveAllProposalsResponse, err error) {
+	err = d.steadily(ctx, uid, func() error {
+		b, err := d.gather(ctx, uid, includeFlagged)
+		if err != nil {
+			return err
+		}
+		response = &gatewayv1.ApproveAllProposalsResponse{Skipped: b.skipped}
+		return within(ctx, d.config.DB.WriteSynced, uid, func(k docket) error { return d.approveBatch(k, b, actor, response) })
+	})
+	return response, err
+}
+
+func (d *Desk) gather(ctx context.Context, uid string, includeFlagged bool) (*batch, error) {
+	var open []*store.Proposal
+	err := within(ctx, d.config.DB.Read, uid, func(k docket) (err error) {
+		if err = policies.CheckNotOverridden(k.Tx); err == nil {
+			open, err = k.Proposals(k.scope, store.Pending)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	b := &batch{rules: map[string]policy.Rule{}}
+	// Proofs that succeed are quick, so only those that fail count against the time.
+	proving, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	failures := 0
+	for _, p := range open {
+		var h *hearing
+		err := within(ctx, d.config.DB.Read, uid, func(k docket) (err error) {
+			h, err = d.prepare(k, p, b.rules)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if d.prove(proving, h); unproved(h.Assessment) {
+			if failures++; failures == maxFailedProofs {
+				giveUp()
+			}
+		}
+		if reason := d.reasonToSkip(p, h, includeFlagged); reason != "" {
+			b.skipped = append(b.skipped, &gatewayv1.SkippedProposal{Id: p.GetId(), RuleName: p.GetRuleName(), Reason: reason})
+			continue
+		}
+		b.rules[h.key], b.taken, b.hearings = h.rule.Rule, append(b.taken, p), append(b.hearings, h)
+	}
+	return b, nil
+}
+
+// maxFailedProofs bounds how long a bulk approval waits on a prover that does not answer.
+const maxFailedProofs = 4
+
+func (d *Desk) reasonToSkip(p *store.Proposal, h *hearing, includeFlagged bool) string {
+	switch reason := obstacle(h.Assessment); {
+	case h.covered != "":
+		return "the policy, with those approved before it, allows it already"
+	case reason != "":
+		return reason
+	case grew(p.GetAssessment(), h.Assessment):
+		return "it has findings that were not shown before; read it again"
+	case includeFlagged:
+		return ""
+	}
+	return d.concern(h)
+}
+
+func (d *Desk) approveBatch(k docket, b *batch, actor string, response *gatewayv1.ApproveAllProposalsResponse) (err error) {
+	if len(b.taken) == 0 {
+		revision, _, err := policies.Applicable(k.Tx, k.sandbox)
+		if err == nil {
+			response.Revision = revision.Info
+		}
+		return err
+	}
+	var events []*auditv1.Event
+	for i, h := range b.hearings {
+		if b.taken[i], err = k.unchanged(b.taken[i], h); err != nil {
+			return err
+		}
+		events = append(events, approvalEvent(b.taken[i], h, actor, actor+" approved, in bulk,"))
+	}
+	if response.Revision, err = d.admit(k, actor, b.rules, events...); err != nil {
+		return err
+	}
+	for i, p := range b.taken {
+		p.Assessment = b.hearings[i].Assessment
+		if err := k.markApproved(p, b.hearings[i], actor, response.GetRevision()); err != nil {
+			return err
+		}
+		response.ApprovedIds = append(response.ApprovedIds, p.GetId())
+	}
+	return nil
+}
