@@ -8,14 +8,34 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/version"
 )
 
-func main() {
-	root := &cobra.Command{Use: "openshell-prover", SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(serveCommand())
+// The exit statuses.
+const (
+	exitWithin      = 0
+	exitExceeds     = 1
+	exitError       = 2
+	exitOpen        = 3
+	exitInterrupted = 130
+)
+
+func main() { os.Exit(run()) }
+
+func run() (status int) {
+	root := &cobra.Command{
+		Use: "openshell-prover", Short: "Prove what a sandbox policy allows", Version: version.Current,
+		SilenceErrors: true, SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.SetVersionTemplate("openshell-prover {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(checkCommand(&status), serveCommand())
 	// A gateway and `openshell doctor` show the text after this prefix when `serve` cannot load Z3.
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "openshell-prover:", safetext.Line(err.Error()))
-		os.Exit(2)
+		return exitError
 	}
+	return status
 }
