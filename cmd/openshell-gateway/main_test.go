@@ -56,6 +56,7 @@ func TestOptionsComeFromFlagThenVariableThenDefault(t *testing.T) {
 	for words, cause := range map[string]string{
 		"--config-delivery-mode=pull": "push or poll", "--poll-interval=0": "--poll-interval", "--idle-timeout=15": "15m",
 		"--public-cidrs=127.0.0.0/8": "127.0.0.0/8", "--public-cidrs=0.0.0.0/0": "0.0.0.0/0", "--port=1": "port", "serve": "serve",
+		"--prover-address=prover.sock": "OPENSHELL_PROVER_ADDRESS", "--prover-address=provers.example.com:7443": "--prover-tls-cert",
 	} {
 		if _, err := parse(words, nil); !strings.Contains(fmt.Sprint(err), cause) {
 			t.Errorf("%s: got %v", words, err)

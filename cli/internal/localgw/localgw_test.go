@@ -172,6 +172,19 @@ func TestTheGatewayInheritsNothingByAccident(t *testing.T) {
 	}
 }
 
+func TestTheProversSettingsSurviveTheChangeOfFolder(t *testing.T) {
+	t.Chdir("/usr")
+	t.Setenv("OPENSHELL_PROVER_ADDRESS", "provers.example.com:7443")
+	t.Setenv("OPENSHELL_PROVER_TLS_KEY", "tls/key.pem")
+	if got := OnDemand(); got[ProverAddress] != "provers.example.com:7443" || got[ProverKey] != "/usr/tls/key.pem" {
+		t.Errorf("got %v", got)
+	}
+	got := environment([]string{z3Library + "=libz3.so.5", z3Library + "=lib/libz3.so", "LD_LIBRARY_PATH=/opt/lib"})
+	if strings.Join(got, " ") != "OPENSHELL_Z3_LIBRARY=libz3.so.5 OPENSHELL_Z3_LIBRARY=/usr/lib/libz3.so LD_LIBRARY_PATH=/opt/lib" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAFailedStartShowsItsOwnCauseAndRotatesTheLog(t *testing.T) {
 	g := newGateway(t)
 	must(t, os.MkdirAll(g.Dirs.State, 0o700))
