@@ -33,6 +33,8 @@ func TestLines(t *testing.T) {
 			`FINDING:CREATE [HIGH] "a \"path\"\n" [type:skipped abi:3 path:/a\u{20}b]`,
 		`origin {source: SOURCE_GATEWAY} message: "merged" config {state: "MERGED" policy_version: 2 policy_hash: "5e0c"}`: "[1700000000.007] [gateway] [OCSF ] [ocsf] " +
 			"CONFIG:MERGED [INFO] merged [version:v2 hash:5e0c]",
+		`message: "ok" config {state: "APPROVED" proposal_id: "6b" policy_version: 3 auto_approval {source: "mechanistic" resolved_from: "gateway"}}`: ocsf +
+			"CONFIG:APPROVED [INFO] ok [chunk:6b] [auto:true source:mechanistic prover_delta:empty resolved_from:gateway version:v3]",
 		`message: "a\nb" lifecycle {application: "x" failed: true}`:              ocsf + `LIFECYCLE:OTHER [INFO] x failure [reason:a b]`,
 		`lifecycle {activity: ACTIVITY_STOP application: "proxy" failed: true}`:  ocsf + "LIFECYCLE:STOP [INFO] proxy failure",
 		`severity: SEVERITY_FATAL message: "odd"`:                                ocsf + "EVENT [FATAL] odd",
@@ -80,7 +82,7 @@ func checkHostile(fail func(string, ...any), a, b string) {
 	events = append(events, new(auditv1.Event),
 		&auditv1.Event{Detail: &auditv1.Event_Process{Process: &auditv1.Process{Name: a}}},
 		&auditv1.Event{Detail: &auditv1.Event_Finding{Finding: &auditv1.Finding{Type: b, Evidence: map[string]string{a: b}}}},
-		&auditv1.Event{Detail: &auditv1.Event_Config{Config: &auditv1.Config{State: b, PolicyHash: a, Actor: a}}},
+		&auditv1.Event{Detail: &auditv1.Event_Config{Config: &auditv1.Config{State: b, PolicyHash: a, Actor: a, ProposalId: a, AutoApproval: &auditv1.AutoApproval{Source: a, ResolvedFrom: b}}}},
 		&auditv1.Event{Detail: &auditv1.Event_Lifecycle{Lifecycle: &auditv1.Lifecycle{Application: b}}},
 		&auditv1.Event{Detail: &auditv1.Event_Diagnostic{Diagnostic: &auditv1.Diagnostic{Target: b}}})
 	for _, event := range events {

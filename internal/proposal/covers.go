@@ -15,12 +15,14 @@ func (r Rule) CoveredBy(p *policy.Policy) bool {
 	for i := range r.Endpoints {
 		wanted := &r.Endpoints[i]
 		neighbours := meeting(p, wanted)
+		// The most specific endpoint decides on encoded slashes, and that may be any neighbour.
+		slashesPass := !slices.ContainsFunc(neighbours, func(n placed) bool { return n.Protocol.Inspected() && !n.AllowEncodedSlash })
 		for _, binary := range r.Binaries {
 			for _, port := range wanted.Ports {
 				usable := slices.DeleteFunc(slices.Clone(neighbours), func(n placed) bool {
 					return !n.lists(binary) || !slices.Contains(n.Ports, port) || !n.reaches(wanted)
 				})
-				if !provide(usable, wanted) {
+				if !provide(usable, wanted, slashesPass) {
 					return false
 				}
 			}
@@ -46,13 +48,9 @@ func (n placed) reaches(wanted *policy.Endpoint) bool {
 }
 
 // provide reports whether the endpoints, which one connection matches, allow what the wanted one does.
-func provide(usable []placed, wanted *policy.Endpoint) bool {
-	if wanted.AllowEncodedSlash {
-		// The most specific endpoint decides this, so another's setting may not be the one that counts.
-		unanimous := !slices.ContainsFunc(usable, func(n placed) bool { return n.Protocol.Inspected() && !n.AllowEncodedSlash })
-		if !slices.ContainsFunc(usable, func(n placed) bool { return n.AllowEncodedSlash && (unanimous || n.Path == wanted.Path) }) {
-			return false
-		}
+func provide(usable []placed, wanted *policy.Endpoint, slashesPass bool) bool {
+	if wanted.AllowEncodedSlash && !slices.ContainsFunc(usable, func(n placed) bool { return n.AllowEncodedSlash && (slashesPass || n.Path == wanted.Path) }) {
+		return false
 	}
 	if wanted.MCP.AllowsAll() && !slices.ContainsFunc(usable, func(n placed) bool { return n.MCP.AllowsAll() && n.Path == wanted.Path }) {
 		return false
