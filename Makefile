@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools/bin
 SRT := @anthropic-ai/sandbox-runtime@0.0.83
 
-.PHONY: build demo test bench lint generate clean
+.PHONY: build demo test bench bench-prover lint generate clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -17,11 +17,15 @@ test: build
 	@scripts/install-vault.sh
 	scripts/test.sh
 
-bench: build
+bench: build bench-prover
 	@scripts/install-packages.sh bench
 	test -x .tools/srt/node_modules/.bin/srt || npm install --prefix .tools/srt --no-fund --no-audit $(SRT)
-	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/bench
 	@scripts/with-namespaces.sh "$(TOOLS)/bench" "$(CURDIR)/bin" "$(CURDIR)/.tools/srt/node_modules/.bin/srt"
+
+bench-prover: build
+	@scripts/install-packages.sh bench-prover
+	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/bench
+	@"$(TOOLS)/bench" prover "$(CURDIR)/bin"
 
 lint:
 	@scripts/install-packages.sh lint

@@ -1,5 +1,6 @@
 // Command bench measures start-up and traffic beside no sandbox, bubblewrap and srt,
-// in one interleaved run on a private network. Only the ratios mean anything.
+// in one interleaved run on a private network. As `bench prover` it measures the boundary
+// check beside Z3's string theory. Only the ratios mean anything.
 package main
 
 import (
@@ -46,13 +47,15 @@ func main() {
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == "client":
 		err = client(context.Background())
+	case len(os.Args) == 3 && os.Args[1] == "prover":
+		err = compareProver(context.Background(), os.Args[2])
 	case len(os.Args) == 3:
 		if inside, status := testnet.Enter(); !inside {
 			os.Exit(status)
 		}
 		err = bench(context.Background(), os.Args[1], os.Args[2])
 	default:
-		err = errors.New("usage: bench FOLDER-OF-THE-PROGRAMS SRT (or run `make bench`)")
+		err = errors.New("usage: bench FOLDER-OF-THE-PROGRAMS SRT, or bench prover FOLDER-OF-THE-PROGRAMS (or run `make bench`)")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
