@@ -72,7 +72,7 @@ func TestSettings(t *testing.T) {
 	w := newWorld(t)
 	w.sandbox("")
 	const key = "proposal_approval_mode"
-	w.openshell("settings", "set", "box", "--key", key, "--value", "auto").ok().says("no effect")
+	w.openshell("settings", "set", "box", "--key", key, "--value", "auto").ok().omits("no effect")
 	w.openshell("settings", "set", "--global", "--yes", "--key", key, "--value", "manual").ok()
 	w.openshell("settings", "get", "box").says(key + " = manual (global)")
 	w.openshell("settings", "delete", "box", "--key", key).exits(1).says("managed globally")

@@ -1,4 +1,4 @@
-// Command demo shows a denial, its log line and a live policy change, with the real
+// Command demo shows a denial, its draft, an approval and a live policy change, with the real
 // programs, pip and curl, on a private network with its own package server.
 package main
 
@@ -43,10 +43,12 @@ var steps = []struct {
 	},
 	{"Every connection is denied.", "openshell sandbox exec work -- pip install --target lib demo", true, "403"},
 	{"The log says which program wanted what.", "openshell logs work --since 5m --source sandbox", false, "[policy:- engine:opa]"},
-	{"Let Python and curl read from that host.", "cat starter.yaml", false, "read-only"},
-	{"", "openshell policy set work --policy starter.yaml --wait", false, "loaded"},
+	{"The denial has become a draft rule, and Z3 has checked it.", "openshell rule get work", false, "no new findings"},
+	{"", "openshell rule approve-all work", false, "1 chunk(s) approved"},
 	{"It works now, with no restart.", "openshell sandbox exec work -- pip install --target lib demo", false, "Successfully installed demo"},
-	{"Writing is still refused, by the second gate.", "openshell sandbox exec work -- curl -sS -X POST https://pkg.example.com/", false, `"policy_denied"`},
+	{"A policy of your own can say more: Python and curl may only read from that host.", "cat starter.yaml", false, "read-only"},
+	{"", "openshell policy set work --policy starter.yaml --wait", false, "loaded"},
+	{"Writing is refused, by the second gate.", "openshell sandbox exec work -- curl -sS -X POST https://pkg.example.com/", false, `"policy_denied"`},
 	{"", "openshell logs work --since 5m --source sandbox | grep HTTP:", false, "HTTP:POST [MED] DENIED"},
 }
 
