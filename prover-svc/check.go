@@ -18,6 +18,9 @@ import (
 // CheckFiles says whether the boundary allows everything that the candidate, with the
 // profiles' rules added, allows. All are names of files. The end of ctx stops it.
 func CheckFiles(ctx context.Context, candidate, boundary string, profiles []string) *proverv1.BoundaryReport {
+	if err := check.ProfilesFit(len(profiles)); err != nil {
+		return check.InvalidInput(err)
+	}
 	var documents []check.Document
 	for _, name := range slices.Concat([]string{candidate, boundary}, profiles) {
 		text, err := readFile(name)

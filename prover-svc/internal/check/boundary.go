@@ -51,8 +51,10 @@ func BoundaryOf(ctx context.Context, candidateFile, boundaryFile Document, profi
 	if err := cmp.Or(candidateErr, boundaryErr); err != nil {
 		return InvalidInput(err)
 	}
-	if err := cmp.Or(unmodelled(boundaryFile.Name, boundary.Policy), unmodelled(candidateFile.Name, candidate.Policy)); err != nil {
-		return unsupported(codeShape, err.Error())
+	// Whatever those fields mean, they mean the same in equal policies.
+	outside := cmp.Or(unmodelled(boundaryFile.Name, boundary.Policy), unmodelled(candidateFile.Name, candidate.Policy))
+	if outside != nil && candidate.Hash() != boundary.Hash() {
+		return unsupported(codeShape, outside.Error())
 	}
 	if starting.Wait(); solverErr != nil {
 		return inconclusive(solverErr)

@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	// MaxProfiles bounds the profiles of one check.
-	MaxProfiles = 64
+	maxProfiles = 64
 	root        = "root"
 )
 
@@ -83,13 +82,21 @@ func member(mapping *yaml.Node, key string) *yaml.Node {
 	return &yaml.Node{}
 }
 
+// ProfilesFit refuses more profiles than one check takes.
+func ProfilesFit(count int) error {
+	if count > maxProfiles {
+		return fmt.Errorf("there are %d profiles and the limit is %d; put their rules in the candidate", count, maxProfiles)
+	}
+	return nil
+}
+
 func readCandidate(d Document, profiles []Document) (input, error) {
 	candidate, err := readPolicy(d)
 	if err != nil {
 		return input{}, err
 	}
-	if len(profiles) > MaxProfiles {
-		return input{}, fmt.Errorf("there are %d profiles and the limit is %d; check them in groups", len(profiles), MaxProfiles)
+	if err := ProfilesFit(len(profiles)); err != nil {
+		return input{}, err
 	}
 	for _, file := range profiles {
 		profile, _, err := policy.ParseProfile(file.Name, file.Text)

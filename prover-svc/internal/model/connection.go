@@ -31,7 +31,7 @@ const (
 
 func (s *Space) declareAddress() {
 	s.gateway = newOption(s.Circuit, noGateway)
-	if h := s.site.Host; h == "host.openshell.internal" || h == "host.containers.internal" || h == "host.docker.internal" {
+	if policy.IsGatewayAlias(s.site.Host) {
 		s.gateway = newOption(s.Circuit, noGateway, sameAddress, otherAddress)
 	}
 	if literal, err := netip.ParseAddr(s.site.Host); err == nil {
