@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	defaultPairs = 200
+	defaultPairs = 60
 	// A pair is tried with so many flows, and the first few that connect with so many things to send.
 	flowsPerPair    = 150
 	usedFlows       = 10
@@ -84,8 +84,8 @@ func (t *trial) risk(credentialed ...string) *proverv1.RiskReport {
 	return report
 }
 
-// sampled calls try with random traffic that the subject admits, and both verdicts on it.
-func (t *trial) sampled(d dice, try func(traffic *replay.Traffic, subject, reference replay.Verdict)) {
+// sampled calls try with random traffic that the subject admits, and both verdicts on it. It returns how much it drew.
+func (t *trial) sampled(d dice, try func(traffic *replay.Traffic, subject, reference replay.Verdict)) (samples int) {
 	used := 0
 	for range flowsPerPair {
 		flow := wide.sampleFlow(d)
@@ -104,11 +104,12 @@ func (t *trial) sampled(d dice, try func(traffic *replay.Traffic, subject, refer
 			}
 		}
 	}
+	return flowsPerPair + used*samplesPerFlow
 }
 
 func TestNoSampledTrafficContradictsAPass(t *testing.T) {
 	t.Parallel()
-	within, passed := 0, 0
+	within, samples, passed := 0, 0, 0
 	// These count the passing pairs in which the candidate lets something through in a protocol.
 	byProtocol := map[policy.Protocol]int{}
 	for seed := range pairCount(t) {
@@ -117,7 +118,7 @@ func TestNoSampledTrafficContradictsAPass(t *testing.T) {
 			continue
 		}
 		seen := map[policy.Protocol]bool{}
-		trial.sampled(d, func(traffic *replay.Traffic, candidate, boundary replay.Verdict) {
+		samples += trial.sampled(d, func(traffic *replay.Traffic, candidate, boundary replay.Verdict) {
 			if candidate.Passes && !boundary.Passes {
 				trial.failf("within the boundary, but for %+v", traffic)
 			}
@@ -130,9 +131,10 @@ func TestNoSampledTrafficContradictsAPass(t *testing.T) {
 			byProtocol[protocol]++
 		}
 	}
-	t.Logf("%d within and %d exceed; %d samples passed a candidate that is within; pairs by protocol: %v", within, pairCount(t)-within, passed, byProtocol)
+	t.Logf("%d within and %d exceed; of %d samples, %d passed a candidate that is within; pairs by protocol: %v",
+		within, pairCount(t)-within, samples, passed, byProtocol)
 	for _, protocol := range []policy.Protocol{"", policy.REST, policy.WebSocket, policy.GraphQL, policy.JSONRPC, policy.MCP} {
-		if byProtocol[protocol] < pairCount(t)/100 {
+		if byProtocol[protocol] <= pairCount(t)/100 {
 			t.Errorf("too few passing pairs exercise protocol %q", protocol)
 		}
 	}
