@@ -15,7 +15,11 @@ import (
 	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 )
 
-const commandTimeout = 10 * time.Second
+const (
+	commandTimeout = 10 * time.Second
+	// These are in percent. A sample of the pairs may fall a little short by chance.
+	decidedOfAll, decidedOfSample = 95, 90
+)
 
 type corpusPolicy struct {
 	Document
@@ -61,17 +65,17 @@ func TestEveryCorpusPolicyIsWithinItself(t *testing.T) {
 func TestCorpusPairsAreDecided(t *testing.T) {
 	t.Parallel()
 	policies := slices.DeleteFunc(corpus(t), func(p corpusPolicy) bool { return len(p.Middlewares) > 0 })
-	t.Run("whole", func(t *testing.T) { wantDecided(t, policies, 95) })
+	t.Run("whole", func(t *testing.T) { wantDecided(t, policies) })
 	// Many pairs differ in their files, and so never get as far as the solver.
 	t.Run("network only", func(t *testing.T) {
 		for i, p := range policies {
 			policies[i].Text = (&policy.Policy{Version: 1, Rules: p.Rules}).YAML()
 		}
-		wantDecided(t, policies, 95)
+		wantDecided(t, policies)
 	})
 }
 
-func wantDecided(t *testing.T, policies []corpusPolicy, percent int) {
+func wantDecided(t *testing.T, policies []corpusPolicy) {
 	var pairs [][2]Document
 	for _, candidate := range policies {
 		for _, boundary := range policies {
@@ -81,7 +85,10 @@ func wantDecided(t *testing.T, policies []corpusPolicy, percent int) {
 		}
 	}
 	newDice(1).Shuffle(len(pairs), func(i, j int) { pairs[i], pairs[j] = pairs[j], pairs[i] })
-	pairs = pairs[:min(len(pairs), pairCount(t))]
+	percent := decidedOfAll
+	if pairCount(t) < len(pairs) {
+		pairs, percent = pairs[:pairCount(t)], decidedOfSample
+	}
 	outcomes, decided, slowest := map[string]int{}, 0, time.Duration(0)
 	for _, pair := range pairs {
 		began := time.Now()

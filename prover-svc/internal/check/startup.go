@@ -48,6 +48,12 @@ func effectiveFiles(p *policy.Policy) policy.Filesystem {
 	return files
 }
 
+// usualWorkdir makes a poor counterexample to a boundary that includes the working directory.
+const usualWorkdir = "/sandbox"
+
+// neverWorkdirs are the root and the kernel's own trees. Ruling them out can fail a candidate, and never pass one.
+var neverWorkdirs = []string{"/", "/dev", "/proc", "/sys"}
+
 type fileComparison struct {
 	excess *proverv1.Counterexample
 	// open says how the answer depends on the working directory, if it does.
@@ -75,9 +81,12 @@ func compareFiles(candidate policy.Filesystem, boundaryPolicy *policy.Policy) (c
 			}
 		}
 	}
-	switch {
-	case len(outside) > 0 && (!boundary.IncludeWorkdir || !shareAFolder(outside)):
-		c.excess = &proverv1.Counterexample{Domain: &proverv1.Counterexample_Filesystem{Filesystem: outside[0]}}
+	switch folder := commonFolder(outside); {
+	case len(outside) > 0 && (!boundary.IncludeWorkdir || slices.Contains(neverWorkdirs, folder)):
+		shown := slices.IndexFunc(outside, func(f *proverv1.Counterexample_File) bool {
+			return !boundary.IncludeWorkdir || widestHolder([]string{usualWorkdir}, f.GetPath()) == ""
+		})
+		c.excess = &proverv1.Counterexample{Domain: &proverv1.Counterexample_Filesystem{Filesystem: outside[shown]}}
 	case len(outside) > 0:
 		c.open = fmt.Sprintf("the candidate can %s %s, which the boundary allows only if its working directory holds that; "+
 			"in the boundary, list the path or set filesystem_policy.include_workdir: false", outside[0].GetAccess(), outside[0].GetPath())
@@ -102,8 +111,12 @@ func widestHolder(granted []string, p string) (holder string) {
 	return holder
 }
 
-// shareAFolder reports whether one working directory, which is never the root, could hold all the paths.
-func shareAFolder(files []*proverv1.Counterexample_File) bool {
-	top := func(f *proverv1.Counterexample_File) string { return strings.Split(f.GetPath(), "/")[1] }
-	return !slices.ContainsFunc(files, func(f *proverv1.Counterexample_File) bool { return top(f) == "" || top(f) != top(files[0]) })
+// commonFolder returns the narrowest folder that holds all the paths, which are clean.
+func commonFolder(files []*proverv1.Counterexample_File) (folder string) {
+	for _, f := range files {
+		for folder = cmp.Or(folder, f.GetPath()); widestHolder([]string{folder}, f.GetPath()) == ""; {
+			folder = path.Dir(folder)
+		}
+	}
+	return folder
 }

@@ -93,7 +93,10 @@ func (b *Builder) Space(ctx context.Context, site *Site) (*Space, error) {
 		return nil, s.err
 	}
 	s.Possible = s.And(s.callers.inhabited(), s.requestFits(), s.contentFits(), s.keyFits())
-	s.Ordinary = s.Or(s.encodedSlash(), s.fieldless, s.upgrade, s.batch, s.use.is(replay.InHeader).Not()).Not()
+	// "GET /" is a puzzling witness against a rule that allows it, if it exceeds only as a handshake.
+	straySocket := s.And(s.onSocket(), logic.Bool(!v.hasWebSocket))
+	s.Ordinary = s.Or(s.encodedSlash(), s.fieldless, s.upgrade, straySocket, s.form.is(replay.RawBytes, replay.Unopened),
+		s.batch, s.use.is(replay.InHeader).Not()).Not()
 	s.Subject, s.Reference = s.newSide(site.subject), s.newSide(site.reference)
 	return s, s.Err()
 }

@@ -42,6 +42,7 @@ type vocabulary struct {
 	bodyLimits         []int
 	providers          []string
 	readsBodies        bool
+	hasWebSocket       bool
 	// countsToolNames is set only where their length can matter, since counting multiplies states.
 	countsToolNames bool
 }
@@ -76,6 +77,7 @@ func (v *vocabulary) addEndpoint(e *endpoint) {
 	v.paths = append(v.paths, patternsOf(classes.Selector, e.Path)...)
 	v.persisted = append(v.persisted, slices.Sorted(maps.Keys(e.GraphQLPersistedQueries))...)
 	v.countsToolNames = v.countsToolNames || !e.MCP.StrictNames()
+	v.hasWebSocket = v.hasWebSocket || e.Protocol == policy.WebSocket
 	if e.CredentialBinding != nil {
 		v.providers = append(v.providers, e.CredentialBinding.Provider)
 	}
