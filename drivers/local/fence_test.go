@@ -73,7 +73,7 @@ func TestFenceDropsEveryPrivilege(t *testing.T) {
 func TestFenceShowsOnlySystemFolders(t *testing.T) {
 	r := newRig(t)
 	b := r.start(newSpec(), 1)
-	b.want(`echo $(ls -A / | grep -vE '^(lib.*|s?bin|opt)$')`, ".openshell dev etc proc run sandbox tmp usr var")
+	b.want(`echo $(ls -A / | grep -vE '^(lib.*|s?bin|opt)$')`, ".openshell AGENTS.md dev etc proc run sandbox tmp usr var")
 	b.want(`echo $(ls /dev)`, "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
 	b.want(`find /tmp /var /run /sandbox /dev/shm -mindepth 1 | sort | xargs`, "/run/openshell /run/openshell/ca-bundle.crt /var/log /var/tmp")
 	b.want(`ls -dL /bin /usr /lib /proc /dev/urandom /etc /var/log /tmp /dev/null >/dev/null; head -c3 /dev/urandom | wc -c`, "3")

@@ -72,7 +72,7 @@ func TestFullTableRefusesNewNamesAndKeepsOldOnes(t *testing.T) {
 func TestAddressLeadsBackToItsName(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var table Table
-		given := map[netip.Addr]string{}
+		given := map[netip.Addr]string{Advisor: "policy.local"}
 		for _, name := range rapid.SliceOf(rapid.StringMatching(`[a-c]{1,2}\.test`)).Draw(t, "names") {
 			addr, _ := table.Address(name)
 			given[addr] = name
