@@ -1,6 +1,7 @@
 package check
 
 import (
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -66,7 +67,7 @@ func (w *world) everything() []replay.Traffic {
 	all = expand(all, each(isRequest, false, true), func(t *replay.Traffic, upgrade bool) { t.Upgrade = upgrade })
 	all = expand(all, each(hasRequest, w.targets...), func(t *replay.Traffic, target string) { t.Target = target })
 	if w.has(policy.REST, policy.WebSocket) {
-		all = expand(all, each(hasRequest, subsets(w.words)[:]...), func(t *replay.Traffic, values []string) {
+		all = expand(all, each(hasRequest, subsets(w.words)...), func(t *replay.Traffic, values []string) {
 			if len(values) > 0 {
 				t.Target += "?q=" + strings.Join(values, "&q=")
 			}
@@ -74,7 +75,7 @@ func (w *world) everything() []replay.Traffic {
 	}
 	all = expand(all, w.contents, func(t *replay.Traffic, c replay.Content) { t.Content = c })
 	if w.has(policy.GraphQL, policy.MCP) {
-		isPost := func(t *replay.Traffic) bool { return isRequest(t) && t.Method == "POST" }
+		isPost := func(t *replay.Traffic) bool { return isRequest(t) && t.Method == http.MethodPost }
 		all = expand(all, each(isPost, bodySizes...), func(t *replay.Traffic, size int) { t.Content.Bytes = size })
 	}
 	if w.keys {

@@ -66,6 +66,8 @@ func TestFindings(t *testing.T) {
 		"wider path":   {list{curl + rest + allow("method: PUT, path: /a/*")}, list{curl + rest + allow("method: PUT, path: /a/**")}, capabilities("PUT")},
 		"wider query":  {list{curl + rest + allow(get("/a")+", query: {q: a}")}, list{curl + rest + allow(get("/a"))}, capabilities("GET", "HEAD")},
 		"deny dropped": {list{curl + full + deny("method: DELETE, path: /a")}, list{curl + full}, capabilities("DELETE")},
+		"an ancestor's deny dropped": {list{curl + rest + allow("method: PUT, path: /a"), "/usr/bin/make " + api + readOnly + deny("method: PUT, path: /a")},
+			list{curl + rest + allow("method: PUT, path: /a"), "/usr/bin/make " + api + readOnly}, capabilities("PUT")},
 		"audit mode": {list{curl + readOnly}, list{curl + ", protocol: rest, access: read-only"},
 			capabilities("*", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT")},
 		"mutations": {list{curl + graphql + ", access: read-only"}, list{curl + graphql + ", access: read-write"}, capabilities("GET", "POST")},

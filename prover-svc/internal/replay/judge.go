@@ -7,6 +7,7 @@ package replay
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -94,7 +95,7 @@ func request(c *gate.Connection, t *Traffic) gate.RequestDecision {
 }
 
 func readBody(t *Traffic, e *policy.Endpoint) *gate.Message {
-	readable := t.Content.Syntax == Calls && (t.Method == "POST" || e.Protocol == policy.MCP)
+	readable := t.Content.Syntax == Calls && (t.Method == http.MethodPost || e.Protocol == policy.MCP)
 	if e.Protocol == policy.GraphQL {
 		readable = t.Content.Syntax == GraphQL
 	}

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"net/http"
 	"net/netip"
 	"strings"
 
@@ -106,8 +107,8 @@ func (t *Traffic) Detail() string {
 		note(op.PersistedID != "", "the persisted GraphQL query %q", op.PersistedID)
 		note(op.PersistedID == "", "GraphQL %s { %s }", strings.TrimSpace(op.Type+" "+op.Name), strings.Join(op.Fields, " "))
 	}
-	note(c.Syntax == Calls && t.Method == "GET", "an MCP event stream")
-	note(c.Syntax == Calls && t.Method == "DELETE", "the end of an MCP session")
+	note(c.Syntax == Calls && t.Method == http.MethodGet, "an MCP event stream")
+	note(c.Syntax == Calls && t.Method == http.MethodDelete, "the end of an MCP session")
 	for _, call := range c.Calls {
 		note(call.Method == "", "a JSON-RPC response")
 		note(call.Method != "", "the call %q", call.Method)
