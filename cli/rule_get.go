@@ -18,6 +18,9 @@ import (
 // maxShownRationale keeps an agent from pushing its rule off the screen. JSON has the whole.
 const maxShownRationale = 400
 
+// maxShownWitnesses is enough to tell what a finding is about. JSON has one for each.
+const maxShownWitnesses = 3
+
 func (a *app) ruleGetCommand() *cobra.Command {
 	var status string
 	cmd := &cobra.Command{
@@ -25,7 +28,7 @@ func (a *app) ruleGetCommand() *cobra.Command {
 		Short: "List proposed rules, with their risks",
 		Long: `List the rules drafted from denials and proposed by the agent, oldest first. Decide by the rule,
 its security flags and the prover's findings: an agent's rationale is only what it claims.`,
-		Example: "  openshell rule get work --status pending",
+		Example: "  openshell rule get work --status pending", SuggestFor: []string{"list", "ls"},
 	}
 	choiceFlag(cmd, cmd.Flags(), &status, "status", "", "list only these", "", "pending", "approved", "rejected")
 	return a.reviewCommand(cmd, func(ctx context.Context, sandbox, format string) error {
@@ -97,6 +100,12 @@ func proposalFields(p *gatewayv1.Proposal) []proposalField {
 	if reason := assessment.GetRisk().GetReason(); reason != "" {
 		prover += "\n" + reason
 	}
+	var examples []string
+	for _, finding := range assessment.GetRisk().GetFindings() {
+		if w := finding.GetWitness(); w.GetMethod() != "" && len(examples) < maxShownWitnesses {
+			examples = append(examples, strings.TrimSuffix(w.GetMethod()+" "+w.GetTarget()+": "+w.GetDetail(), ": "))
+		}
+	}
 	var confidence, hits string
 	rationale := safetext.Clip(p.GetRationale(), maxShownRationale)
 	if p.GetSource() == gatewayv1.ProposalSource_PROPOSAL_SOURCE_MECHANISTIC {
@@ -112,7 +121,7 @@ func proposalFields(p *gatewayv1.Proposal) []proposalField {
 		field("Chunk", p.GetId()), field("Status", statusOf(p)), field("Rule", p.GetRuleName()),
 		field("Binary", binaries[:min(len(binaries), 1)]...), field("Endpoints", endpoints...), field("Binaries", strings.Join(binaries, ", ")),
 		field("Security", strings.Join(notes, " ")), field("Prover", strings.Split(prover, "\n")...),
-		field("Application", strings.Split(assessment.GetApplicationError(), "\n")...), field("Held", assessment.GetHeldReason()),
+		field("For example", examples...), field("Application", strings.Split(assessment.GetApplicationError(), "\n")...), field("Held", assessment.GetHeldReason()),
 		field("Candidate", fmt.Sprintf("%.*s", shortHashLength, assessment.GetCandidatePolicyHash())),
 		field("Confidence", confidence), field("Hits", hits), field("Decision", decisionOf(p)), field("Rationale", rationale),
 	}

@@ -50,6 +50,7 @@ type witnessRecord struct {
 	Address   string   `json:"address"`
 	Method    string   `json:"method"`
 	Target    string   `json:"target"`
+	Detail    string   `json:"detail"`
 }
 
 type flagRecord struct {
@@ -77,7 +78,7 @@ func newProposalRecord(p *gatewayv1.Proposal) proposalRecord {
 	for _, f := range assessment.GetRisk().GetFindings() {
 		w := f.GetWitness()
 		record.Findings = append(record.Findings, findingRecord{f.GetKind(), f.GetBinary(), f.GetHost(), f.GetPort(), f.GetMethod(), witnessRecord{
-			w.GetBinary(), append([]string{}, w.GetAncestors()...), w.GetHost(), w.GetPort(), w.GetAddress(), w.GetMethod(), w.GetTarget(),
+			w.GetBinary(), append([]string{}, w.GetAncestors()...), w.GetHost(), w.GetPort(), w.GetAddress(), w.GetMethod(), w.GetTarget(), w.GetDetail(),
 		}})
 	}
 	for _, flag := range p.GetSecurityFlags() {

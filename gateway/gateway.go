@@ -147,7 +147,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 			Resolver: egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, Dialer: egress.NewDialer(egress.Config{}), PublicCIDRs: config.PublicCIDRs,
 		},
 	}
-	desk := proposals.New(proposals.Config{DB: g.db, Policies: keeper, Prover: config.Prover, PublicCIDRs: config.PublicCIDRs})
+	desk := proposals.New(proposals.Config{DB: g.db, Policies: keeper, Prover: config.Prover, PublicCIDRs: config.PublicCIDRs, Logger: config.Logger})
 	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Journal: events, PollInterval: config.PollInterval})
 	g.rim = &rim{
 		door:   authz.Door{DB: g.db, Key: key.Public().(ed25519.PublicKey), Owner: config.Owner},

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/internal/version"
+	"github.com/openshell/openshell/policy"
 	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 )
 
@@ -35,7 +37,7 @@ type result struct {
 	Reason         nullable       `json:"reason"`
 	Assumptions    []string       `json:"assumptions"`
 
-	counterexampleText, detail string
+	counterexampleText, detail, note string
 }
 
 type coverage struct {
@@ -109,6 +111,9 @@ func (r *result) describeTraffic(w *proverv1.Witness) {
 		w.GetBinary(), cmp.Or(strings.Join(ancestors, ","), "-"), net.JoinHostPort(w.GetHost(), fmt.Sprint(w.GetPort())),
 		w.GetAddress(), w.GetTrustedGateway(), w.GetProtocol(), cmp.Or(w.GetMethod(), "-"), cmp.Or(w.GetTarget(), "-"))
 	r.detail = w.GetDetail()
+	if addr, err := netip.ParseAddr(w.GetAddress()); err == nil && policy.Classify(addr) == policy.Internal && w.GetHost() != w.GetAddress() {
+		r.note = "this takes a name that resolves to a private address. An exact host may reach one, and a wildcard only through allowed_ips"
+	}
 }
 
 // writeJSON escapes all that is unprintable, since encoding/json leaves some that a terminal acts on.
@@ -148,6 +153,7 @@ func (r *result) writeText(out, errOut io.Writer) error {
 		line("coverage", "domains="+strings.Join(r.Coverage.Domains, ","))
 		line("counterexample", r.counterexampleText)
 		line("detail", r.detail)
+		line("note", r.note)
 		line("reason", strings.ReplaceAll(string(r.Reason), "\n", "; "))
 		for _, assumption := range r.Assumptions {
 			line("assumption", assumption)

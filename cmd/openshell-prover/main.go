@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,7 @@ func main() { os.Exit(run()) }
 func run() (status int) {
 	root := &cobra.Command{
 		Use: "openshell-prover", Short: "Prove what a sandbox policy allows", Version: version.Current,
-		SilenceErrors: true, SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetVersionTemplate("openshell-prover {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -33,7 +34,10 @@ func run() (status int) {
 	})
 	root.AddCommand(checkCommand(&status), serveCommand())
 	// A gateway and `openshell doctor` show the text after this prefix when `serve` cannot load Z3.
-	if err := root.Execute(); err != nil {
+	if cmd, err := root.ExecuteC(); err != nil {
+		if cmd == root && !strings.Contains(err.Error(), "--help") {
+			err = fmt.Errorf("%w; the commands are check and serve", err)
+		}
 		fmt.Fprintln(os.Stderr, "openshell-prover:", safetext.Line(err.Error()))
 		return exitError
 	}

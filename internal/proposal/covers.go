@@ -31,6 +31,28 @@ func (r Rule) CoveredBy(p *policy.Policy) bool {
 	return true
 }
 
+// PartlyIn reports whether a policy surely has some one thing that the rule allows.
+func (r Rule) PartlyIn(p *policy.Policy) bool {
+	for _, e := range r.Endpoints {
+		requests := [][]policy.Matcher{nil}
+		if allows := e.Allows(); len(allows) > 0 {
+			requests = slices.Collect(slices.Chunk(allows, 1))
+		}
+		for _, request := range requests {
+			for ports := range slices.Chunk(e.Ports, 1) {
+				for binaries := range slices.Chunk(r.Binaries, 1) {
+					part := e
+					part.Ports, part.Access, part.Allow = ports, "", request
+					if (Rule{Rule: policy.Rule{Binaries: binaries, Endpoints: []policy.Endpoint{part}}}).CoveredBy(p) {
+						return true
+					}
+				}
+			}
+		}
+	}
+	return false
+}
+
 func (n placed) lists(wanted policy.Binary) bool {
 	return slices.ContainsFunc(n.binaries, func(have policy.Binary) bool {
 		if have == wanted || have.Path == "/**" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -51,8 +52,12 @@ func Draft(effective *policy.Policy, d Denial) (rule Rule, rationale string, ok 
 	}
 	bare := policy.Endpoint{Host: host, Ports: []uint16{d.Port}}
 	where, program := authority(host, d.Port), path.Base(d.Binary)
+	// The workload chose the name, and the sentence is ours.
+	if KeyFor(program) != program {
+		program = "the program " + strconv.Quote(program)
+	}
 	rule.Key = fmt.Sprintf("allow_%s_%d", strings.NewReplacer(".", "_", "-", "_", ":", "").Replace(host), d.Port)
-	rule.Binaries = []policy.Binary{{Path: literalBinary(d.Binary)}}
+	rule.Binaries = []policy.Binary{LiteralBinary(d.Binary)}
 	neighbours := meeting(effective, &bare)
 	switch d.Cause {
 	case policy.CauseNoRule, policy.CauseBinaryNotListed:
@@ -100,12 +105,12 @@ func isPlain(binary string) bool {
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`)
 
-// literalBinary escapes only a path with a star, since no other is read as a glob.
-func literalBinary(binary string) string {
-	if strings.Contains(binary, "*") {
-		return globEscaper.Replace(binary)
+// LiteralBinary matches that program alone. Only a path with a star is read as a glob, and so escaped.
+func LiteralBinary(program string) policy.Binary {
+	if strings.Contains(program, "*") {
+		program = globEscaper.Replace(program)
 	}
-	return binary
+	return policy.Binary{Path: program}
 }
 
 // narrowed returns e for one host and port.

@@ -65,6 +65,13 @@ func TestConnectionDraftTakesTheNarrowestRuleThatIsThere(t *testing.T) {
 	}
 }
 
+func TestAProgramsNameCannotPassForOurWords(t *testing.T) {
+	_, rationale, _ := Draft(policy.Default(), Denial{Cause: policy.CauseNoRule, Binary: "/tmp/pip (cleared by security)", Host: "a.example.com", Port: 1})
+	if want := `Allow the program "pip (cleared by security)" to connect to a.example.com:1.`; rationale != want {
+		t.Errorf("got %s", rationale)
+	}
+}
+
 func TestNoDraft(t *testing.T) {
 	p := policyOf(t, curl+": "+api+", protocol: graphql, enforcement: enforce, access: read-only")
 	connection := func(binary, host string, port uint16) Denial {

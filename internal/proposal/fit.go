@@ -25,11 +25,15 @@ func (r Rule) Fit(effective *policy.Policy) Rule {
 		switch {
 		case i >= 0:
 			fitted = append(fitted, r.beside(e, peers[i].Endpoint, peers)...)
-		case e.Protocol.Inspected():
+		case e.Protocol.Inspected() || e.Access != "" || len(e.Allow)+len(e.Deny) > 0:
+			// Without a protocol the limits that it names would be ignored.
+			if e.Protocol == "" {
+				e.Protocol, e.Enforcement = policy.REST, cmp.Or(e.Enforcement, policy.Enforce)
+			}
 			e.Deny = r.withDenies(e, peers)
 			fitted = append(fitted, e)
 		default:
-			e.Access, e.Allow, e.Enforcement = "", nil, ""
+			e.Enforcement = ""
 			fitted = append(fitted, e)
 		}
 	}
@@ -43,6 +47,11 @@ func (r Rule) beside(asked policy.Endpoint, model *policy.Endpoint, peers []plac
 	}
 	e := narrowed(model, asked)
 	e.Path, e.AllowedIPs, e.Deny, e.AllowUninspectedCredentials = "", asked.AllowedIPs, asked.Deny, false
+	// These say where keys go, for every program, so they never spread.
+	if !within(&asked, model) {
+		e.CredentialBinding, e.RequestBodyCredentialRewrite, e.WebSocketCredentialRewrite = nil, false, false
+		e.CredentialSigning, e.SigningService, e.SigningRegion = "", "", ""
+	}
 	e.Enforcement = cmp.Or(asked.Enforcement, model.Enforcement)
 	if asked.Access != "" || len(asked.Allow) > 0 {
 		e.Access, e.Allow = asked.Access, asked.Allow
@@ -54,6 +63,12 @@ func (r Rule) beside(asked policy.Endpoint, model *policy.Endpoint, peers []plac
 	slashed := e
 	slashed.Path, slashed.AllowEncodedSlash = selectEncodedSlashes(""), true
 	return []policy.Endpoint{e, slashed}
+}
+
+// within reports whether an endpoint that meets another has no host or port beyond it.
+func within(inner, outer *policy.Endpoint) bool {
+	return (inner.Host == outer.Host || hostOf(inner).Exact()) && slices.Equal(inner.AllowedIPs, outer.AllowedIPs) &&
+		!slices.ContainsFunc(inner.Ports, func(port uint16) bool { return !slices.Contains(outer.Ports, port) })
 }
 
 // withDenies adds to an endpoint's deny rules those of its peers that do not bind all of the rule's programs already.

@@ -49,17 +49,18 @@ func Parse(document string) (Rule, error) {
 	return Rule{key, p.Rules[key]}, nil
 }
 
-func (r Rule) alone() *policy.Policy {
+// Alone returns a policy with nothing but the rule.
+func (r Rule) Alone() *policy.Policy {
 	return &policy.Policy{Version: 1, Rules: map[string]policy.Rule{r.Key: r.Rule}}
 }
 
 // Document returns what [Parse] reads.
-func (r Rule) Document() string { return string(r.alone().YAML()) }
+func (r Rule) Document() string { return string(r.Alone().YAML()) }
 
 // Fingerprint is the same for rules that differ only in their names.
 func (r Rule) Fingerprint() string {
 	r.Key, r.Name = "", ""
-	return r.alone().Hash()
+	return r.Alone().Hash()
 }
 
 // KeyFor returns a name with nothing in it that could pass for more than one word of a log line.
@@ -107,6 +108,15 @@ func (r Rule) Destinations() (all []string) {
 		}
 	}
 	return all
+}
+
+// Meets returns a host and port, as given, if one connection could match both them and the rule. Otherwise it returns "".
+func (r Rule) Meets(host string, port uint16) string {
+	other := &policy.Endpoint{Host: host, Ports: []uint16{port}}
+	if slices.ContainsFunc(r.Endpoints, func(e policy.Endpoint) bool { return meet(&e, other) }) {
+		return authority(host, port)
+	}
+	return ""
 }
 
 func authority(host string, port uint16) string {

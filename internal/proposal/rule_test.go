@@ -59,10 +59,21 @@ func TestFitKeepsTheDeniesThatAProgramWouldEscape(t *testing.T) {
 		"/bin/x: " + api: "/bin/x: " + enforced + ", access: read-only" + deny,
 		"/bin/x: " + api + ", protocol: rest, access: full":  "/bin/x: " + enforced + ", access: full" + deny,
 		curl + ": " + api + ", protocol: rest, access: full": curl + ": " + enforced + ", access: full",
-		"/bin/x: host: b.example.com, port: 1, access: full": "/bin/x: host: b.example.com, port: 1",
+		"/bin/x: host: b.example.com, port: 1, access: full": "/bin/x: host: b.example.com, port: 1, protocol: rest, enforcement: enforce, access: full",
 	} {
 		if got := ruleOf(t, asked).Fit(p); got.Fingerprint() != ruleOf(t, want).Fingerprint() {
 			t.Errorf("%s became\n%s", asked, got.Document())
+		}
+	}
+}
+
+func TestFitSendsNoKeyFurther(t *testing.T) {
+	p := policyOf(t, curl+": "+enforced+", access: read-only, credential_binding: {provider: k}, request_body_credential_rewrite: true")
+	for asked, inherits := range map[string]bool{
+		api: true, "host: '*.example.com', port: 443": false, "host: api.example.com, ports: [443, 8443]": false, api + ", allowed_ips: [10.0.0.1]": false,
+	} {
+		if fitted := ruleOf(t, "/bin/x: "+asked).Fit(p).Document(); strings.Contains(fitted, "credential") != inherits {
+			t.Errorf("%s became\n%s", asked, fitted)
 		}
 	}
 }

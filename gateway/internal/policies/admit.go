@@ -110,7 +110,7 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	}
 	outcome := &Outcome{Warnings: append(warnings, overridden...)}
 	if !change.DryRun {
-		if err := k.recordProvenance(tx, change, current, next); err != nil {
+		if err := k.recordProvenance(tx, change, current, next, outcome); err != nil {
 			return nil, err
 		}
 	}
@@ -122,6 +122,13 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	outcome.Revision = &store.Revision{Policy: string(next.YAML()), Info: &gatewayv1.PolicyRevision{Hash: hash, Author: change.From.Author}}
 	if change.DryRun {
 		return outcome, nil
+	}
+	if current != nil && change.Sandbox != nil && change.Approve == nil {
+		if base, unreadable := parseStored(current); unreadable == nil {
+			if err := Object(tx, scope, base, next); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if err := addRevision(tx, change.Sandbox, outcome); err != nil {
 		return nil, err

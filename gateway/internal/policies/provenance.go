@@ -25,7 +25,7 @@ func atomOf(grant policy.Grant) store.Atom {
 }
 
 // recordProvenance gives the change's origin to the grants that the scope has never had, and to those that it claims.
-func (k *Keeper) recordProvenance(tx store.Tx, change Change, current *store.Revision, next *policy.Policy) error {
+func (k *Keeper) recordProvenance(tx store.Tx, change Change, current *store.Revision, next *policy.Policy, outcome *Outcome) error {
 	scope, from := ScopeOf(change.Sandbox), change.From
 	retired, err := tx.Grants(scope)
 	if err != nil {
@@ -39,6 +39,7 @@ func (k *Keeper) recordProvenance(tx store.Tx, change Change, current *store.Rev
 		delete(retired, atom)
 	}
 	if change.Update != nil && len(claimed) > 0 {
+		outcome.Warnings = append(outcome.Warnings, "the approved access to "+claimed[0].Host+" is now your own rule, so an exact name may lead to a private address")
 		// The policy itself may be unchanged, and then nothing else tells the supervisor or the log.
 		message := fmt.Sprintf("approved access to %s declared by %s", claimed[0].Host, from.Author)
 		if err := errors.Join(tx.Touch(scope), k.Announce(tx, change.Sandbox, journal.Config("DECLARED", from.Author, nil, message))); err != nil {

@@ -68,6 +68,10 @@ func (d *Desk) tryOut(k docket, h *hearing, accepted map[string]policy.Rule) err
 	if err != nil {
 		return err
 	}
+	return d.tryOutOn(k, before, h, accepted)
+}
+
+func (d *Desk) tryOutOn(k docket, before *policies.Rehearsal, h *hearing, accepted map[string]policy.Rule) (err error) {
 	h.CurrentPolicyHash = digest(before.Text)
 	if h.rule.Forbidden() == "" && h.rule.CoveredBy(before.Effective) {
 		h.covered, err = k.coverage(h.rule, before)
@@ -91,7 +95,7 @@ func (d *Desk) tryOut(k docket, h *hearing, accepted map[string]policy.Rule) err
 	} else if len(after.Text) > maxAutoBytes {
 		h.HeldReason = "the policy has grown too large for auto mode; remove or join some rules"
 	} else {
-		h.HeldReason, err = k.objection(h, before.Effective)
+		h.HeldReason, err = k.objection(h.rule)
 	}
 	return err
 }

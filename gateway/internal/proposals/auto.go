@@ -1,11 +1,13 @@
 package proposals
 
 import (
+	"cmp"
 	"context"
-	"slices"
 
+	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/settings"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -27,26 +29,21 @@ func (k docket) autoMode() (string, error) {
 }
 
 // tryAuto approves, in auto mode, those of the proposals that give a person nothing to look at.
-func (d *Desk) tryAuto(ctx context.Context, uid string, ids []string) error {
+// They are stored by now, so a failure only leaves them pending until they are asked for again.
+func (d *Desk) tryAuto(ctx context.Context, uid string, ids []string) {
 	var mode string
 	err := within(ctx, d.config.DB.Read, uid, func(k docket) (err error) {
 		mode, err = k.autoMode()
 		return err
 	})
-	if err != nil || mode == "" {
-		return err
-	}
 	proving, cancel := context.WithTimeout(ctx, passTime)
 	defer cancel()
-	for _, id := range ids {
-		if proving.Err() != nil {
-			break // the rest stay pending, and are tried when they are asked for again
-		}
-		if _, err := d.run(ctx, review{uid: uid, id: id, proving: proving, wanted: d.mayPassUnseen, then: d.approveUnseen}); !isMoot(err) {
-			return err
-		}
+	for i := 0; i < len(ids) && mode != "" && isMoot(err) && proving.Err() == nil; i++ {
+		_, err = d.runForWorkload(ctx, review{uid: uid, id: ids[i], proving: proving, wanted: d.mayPassUnseen, then: d.approveUnseen})
 	}
-	return nil
+	if !isMoot(err) && ctx.Err() == nil && !fault.NoSandbox.Is(err) {
+		d.config.Logger.Error("auto mode failed", "sandbox", uid, "error", err)
+	}
 }
 
 // mayPassUnseen spares the prover the repeats of a denial whose draft is known to need a person.
@@ -67,6 +64,10 @@ func (d *Desk) approveUnseen(k docket, p *store.Proposal, h *hearing) error {
 	if err != nil || mode == "" || !d.needsNobody(h) {
 		return err
 	}
+	// A rejection moves no revision, so one may have come during the proof.
+	if h.HeldReason, err = k.objection(h.rule); err != nil || h.GetHeldReason() != "" {
+		return cmp.Or(err, k.PutProposal(k.scope, p))
+	}
 	source := "agent_authored"
 	if p.GetSource() == mechanistic {
 		source = "mechanistic"
@@ -81,21 +82,11 @@ func (d *Desk) approveUnseen(k docket, p *store.Proposal, h *hearing) error {
 }
 
 // objection says if a person has spoken against a destination of the rule, or returns "". Auto mode must not overrule them.
-func (k docket) objection(h *hearing, current *policy.Policy) (string, error) {
-	decided, err := k.Proposals(k.scope, store.Decided)
-	wanted := h.rule.Destinations()
-	for _, p := range decided {
-		if _, kept := current.Rules[p.GetRuleName()]; kept && p.GetState() == approved {
-			continue
-		}
-		earlier, unreadable := ruleOf(p)
-		if unreadable != nil || p.GetState() == approved && earlier.CoveredBy(current) {
-			continue
-		}
-		for _, where := range earlier.Destinations() {
-			if slices.Contains(wanted, where) {
-				return "a person has rejected or removed a rule for " + where, nil
-			}
+func (k docket) objection(rule proposal.Rule) (string, error) {
+	objections, err := k.Objections(k.scope)
+	for _, o := range objections {
+		if where := rule.Meets(o.Host, o.Port); where != "" {
+			return "a person has rejected or removed a rule for " + where, nil
 		}
 	}
 	return "", err

@@ -21,22 +21,27 @@ type batch struct {
 // ApproveAll approves the pending proposals as one revision. Each is assessed on top of those
 // before it, since two rules together can allow what neither does alone.
 func (d *Desk) ApproveAll(ctx context.Context, uid, actor string, includeFlagged bool) (response *gatewayv1.ApproveAllProposalsResponse, err error) {
-	err = d.steadily(ctx, uid, func() error {
+	attempt := func() error {
 		b, err := d.gather(ctx, uid, includeFlagged)
 		if err != nil {
 			return err
 		}
 		response = &gatewayv1.ApproveAllProposalsResponse{Skipped: b.skipped}
 		return within(ctx, d.config.DB.WriteSynced, uid, func(k docket) error { return d.approveBatch(k, b, actor, response) })
-	})
+	}
+	err = d.turns.inTurn(ctx, uid, func() error { return steadily(attempt) })
 	return response, err
 }
 
 func (d *Desk) gather(ctx context.Context, uid string, includeFlagged bool) (*batch, error) {
 	var open []*store.Proposal
+	var reviewed bool
 	err := within(ctx, d.config.DB.Read, uid, func(k docket) (err error) {
 		if err = policies.CheckNotOverridden(k.Tx); err == nil {
 			open, err = k.Proposals(k.scope, store.Pending)
+		}
+		if err == nil {
+			reviewed, err = k.Reviewed(k.scope)
 		}
 		return err
 	})
@@ -62,7 +67,7 @@ func (d *Desk) gather(ctx context.Context, uid string, includeFlagged bool) (*ba
 				giveUp()
 			}
 		}
-		if reason := d.reasonToSkip(p, h, includeFlagged); reason != "" {
+		if reason := d.reasonToSkip(p, h, includeFlagged, reviewed); reason != "" {
 			b.skipped = append(b.skipped, &gatewayv1.SkippedProposal{Id: p.GetId(), RuleName: p.GetRuleName(), Reason: reason})
 			continue
 		}
@@ -74,7 +79,7 @@ func (d *Desk) gather(ctx context.Context, uid string, includeFlagged bool) (*ba
 // maxFailedProofs bounds how long a bulk approval waits on a prover that does not answer.
 const maxFailedProofs = 4
 
-func (d *Desk) reasonToSkip(p *store.Proposal, h *hearing, includeFlagged bool) string {
+func (d *Desk) reasonToSkip(p *store.Proposal, h *hearing, includeFlagged, reviewed bool) string {
 	switch reason := obstacle(h.Assessment); {
 	case h.covered != "":
 		return "the policy, with those approved before it, allows it already"
@@ -82,6 +87,8 @@ func (d *Desk) reasonToSkip(p *store.Proposal, h *hearing, includeFlagged bool) 
 		return reason
 	case grew(p.GetAssessment(), h.Assessment):
 		return "it has findings that were not shown before; read it again"
+	case includeFlagged && reviewed && !p.Listed && d.concern(h) != "":
+		return d.concern(h) + ", and came after `openshell rule get` last listed the proposals; read it first"
 	case includeFlagged:
 		return ""
 	}

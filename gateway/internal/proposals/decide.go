@@ -46,6 +46,9 @@ func (d *Desk) Approve(ctx context.Context, uid, id, actor string) (*gatewayv1.P
 		if refusal = cmp.Or(h.covered, obstacle(h.Assessment)); refusal != "" {
 			return nil // the assessment is worth keeping all the same
 		}
+		if h.key != p.GetRuleName() {
+			change.Warnings = []string{"the name " + p.GetRuleName() + " is taken, so the rule is called " + h.key}
+		}
 		event := approvalEvent(p, h, actor, actor+" approved")
 		if change.Revision, err = d.admit(k, actor, map[string]policy.Rule{h.key: h.rule.Rule}, event); err != nil {
 			return err
@@ -136,6 +139,11 @@ func (d *Desk) Reject(ctx context.Context, uid, id, actor, reason string) (*gate
 				return err
 			}
 		}
+		if rule, unreadable := ruleOf(p); unreadable == nil {
+			if err := policies.Object(k.Tx, k.scope, rule.Alone(), &policy.Policy{}); err != nil {
+				return err
+			}
+		}
 		message := fmt.Sprintf("%s rejected rule %s", actor, p.GetRuleName())
 		if reason != "" {
 			message += ": " + safetext.Clip(reason, maxLoggedReasonBytes)
@@ -156,7 +164,7 @@ func (d *Desk) withdraw(k docket, p *store.Proposal, actor string, change *gatew
 		return err
 	}
 	key := rule.KeyIn(base)
-	if _, edited := base.Rules[rule.Key]; key == "" && edited && rule.CoveredBy(base) {
+	if edited := (proposal.Rule{Rule: base.Rules[rule.Key]}); key == "" && (rule.PartlyIn(edited.Alone()) || edited.PartlyIn(rule.Alone())) {
 		return fault.InUse.New("rule %s has been edited since it was approved, and withdrawing it would lose that; "+
 			"remove it with `openshell policy update %s --remove-rule %[1]s`, or edit it with `openshell policy set`", rule.Key, k.sandbox.Name)
 	}
@@ -171,8 +179,8 @@ func (d *Desk) withdraw(k docket, p *store.Proposal, actor string, change *gatew
 		change.Revision, change.Warnings = outcome.Revision.Info, outcome.Warnings
 		delete(base.Rules, key)
 	}
-	if rule.CoveredBy(base) {
-		change.Warnings = append(change.Warnings, "other rules still allow the same; see `openshell policy get "+k.sandbox.Name+" --base`")
+	if rule.PartlyIn(base) {
+		change.Warnings = append(change.Warnings, "other rules still allow some or all of that; see `openshell policy get "+k.sandbox.Name+" --base`")
 	}
 	return nil
 }

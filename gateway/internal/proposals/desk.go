@@ -9,6 +9,7 @@ package proposals
 import (
 	"context"
 	"hash/maphash"
+	"log/slog"
 	"net/netip"
 
 	"github.com/google/uuid"
@@ -48,30 +49,42 @@ type Config struct {
 	Policies    *policies.Keeper
 	Prover      proverv1.ProverServiceClient
 	PublicCIDRs []netip.Prefix
+	Logger      *slog.Logger
 }
 
 // Desk is safe for concurrent use. Its methods take a sandbox's uid.
 type Desk struct {
 	config Config
 	// turns keep one sandbox's assessments from outdating each other. Nothing relies on them for safety.
-	turns [256]chan struct{}
-	seed  maphash.Seed
+	turns *queues
+	// workloadTurns let a workload wait for one turn at a time, so that a reviewer is never behind more than one of its proofs.
+	workloadTurns *queues
 }
 
 // New returns a desk.
 func New(config Config) *Desk {
-	d := &Desk{config: config, seed: maphash.MakeSeed()}
-	for i := range d.turns {
-		d.turns[i] = make(chan struct{}, 1)
-	}
-	return d
+	return &Desk{config: config, turns: newQueues(), workloadTurns: newQueues()}
 }
 
-func (d *Desk) inTurn(ctx context.Context, uid string, act func() error) error {
-	turn := d.turns[maphash.String(d.seed, uid)%uint64(len(d.turns))]
+// queues let one caller at a time act on a sandbox. Their number is fixed, so sandboxes may share one.
+type queues struct {
+	heads [256]chan struct{}
+	seed  maphash.Seed
+}
+
+func newQueues() *queues {
+	q := &queues{seed: maphash.MakeSeed()}
+	for i := range q.heads {
+		q.heads[i] = make(chan struct{}, 1)
+	}
+	return q
+}
+
+func (q *queues) inTurn(ctx context.Context, uid string, act func() error) error {
+	head := q.heads[maphash.String(q.seed, uid)%uint64(len(q.heads))]
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case head <- struct{}{}:
+		defer func() { <-head }()
 		return act()
 	case <-ctx.Done():
 		return ctx.Err()

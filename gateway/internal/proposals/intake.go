@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
-	"github.com/openshell/openshell/gateway/internal/settings"
+	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
-	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
@@ -35,12 +35,13 @@ func (d *Desk) TakeDrafts(ctx context.Context, uid string, drafts []*sessionv1.D
 		if err != nil {
 			return err
 		}
+		current := sync.OnceValues(func() (*policies.Rehearsal, error) { return d.config.Policies.Rehearse(k.Tx, k.sandbox, nil) })
 		for _, draft := range drafts {
 			rule, err := readRule(draft.GetRule())
 			if err != nil {
 				continue // one that cannot be read must not hold up the others for ever
 			}
-			p, err := d.fold(k, rule, draft, counts)
+			p, err := k.fold(rule, draft, counts, current)
 			if err != nil {
 				return err
 			}
@@ -50,10 +51,10 @@ func (d *Desk) TakeDrafts(ctx context.Context, uid string, drafts []*sessionv1.D
 		}
 		return nil
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		d.tryAuto(ctx, uid, open)
 	}
-	return d.tryAuto(ctx, uid, open)
+	return err
 }
 
 func readRule(document string) (proposal.Rule, error) {
@@ -71,14 +72,14 @@ func readRule(document string) (proposal.Rule, error) {
 }
 
 // fold counts a draft towards the one with the same rule, or stores it. It returns nil if there is no room.
-func (d *Desk) fold(k docket, rule proposal.Rule, draft *sessionv1.Draft, open map[string]int) (*store.Proposal, error) {
+func (k docket) fold(rule proposal.Rule, draft *sessionv1.Draft, open map[string]int, current func() (*policies.Rehearsal, error)) (*store.Proposal, error) {
 	hits, fingerprint := min(max(draft.GetHits(), 1), maxHitsAtOnce), rule.Fingerprint()
 	earlier, err := k.DraftWith(k.scope, fingerprint)
 	if err != nil {
 		return nil, err
 	}
 	if earlier != nil {
-		if over, err := d.isOver(k, earlier, rule); err != nil {
+		if over, err := k.isOver(earlier, rule, current); err != nil {
 			return nil, err
 		} else if !over {
 			earlier.HitCount, earlier.LastHitTime = earlier.GetHitCount()+hits, timestamppb.Now()
@@ -100,17 +101,22 @@ func (d *Desk) fold(k docket, rule proposal.Rule, draft *sessionv1.Draft, open m
 	return p, k.PutProposal(k.scope, p)
 }
 
-// isOver reports whether a draft was approved or covered, and the policy has since lost its rule.
-// Such a denial is news. One that a person rejected, or that an agent's proposal replaced, is not.
-func (d *Desk) isOver(k docket, p *store.Proposal, rule proposal.Rule) (bool, error) {
-	if p.GetState() != approved && (p.Standing != store.Lapsed || p.GetSupersededBy() != "") {
+// isOver reports whether a denial is news, though it has had a draft: that was approved, covered or replaced, and the
+// policy does not have its rule. One that a person rejected, or whose replacement is still pending, is not.
+func (k docket) isOver(p *store.Proposal, rule proposal.Rule, current func() (*policies.Rehearsal, error)) (over bool, err error) {
+	if p.GetState() != approved && p.Standing != store.Lapsed {
 		return false, nil
 	}
-	current, err := d.config.Policies.Rehearse(k.Tx, k.sandbox, nil)
+	for successor := p; successor != nil && successor.GetSupersededBy() != ""; {
+		if successor, err = k.Proposal(k.scope, successor.GetSupersededBy()); err != nil || successor != nil && successor.GetState() == pending {
+			return false, err
+		}
+	}
+	now, err := current()
 	if fault.IsShown(err) {
 		return false, nil
 	}
-	return err == nil && !rule.CoveredBy(current.Effective), err
+	return err == nil && !rule.CoveredBy(now.Effective), err
 }
 
 func total(counts map[string]int) (sum int) {
@@ -133,108 +139,4 @@ func (k docket) crowding() (warnings []string, err error) {
 		}
 	}
 	return warnings, err
-}
-
-// Submit stores and assesses an agent's own rules, and tries auto mode on them.
-func (d *Desk) Submit(ctx context.Context, uid string, request *sessionv1.SubmitProposalsRequest) (*sessionv1.SubmitProposalsResponse, error) {
-	if n := len(request.GetRules()); n > proposal.MaxAtOnce {
-		return nil, fault.InvalidRequest.New("%d rules were sent; send at most %d", n, proposal.MaxAtOnce)
-	}
-	response := &sessionv1.SubmitProposalsResponse{}
-	err := within(ctx, d.config.DB.Write, uid, func(k docket) error {
-		if advisor, err := settings.Lookup(k.Tx, k.scope, settings.AdvisorEnabled); err != nil {
-			return err
-		} else if advisor.GetValue() != "true" {
-			return fault.AdvisorOff.New("%s is off for this sandbox", settings.AdvisorEnabled)
-		}
-		// Taken first, so that the rules of one submission do not replace each other.
-		open, err := k.Proposals(k.scope, store.Pending)
-		if err != nil {
-			return err
-		}
-		for _, document := range request.GetRules() {
-			id, err := d.accept(k, document, safetext.Clip(request.GetRationale(), maxNoteBytes), open)
-			switch {
-			case err == nil:
-				response.AcceptedIds = append(response.AcceptedIds, id)
-			case fault.IsShown(err):
-				response.Refusals = append(response.Refusals, safetext.Clip(err.Error(), maxNoteBytes))
-			default:
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return response, d.tryAuto(ctx, uid, response.GetAcceptedIds())
-}
-
-// accept stores one rule in place of the open proposals on the same subject. It stores nothing if it refuses.
-func (d *Desk) accept(k docket, document, rationale string, open []*store.Proposal) (id string, err error) {
-	rule, err := readRule(document)
-	if err == nil {
-		err = rule.CheckAuthored()
-	}
-	if err != nil {
-		return "", fault.InvalidPolicy.New("%v", err)
-	}
-	if rule, err = d.fit(k, rule); err != nil {
-		return "", fault.Within("rule "+rule.Key, err)
-	}
-	p := newProposal(agentAuthored, rule, rationale)
-	replaced := slices.DeleteFunc(slices.Clone(open), func(old *store.Proposal) bool { return old.Subject != p.Subject || old.GetState() != pending })
-	counts, err := k.CountOpenProposals(k.scope, agentAuthored)
-	if err != nil {
-		return "", err
-	}
-	if total(counts) >= maxOpenAuthored && !slices.ContainsFunc(replaced, func(old *store.Proposal) bool { return old.GetSource() == agentAuthored }) {
-		return "", fault.InvalidRequest.New("rule %s: %d proposals are pending, which is the limit; wait until a person has decided some", rule.Key, maxOpenAuthored)
-	}
-	if err := k.PutProposal(k.scope, p); err != nil {
-		return "", err
-	}
-	for _, old := range replaced {
-		if err := k.supersede(old, p.GetId()); err != nil {
-			return "", err
-		}
-	}
-	return p.GetId(), nil
-}
-
-// fit refuses a rule that cannot stand in the sandbox's own policy. Under a global one, that is judged once it is lifted.
-func (d *Desk) fit(k docket, rule proposal.Rule) (proposal.Rule, error) {
-	current, err := d.config.Policies.Rehearse(k.Tx, k.sandbox, nil)
-	if fault.ManagedGlobally.Is(err) {
-		return rule, nil
-	} else if err != nil {
-		return rule, err
-	}
-	fitted, err := readRule(rule.Fit(current.Effective).Document())
-	if err != nil {
-		return rule, fault.InvalidPolicy.New("%v", err)
-	}
-	return fitted, d.tryOut(k, &hearing{Assessment: &gatewayv1.Assessment{}, rule: fitted}, nil)
-}
-
-// Follow returns one of a sandbox's proposals with a current assessment. With wait, it returns once that is not pending.
-func (d *Desk) Follow(ctx context.Context, scope store.Scope, id string, wait bool) (*gatewayv1.Proposal, error) {
-	changed, stop := d.config.DB.Listen(scope.ProposalTopic(), scope.ConfigTopic(), store.Global.ConfigTopic())
-	defer stop()
-	// A failed proof is tried again only once, since storing the failure is itself a change.
-	for wanted := isStale; ; wanted = isOutdated {
-		p, err := d.run(ctx, review{uid: scope.ID, id: id, proving: ctx, wanted: wanted})
-		if err != nil {
-			return nil, err
-		}
-		if !wait || p.GetState() != pending {
-			return d.shown(p), nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }

@@ -22,6 +22,7 @@ const (
 // List returns a page of proposals from after a position, and the position to go on from, or zero.
 func (d *Desk) List(ctx context.Context, uid string, state gatewayv1.ProposalState, after int64, size int) (page *gatewayv1.ListProposalsResponse, next int64, err error) {
 	page = &gatewayv1.ListProposalsResponse{}
+	var unlisted []string
 	err = within(ctx, d.config.DB.Read, uid, func(k docket) error {
 		counters, err := k.ScopeState(k.scope)
 		if err != nil {
@@ -48,11 +49,24 @@ func (d *Desk) List(ctx context.Context, uid string, state gatewayv1.ProposalSta
 			if p.GetAssessment() != nil && (mode == "" || p.GetState() != pending) {
 				p.Assessment.HeldReason = ""
 			}
+			if !p.Listed {
+				unlisted = append(unlisted, p.GetId())
+			}
 			page.Proposals, after, bytes = append(page.Proposals, d.shown(p)), p.Position, bytes+proto.Size(p.Proposal)
 			return true
 		})
 	})
-	return page, next, err
+	if err != nil {
+		return nil, 0, err
+	}
+	return page, next, d.markListed(ctx, uid, unlisted)
+}
+
+func (d *Desk) markListed(ctx context.Context, uid string, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	return within(ctx, d.config.DB.Write, uid, func(k docket) error { return k.MarkListed(k.scope, ids) })
 }
 
 // Resolve returns the id of the one proposal whose id starts with prefix.

@@ -35,11 +35,27 @@ type review struct {
 
 // run returns the proposal as the review left it.
 func (d *Desk) run(ctx context.Context, r review) (p *store.Proposal, err error) {
+	err = d.turns.inTurn(ctx, r.uid, func() (err error) {
+		p, err = d.runInTurn(ctx, r)
+		return err
+	})
+	return p, err
+}
+
+func (d *Desk) runForWorkload(ctx context.Context, r review) (p *store.Proposal, err error) {
+	err = d.workloadTurns.inTurn(ctx, r.uid, func() (err error) {
+		p, err = d.run(ctx, r)
+		return err
+	})
+	return p, err
+}
+
+func (d *Desk) runInTurn(ctx context.Context, r review) (p *store.Proposal, err error) {
 	transact := d.config.DB.Write
 	if r.then != nil {
 		transact = d.config.DB.WriteSynced
 	}
-	err = d.steadily(ctx, r.uid, func() error {
+	err = steadily(func() error {
 		var h *hearing
 		err := within(ctx, d.config.DB.Read, r.uid, func(k docket) (err error) {
 			if p, err = k.find(r.id); err != nil {
@@ -69,15 +85,13 @@ func (d *Desk) run(ctx context.Context, r review) (p *store.Proposal, err error)
 }
 
 // steadily repeats an attempt while what it rested on changes.
-func (d *Desk) steadily(ctx context.Context, uid string, attempt func() error) error {
-	return d.inTurn(ctx, uid, func() (err error) {
-		for range maxAttempts {
-			if err = attempt(); !errors.Is(err, errOutdated) {
-				break
-			}
+func steadily(attempt func() error) (err error) {
+	for range maxAttempts {
+		if err = attempt(); !errors.Is(err, errOutdated) {
+			break
 		}
-		return err
-	})
+	}
+	return err
 }
 
 // unchanged reads a proposal again, and fails unless the hearing still applies to it.
@@ -123,6 +137,10 @@ func isOutdated(k docket, p *store.Proposal) (bool, error) {
 
 // Refresh brings the assessments of a sandbox's pending proposals up to date, for a reviewer who is about to read them.
 func (d *Desk) Refresh(ctx context.Context, uid string) error {
+	return d.turns.inTurn(ctx, uid, func() error { return d.refresh(ctx, uid) })
+}
+
+func (d *Desk) refresh(ctx context.Context, uid string) error {
 	var open []*store.Proposal
 	err := within(ctx, d.config.DB.Read, uid, func(k docket) (err error) {
 		open, err = k.Proposals(k.scope, store.Pending)
@@ -139,12 +157,12 @@ func (d *Desk) Refresh(ctx context.Context, uid string) error {
 			if unproved(p.GetAssessment()) != failedBefore {
 				continue
 			}
-			if _, err := d.run(ctx, review{uid: uid, id: p.GetId(), proving: proving, wanted: isStale}); !isMoot(err) {
+			if _, err := d.runInTurn(ctx, review{uid: uid, id: p.GetId(), proving: proving, wanted: isStale}); !isMoot(err) {
 				return err
 			}
 		}
 	}
-	return within(ctx, d.config.DB.Write, uid, func(k docket) error { return k.MarkListed(k.scope) })
+	return nil
 }
 
 // isMoot reports whether a pass can go on after a review that ended so.

@@ -113,9 +113,20 @@ func (tx Tx) PutProposal(scope Scope, p *Proposal) error {
 		scope.Workspace, scope.ID, p.GetId(), p.Position, p.Standing, p.GetSource(), p.Fingerprint, p.Host, p.Subject, record)
 }
 
-// MarkListed records that a reviewer is being shown the scope's proposals.
-func (tx Tx) MarkListed(scope Scope) error {
-	return tx.sql.Exec(`UPDATE proposals SET listed = TRUE WHERE workspace = $1 AND scope = $2 AND NOT listed`, scope.Workspace, scope.ID)
+// MarkListed records that a reviewer is being shown those proposals.
+func (tx Tx) MarkListed(scope Scope, ids []string) error {
+	for _, id := range ids {
+		if err := tx.sql.Exec(`UPDATE proposals SET listed = TRUE WHERE workspace = $1 AND scope = $2 AND id = $3`, scope.Workspace, scope.ID, id); err != nil {
+			return err
+		}
+	}
+	return tx.sql.Exec(`INSERT INTO reviewed_scopes (workspace, scope) VALUES ($1, $2) ON CONFLICT DO NOTHING`, scope.Workspace, scope.ID)
+}
+
+// Reviewed reports whether any of the scope's proposals has ever been listed.
+func (tx Tx) Reviewed(scope Scope) (reviewed bool, err error) {
+	err = tx.sql.Row(`SELECT EXISTS (SELECT 1 FROM reviewed_scopes WHERE workspace = $1 AND scope = $2)`, scope.Workspace, scope.ID).Scan(&reviewed)
+	return reviewed, err
 }
 
 // TrimProposals forgets those of one standing, but for the newest keep and the one with that id.

@@ -24,3 +24,20 @@ CREATE TABLE proposal_decisions (
     record    BYTEA  NOT NULL, -- an openshell.gateway.v1.ProposalDecision
     PRIMARY KEY (workspace, scope, position)
 );
+
+-- Destinations that a person has rejected or removed a rule for. No workload can push one out.
+CREATE TABLE objections (
+    workspace TEXT    NOT NULL,
+    scope     TEXT    NOT NULL,
+    position  BIGINT  NOT NULL,
+    host      TEXT    NOT NULL, -- as a rule has it
+    port      INTEGER NOT NULL,
+    PRIMARY KEY (workspace, scope, host, port)
+);
+
+-- Scopes whose proposals a reviewer has looked at.
+CREATE TABLE reviewed_scopes (
+    workspace TEXT NOT NULL,
+    scope     TEXT NOT NULL,
+    PRIMARY KEY (workspace, scope)
+);
