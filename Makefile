@@ -15,6 +15,7 @@ demo: build
 test: build
 	@scripts/install-packages.sh test
 	@scripts/install-vault.sh
+	@scripts/install-agents.sh
 	scripts/test.sh
 
 bench: build bench-prover
@@ -32,7 +33,7 @@ lint:
 	@scripts/install-tools.sh buf golangci-lint
 	"$(TOOLS)/golangci-lint" run ./... ./proto/... ./sdk/go/...
 	cd proto && "$(TOOLS)/buf" lint && "$(TOOLS)/buf" format --diff --exit-code
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh cli/internal/agents/launchers/*.sh
 
 generate:
 	@scripts/install-tools.sh buf protoc-gen-go protoc-gen-go-grpc

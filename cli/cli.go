@@ -51,10 +51,12 @@ func Main(args []string) int {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := group("openshell", "", "Run programs in sandboxes whose files and network a policy decides",
-		`  openshell run --allow pkg.example.com -- make test
+		`  openshell run --agent claude-code
+  openshell run --allow pkg.example.com -- make test
   openshell sandbox create --name work --detach
   openshell logs work --since 5m`,
-		a.runCommand(), a.sandboxCommand(), a.logsCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
+		a.runCommand(), a.agentCommand(), a.homeCommand(), a.sandboxCommand(), a.forwardCommand(),
+		a.logsCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
 		a.statusCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true

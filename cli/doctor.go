@@ -3,12 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"os"
 	"os/exec"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/localgw"
 	"github.com/openshell/openshell/internal/kernelcheck"
 	"github.com/openshell/openshell/internal/sibling"
 )
@@ -49,7 +51,7 @@ The exit status is 1 if a required feature, or one of OpenShell's programs, is m
 	}
 	doctor := command("doctor")
 	doctor.Aliases = []string{"dr"}
-	doctor.AddCommand(command("check"))
+	doctor.AddCommand(command("check"), a.installAppArmorCommand())
 	return doctor
 }
 
@@ -87,7 +89,9 @@ func diagnoseProver(ctx context.Context) checkRecord {
 	defer cancel()
 	probe := exec.CommandContext(ctx, path, "serve", "--probe")
 	said, err := probe.CombinedOutput()
-	if err == nil {
+	if pool := localgw.Variable(localgw.ProverAddress); err == nil && os.Getenv(pool) != "" {
+		return checkRecord{Name: name, Detail: "the provers in " + pool + " are used instead, and are not checked here", Remedy: "`openshell rule get` says if none answers"}
+	} else if err == nil {
 		return checkRecord{Name: name, OK: true, Detail: path + ", with Z3"}
 	}
 	if refusal, ok := strings.CutPrefix(strings.TrimSpace(string(said)), name+": "); ok {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/forward"
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/internal/safetext"
@@ -56,6 +58,8 @@ type launchFlags struct {
 	limits               gatewayv1.Limits
 	terminal             terminalFlags
 	providers            providerFlags
+	forwards             []netip.AddrPort
+	hostPorts            []uint32
 	noCredentialWarnings bool
 }
 
@@ -72,6 +76,17 @@ func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
 			return n, nil
 		}
 		return 0, errors.New("choose a whole number above zero")
+	})
+	parsedFlag(cmd, &f.forwards, "forward", "[BIND:]PORT", "bring a port of the sandbox out to this machine (repeatable)", func(text string) ([]netip.AddrPort, error) {
+		address, err := forward.ParseAddress(text)
+		return append(slices.DeleteFunc(f.forwards, func(a netip.AddrPort) bool { return a == address }), address), err
+	})
+	parsedFlag(cmd, &f.hostPorts, "host-port", "PORT", "let it reach that port of this machine's localhost, at the same address (repeatable)", func(text string) ([]uint32, error) {
+		port, err := strconv.ParseUint(text, 10, 16)
+		if err != nil || port == 0 {
+			return nil, errors.New("give one port from 1 to 65535; for another machine, use --allow or a rule")
+		}
+		return append(f.hostPorts, uint32(port)), nil
 	})
 	f.terminal.register(cmd)
 	f.providers.register(cmd)
@@ -97,7 +112,12 @@ func (a *app) spec(cmd *cobra.Command, f *launchFlags, program []string, inherit
 			a.warn(name + " looks like a credential, and every program in the sandbox can read it; a provider would keep it outside (--no-credential-warnings silences this)")
 		}
 	}
-	return &gatewayv1.SandboxSpec{Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits}, nil
+	for _, address := range f.forwards {
+		if slices.Contains(f.hostPorts, uint32(address.Port())) {
+			return nil, usagef("port %d cannot be both the sandbox's (--forward) and this machine's (--host-port); keep one", address.Port())
+		}
+	}
+	return &gatewayv1.SandboxSpec{Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts}, nil
 }
 
 // launch is a sandbox that this command has created, and so must answer for.

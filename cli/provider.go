@@ -192,13 +192,7 @@ func (a *app) providerUpdateCommand() *cobra.Command {
 			if err := a.connect(); err != nil {
 				return err
 			}
-			request.Credentials, request.Config, err = f.values(func() (*policy.Profile, error) {
-				current, err := a.client.Providers.GetProvider(ctx, &gatewayv1.GetProviderRequest{Name: request.GetName()})
-				if err != nil {
-					return nil, err
-				}
-				return a.fetchProfile(ctx, profileScope{current.GetGlobalProfile()}, current.GetType())
-			})
+			request.Credentials, request.Config, err = f.values(func() (*policy.Profile, error) { return a.profileOf(ctx, args[0]) })
 			if err := cmp.Or(err, a.checkStore(ctx)); err != nil {
 				return err
 			}

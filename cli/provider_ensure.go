@@ -39,7 +39,7 @@ func (a *app) ensureProviders(ctx context.Context, f providerFlags) error {
 		if _, err := a.fetchProfile(ctx, profileScope{}, name); !errors.Is(missing, openshell.ErrNotFound) || err != nil && !slices.Contains(builtinIDs(), name) {
 			return missing
 		}
-		if !f.auto && (f.noAuto || !a.agrees("There is no provider "+name+". Create it from the profile of that name and your variables?")) {
+		if !f.auto && (f.noAuto || !a.agrees("There is no provider "+name+". Create it from the profile of that name and the key in your variables?")) {
 			return fmt.Errorf("provider %s not found; add --auto-providers to create it from the profile of that name and your variables", name)
 		}
 		profile, err := a.needProfile(ctx, profileScope{}, name, true)

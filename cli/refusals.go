@@ -16,7 +16,7 @@ const (
 	noLogins      = "give the key with --credential or --from-existing"
 	noImages      = "sandboxes show this machine's system folders; add others with --mount"
 	noTransfers   = "share a folder with --mount, or pipe through `sandbox exec`"
-	noInbound     = "nothing can connect into a sandbox"
+	noInbound     = "bring a port out with `openshell forward start`"
 	noSSH         = "use `sandbox exec` or `sandbox connect`"
 	noWorkspaces  = "everything is in the workspace `default`"
 	noRestarts    = "use `sandbox start` to run the main process again"
@@ -29,7 +29,8 @@ const (
 var unsupported = []struct{ under, entries, instead string }{
 	{"", "--gateway,g= --gateway-endpoint= --gateway-insecure", onlyLocal},
 	{"", "$OPENSHELL_GATEWAY $OPENSHELL_GATEWAY_ENDPOINT $OPENSHELL_GATEWAY_INSECURE $OPENSHELL_SYSTEM_GATEWAY_DIR", onlyLocal},
-	{"", "forward,fwd service,svc", noInbound},
+	{"", "service,svc", noInbound},
+	{"forward", "service", noInbound},
 	{"", "workspace,ws", noWorkspaces},
 	{"", "term", "use `sandbox list` and `logs --tail`"},
 	{"", "whoami", "use `status`"},
@@ -47,7 +48,7 @@ var unsupported = []struct{ under, entries, instead string }{
 	{"sandbox create", "--template= --driver-config-json=", "use --cpu, --memory, --env and --mount"},
 	{"sandbox create", "--gpu", noAccelerator},
 	{"sandbox create", "--upload= --no-git-ignore", noTransfers},
-	{"sandbox create", "--forward= --expose= --expose-authorization-mode=", noInbound},
+	{"sandbox create", "--expose= --expose-authorization-mode=", noInbound},
 	{"sandbox create", "--editor=", noSSH},
 }
 

@@ -6,17 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
-	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/agents"
 	"github.com/openshell/openshell/cli/internal/denials"
-	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/project"
+	"github.com/openshell/openshell/cli/internal/relay"
+	"github.com/openshell/openshell/cli/internal/tools"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -32,22 +34,32 @@ var (
 	everydayReadWrite = []string{"/dev/zero", "/dev/full", "/dev/random", "/dev/tty", "/dev/pts", "/dev/ptmx", "/dev/shm", "/var/tmp"}
 )
 
+type runFlags struct {
+	launchFlags
+	allow                         []string
+	agent                         *agents.Agent
+	fresh, gitWrite, noToolchains bool
+}
+
 func (a *app) runCommand() *cobra.Command {
-	var f launchFlags
-	var allow []string
+	var f runFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- CMD ARGS...",
-		Short: "Run a command on the current folder in a throwaway sandbox",
-		Long: `Run CMD in a sandbox that shows the current folder, live and writable, and nothing else
-of your home folder. .git and the policy file are read-only. There is no network
-beyond --allow and --policy; at exit, what was denied is listed with the flag for it.`,
-		Example: `  openshell run -- make test
-  openshell run --allow pkg.example.com --mount ~/.cache/pip:/sandbox/.cache/pip:rw -- pip install --target lib demo`,
+		Short: "Run an agent or a command on the current folder, in a sandbox",
+		Long: `Run CMD in a sandbox that shows the current folder, live and writable. Of the rest of your home
+folder it shows, read-only, only CMD, your toolchains and the repository. .git, the policy file and
+files that your machine runs, such as .envrc, are read-only. There is no network beyond --allow,
+--policy and the providers; at exit, what was denied is listed with the flag for it.`,
+		Example: `  openshell run --agent claude-code --git-write
+  openshell run --agent codex -- exec "fix the failing test"
+  openshell run --allow pkg.example.com --forward 3000 -- npm run dev`,
 		RunE: func(cmd *cobra.Command, program []string) error {
-			if len(program) == 0 {
-				return usagef("name a command, as in `openshell run -- make test`")
+			if f.agent != nil {
+				program = f.agent.Launch(program)
+			} else if len(program) == 0 {
+				return usagef("name a command, as in `openshell run -- make test`, or an --agent")
 			}
-			spec, err := a.spec(cmd, &f, program, os.LookupEnv)
+			spec, err := a.spec(cmd, &f.launchFlags, program, os.LookupEnv)
 			if err != nil {
 				return err
 			}
@@ -58,24 +70,22 @@ beyond --allow and --policy; at exit, what was denied is listed with the flag fo
 				}
 				defer a.watchPolicy(f.policyFile, document)()
 			}
-			rules, err := a.runPolicy(f.policyFile, document, allow)
+			rules, err := a.runPolicy(f.policyFile, document, f.allow)
 			if err != nil {
 				return err
 			}
-			view, err := planProject(spec.GetMounts(), f.policyFile)
-			if err != nil {
-				return err
-			}
-			a.warn(view.Warnings...)
-			explicit := spec.GetMounts()
-			spec.Workdir, spec.Mounts = view.Workdir, view.Mounts
-			spec.AwaitClient, spec.Lifetime = true, gatewayv1.Lifetime_LIFETIME_CLIENT
-			return explainOwnMount(explainAllow(a.run(cmd.Context(), spec, f.providers, rules, view), allow), view, explicit)
+			return explainAllow(a.run(cmd.Context(), &f, spec, rules), f.allow)
 		},
 	}
+	flags := cmd.Flags()
 	// Whatever follows CMD is its own, with or without "--".
-	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().StringArrayVar(&allow, "allow", nil, "let CMD and its children reach `HOST[:PORT]`, 443 by default (repeatable)")
+	flags.SetInterspersed(false)
+	parsedFlag(cmd, &f.agent, "agent", "NAME", "run a coding agent, with its provider: "+strings.Join(agents.Names(), ", ")+"; ARGS are its own", findAgent)
+	_ = cmd.RegisterFlagCompletionFunc("agent", cobra.FixedCompletions(agents.Names(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	flags.StringArrayVar(&f.allow, "allow", nil, "let CMD and its children reach `HOST[:PORT]`, 443 by default (repeatable)")
+	flags.BoolVar(&f.gitWrite, "git-write", false, "let it commit; git's hooks and settings stay read-only")
+	flags.BoolVar(&f.fresh, "fresh", false, "use an empty home, and keep nothing of it")
+	flags.BoolVar(&f.noToolchains, "no-toolchains", false, "show none of the toolchains on your PATH")
 	f.register(cmd, "set a variable, or pass on yours: `NAME[=VALUE]` (repeatable)")
 	return cmd
 }
@@ -102,53 +112,92 @@ func (a *app) runPolicy(file string, document []byte, allow []string) (rules *po
 	return rules, nil
 }
 
-func planProject(explicit []*gatewayv1.Mount, policyFile string) (*project.View, error) {
-	folder, err := parse.RealPath(".")
-	if err != nil {
-		return nil, err
+// gatherTools finds the command, and all else of the caller's that it is to be shown.
+func (f *runFlags) gatherTools(kit *tools.Kit, spec *gatewayv1.SandboxSpec) error {
+	if !f.noToolchains {
+		kit.AddToolchains()
 	}
-	if policyFile != "" && !filepath.IsAbs(policyFile) {
-		policyFile = folder + "/" + policyFile
+	if spec.GetTerminal() != nil {
+		kit.AddTerminal()
 	}
-	return project.Plan(project.Request{Folder: folder, Homes: homeFolders(), PolicyFile: policyFile, Explicit: explicit})
+	command := spec.GetCommand()[0]
+	if f.agent != nil {
+		if command = f.agent.Command; kit.LookUp(command) == "" {
+			return notInstalled(f.agent)
+		}
+	} else if strings.Contains(command, "/") {
+		command, _ = filepath.Abs(command)
+	}
+	kit.AddProgram(command)
+	return nil
 }
 
-// homeFolders returns the account's too, since HOME is often pointed elsewhere.
-func homeFolders() []string {
-	homes := []string{os.Getenv("HOME")}
-	if account, err := user.Current(); err == nil {
-		homes = append(homes, account.HomeDir)
+func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec, rules *policy.Policy) error {
+	explicit := spec.GetMounts()
+	here, err := locate(explicit)
+	if err == nil {
+		err = f.gatherTools(here.kit, spec)
 	}
-	return homes
-}
-
-func (a *app) run(ctx context.Context, spec *gatewayv1.SandboxSpec, providers providerFlags, rules *policy.Policy, view *project.View) error {
-	l, err := a.create(ctx, &gatewayv1.CreateSandboxRequest{Spec: spec, Policy: string(rules.YAML())}, providers)
+	if err == nil {
+		spec.ProviderPrograms, err = a.settleProviders(ctx, &f.providers, f.agent, here.kit)
+	}
 	if err != nil {
 		return err
+	}
+	listeners, err := a.listenAll(f.forwards)
+	if err != nil {
+		return err
+	}
+	view, release, err := here.plan(ctx, f, spec)
+	if err != nil {
+		return err
+	}
+	defer release()
+	a.trace("planned what to show")
+	a.warn(view.Warnings...)
+	spec.AwaitClient, spec.Lifetime = true, gatewayv1.Lifetime_LIFETIME_CLIENT
+	if spec.GetTerminal() != nil {
+		spec.Terminal.JobControl = relay.Interactive(a.stdin, a.stdout)
+	}
+	l, err := a.create(ctx, &gatewayv1.CreateSandboxRequest{Spec: spec, Policy: string(rules.YAML())}, f.providers)
+	if err != nil {
+		return explainOwnMount(err, view, explicit)
 	}
 	if err := l.awaitReady(ctx); err != nil {
 		l.discard(ctx)
-		return err
+		return explainOwnMount(err, view, explicit)
 	}
-	if len(providers.names) > 0 {
+	a.sayShown(view)
+	if f.agent != nil {
+		a.say("openshell: running %s with provider %s. Turned off: %s", f.agent.Title, strings.Join(f.providers.names, " and "), f.agent.TurnedOff)
+	}
+	return l.attend(ctx, f, rules, view, listeners)
+}
+
+// attend relays the command, and sums up what it did.
+func (l *launch) attend(ctx context.Context, f *runFlags, rules *policy.Policy, view *project.View, listeners []*net.TCPListener) error {
+	name, spec := l.sandbox.GetName(), l.sandbox.GetSpec()
+	if len(f.providers.names) > 0 {
 		// With the providers' rules in view, the list of denials suggests no flag that would be refused.
-		if stored, err := a.client.Policies.GetPolicy(ctx, &gatewayv1.GetPolicyRequest{Scope: l.sandbox.GetName()}); err == nil {
+		if stored, err := l.client.Policies.GetPolicy(ctx, &gatewayv1.GetPolicyRequest{Scope: name}); err == nil {
 			effective, _ := policy.ParseEffective("policy", []byte(stored.GetEffective()))
 			rules = cmp.Or(effective, rules)
 		}
 	}
-	result, err := a.attachment(l.sandbox.GetName(), l.signals, nil).Run(ctx)
-	a.trace("the command has ended")
-	a.explainKill(result, spec.GetLimits)
-	if result.NotLaunched && result.Code == exitNotFound {
-		a.suggestMount(spec.GetCommand()[0], view)
-	} else if result.Code != 0 && result.Interrupt == nil {
-		a.suggestRepository(spec.GetCommand(), result.Code, view)
+	stopForwarding, err := l.forwardDuring(ctx, l.sandbox, listeners)
+	if err != nil {
+		l.discard(ctx)
+		return err
 	}
+	result, err := l.attachment(name, l.signals, nil).Run(ctx)
+	l.trace("the command has ended")
+	stopForwarding()
+	l.explainKill(result, spec.GetLimits)
+	l.explainFailure(spec.GetCommand(), result, f.gitWrite, view)
 	l.discard(ctx)
 	l.listDenials(ctx, &denials.Summary{Policy: rules, Global: l.sandbox.GetStatus().GetPolicyGlobal()})
-	return a.conclude(l.sandbox.GetName(), result, err)
+	l.listChanges(view.Watch)
+	return l.conclude(name, result, err)
 }
 
 // explainAllow turns the gateway's refusal of an --allow for a host that gets keys into the rule to write instead.

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bufio"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,12 +10,33 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/project"
+	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/cli/internal/render"
+	"github.com/openshell/openshell/cli/internal/tools"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
-// maxShebang is as much of a script as the kernel reads.
-const maxShebang = 256
+const (
+	gitFatal = 128
+	// maxHintedFolders keeps a long PATH from filling the screen.
+	maxHintedFolders = 5
+)
+
+// explainFailure gives a hint if the sandbox's view may be what the command failed on.
+func (a *app) explainFailure(command []string, result relay.Result, gitWrite bool, view *project.View) {
+	runsGit := slices.ContainsFunc(strings.Fields(strings.Join(command, " ")), func(word string) bool { return filepath.Base(word) == "git" })
+	switch {
+	case result.Code == exitNotFound && result.NotLaunched:
+		a.suggestMount(command[0], view)
+	case result.Code == exitNotFound:
+		_, unseen := view.SearchPath(filepath.SplitList(os.Getenv("PATH")))
+		for _, folder := range unseen[:min(len(unseen), maxHintedFolders)] {
+			a.say("hint: if the missing command is in %s, add --mount %[1]s", render.ShellWord(folder))
+		}
+	case result.Code == gitFatal && runsGit && !gitWrite && result.Interrupt == nil:
+		a.say("hint: the repository is read-only; if git needs to change it, add --git-write")
+	}
+}
 
 // suggestMount explains a program that the caller has and the sandbox does not.
 func (a *app) suggestMount(program string, view *project.View) {
@@ -28,13 +47,13 @@ func (a *app) suggestMount(program string, view *project.View) {
 	if err != nil {
 		return
 	}
-	switch inside, shown := seenAt(found, view); {
+	switch inside, shown := view.Inside(found); {
 	case !shown:
 		a.say("hint: the sandbox does not show %s; add --mount %s and call it by that full path",
 			render.ShellWord(found), render.ShellWord(project.Installation(found, homeFolders())))
 	case a.explainInterpreter(found, view):
 	case !strings.Contains(program, "/"):
-		a.say("hint: your PATH is not passed on; call it as %s, or add --env PATH", render.ShellWord(inside))
+		a.say("hint: it is not on the sandbox's PATH; call it as %s", render.ShellWord(inside))
 	default:
 		if named, err := filepath.Abs(program); err == nil && named != inside {
 			a.say("hint: the sandbox shows it as %s", render.ShellWord(inside))
@@ -42,22 +61,14 @@ func (a *app) suggestMount(program string, view *project.View) {
 	}
 }
 
-// seenAt returns where the sandbox shows a real path of the host, if it does.
-func seenAt(path string, view *project.View) (string, bool) {
-	if inside, shown := view.Inside(path); shown {
-		return inside, true
-	}
-	return path, strings.HasPrefix(path, "/usr/") || strings.HasPrefix(path, "/opt/")
-}
-
 // explainInterpreter reports whether the script's first line is at fault, and then says how.
 func (a *app) explainInterpreter(script string, view *project.View) bool {
-	interpreter := interpreterOf(script)
+	interpreter := tools.Interpreter(script, false)
 	if interpreter == "" {
 		return false
 	}
 	resolved, err := parse.RealPath(interpreter)
-	switch _, shown := seenAt(resolved, view); {
+	switch _, shown := view.Inside(resolved); {
 	case strings.HasSuffix(interpreter, "\r"):
 		a.say("hint: %s has Windows line ends (CRLF), which spoil the name of its interpreter; convert it to LF", render.ShellWord(script))
 	case err != nil:
@@ -75,37 +86,6 @@ func (a *app) explainInterpreter(script string, view *project.View) bool {
 	return true
 }
 
-func interpreterOf(script string) string {
-	if info, err := os.Stat(script); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	file, err := os.Open(script)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	line, _ := bufio.NewReader(io.LimitReader(file, maxShebang)).ReadString('\n')
-	line, isScript := strings.CutPrefix(line, "#!")
-	// The kernel takes a carriage return as part of the name.
-	if words := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' || r == '\n' }); isScript && len(words) > 0 {
-		return words[0]
-	}
-	return ""
-}
-
-// suggestRepository explains a failure that may be git's, in a folder whose repository is not shown.
-func (a *app) suggestRepository(command []string, code int, view *project.View) {
-	const gitFatal = 128
-	runsGit := slices.ContainsFunc(strings.Fields(strings.Join(command, " ")), func(word string) bool { return filepath.Base(word) == "git" })
-	folder, err := parse.RealPath(".")
-	if err != nil || code != gitFatal && !runsGit {
-		return
-	}
-	if repository := view.HiddenRepository(folder, homeFolders()); repository != "" {
-		a.say("hint: this folder's git repository is not shown; to let the command read it, add --mount %s", render.ShellWord(repository))
-	}
-}
-
 // explainOwnMount keeps the refusal of a mount that run added from blaming a flag.
 func explainOwnMount(err error, view *project.View, explicit []*gatewayv1.Mount) error {
 	for _, mount := range view.Mounts {
@@ -113,7 +93,7 @@ func explainOwnMount(err error, view *project.View, explicit []*gatewayv1.Mount)
 			continue
 		}
 		if _, cause, blamed := strings.Cut(err.Error(), "--mount "+mount.GetHostPath()+": "); blamed {
-			return fmt.Errorf("run shows the current folder at its own path, and cannot show %s: %s",
+			return fmt.Errorf("run shows the current folder and your tools at their own paths, and cannot show %s: %s",
 				mount.GetHostPath(), strings.Replace(cause, "--mount HOST:", "--mount .:", 1))
 		}
 	}

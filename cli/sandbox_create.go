@@ -52,6 +52,8 @@ The sandbox is kept after that process ends. On a terminal, Ctrl-P Ctrl-Q detach
 	cmd.Flag("output").Usage = "print the sandbox's record; json and yaml imply --detach"
 	exclusive(cmd, "output", "no-keep")
 	exclusive(cmd, "keep", "no-keep")
+	exclusive(cmd, "forward", "no-keep")
+	exclusive(cmd, "forward", "output")
 	return cmd
 }
 
@@ -91,6 +93,10 @@ func (a *app) createRequest(cmd *cobra.Command, f *createFlags, args []string) (
 }
 
 func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewayv1.CreateSandboxRequest) error {
+	listeners, err := a.listenAll(f.forwards)
+	if err != nil {
+		return err
+	}
 	l, err := a.create(ctx, request, f.providers)
 	if err != nil {
 		return err
@@ -113,6 +119,9 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 	}
 	if !f.noKeep {
 		a.remember(name)
+	}
+	if err := a.forwardInBackground(l.sandbox, listeners); err != nil {
+		return fmt.Errorf("sandbox %s was created, but: %w", shortName(name), err)
 	}
 	if f.detach {
 		return a.announce(ctx, l.sandbox, f.format)

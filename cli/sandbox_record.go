@@ -40,6 +40,7 @@ type sandboxDetail struct {
 	Driver        string            `json:"driver"`
 	DriverDetails map[string]string `json:"driver_details"`
 	Mounts        []mountRecord     `json:"mounts"`
+	HostPorts     []uint32          `json:"host_ports"`
 	Protection    *protectionRecord `json:"protection"`
 	Warnings      []string          `json:"warnings"`
 	PolicySource  string            `json:"policy_source"`
@@ -85,7 +86,7 @@ func newSandboxDetail(sandbox *gatewayv1.Sandbox, current *gatewayv1.Policy) san
 	detail := sandboxDetail{
 		sandboxRecord: newSandboxRecord(sandbox), RestartPolicy: "never", Generation: status.GetGeneration(),
 		Driver: status.GetDriver(), DriverDetails: object(status.GetDriverDetails()), Mounts: []mountRecord{}, Warnings: array(status.GetWarnings()),
-		PolicySource: policySource(current), Revision: current.GetRevision().GetVersion(), Policy: policyDocument(current.GetEffective()),
+		HostPorts: array(sandbox.GetSpec().GetHostPorts()), PolicySource: policySource(current), Revision: current.GetRevision().GetVersion(), Policy: policyDocument(current.GetEffective()),
 	}
 	for _, mount := range sandbox.GetSpec().GetMounts() {
 		mode := "ro"

@@ -14,7 +14,11 @@ import (
 	"github.com/openshell/openshell/e2e/internal/testnet"
 )
 
-const buildVariable = "OPENSHELL_TEST_BUILD"
+const (
+	buildVariable = "OPENSHELL_TEST_BUILD"
+	// agentsVariable names an npm prefix with the coding agents.
+	agentsVariable = "OPENSHELL_TEST_AGENTS"
+)
 
 // binDir holds our programs. toolsDir holds the probe, and is /tools in every sandbox.
 var binDir, toolsDir string
@@ -51,6 +55,10 @@ func build() (string, error) {
 	if info, _ := debug.ReadBuildInfo(); os.Getenv(testnet.UserVariable) == "" &&
 		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		builds = append(builds, []string{"go", "build", "-race", "-o", dir + "/bin/", "../cmd/openshell-supervisor", "../cmd/openshell-gateway"})
+	}
+	if agents := os.Getenv(agentsVariable); agents != "" {
+		// Here, whichever user the tests run as can move them into a home.
+		builds = append(builds, []string{"sh", "-ec", `mkdir "$1"; cp -al "$0" "$1/npm" || { rm -r "$1/npm"; cp -a "$0" "$1/npm"; }; chmod 777 "$1" "$1/npm"`, agents, dir + "/agents"})
 	}
 	for _, args := range builds {
 		if out, err := exec.Command("env", args...).CombinedOutput(); err != nil {

@@ -155,12 +155,3 @@ func TestRunNamesAMissingInterpreter(t *testing.T) {
 func TestRunBlamesNoMountThatWasNotGiven(t *testing.T) {
 	newWorld(t).host("cd /etc; ! openshell run -- true").says("cannot show /etc").omits("--mount /etc")
 }
-
-func TestRunNamesTheRepositoryThatGitMisses(t *testing.T) {
-	w := newWorld(t)
-	w.host(need(t, "git") + " init -q .; mkdir sub; git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a; git worktree add -q ../linked")
-	for folder, mount := range map[string]string{"sub": w.Project, "../linked": w.Project + "/.git"} {
-		w.host("cd " + folder + "; ! openshell run -- git status").says("add --mount " + mount + "\n")
-		w.host("cd " + folder + "; openshell run --mount " + mount + " -- git status; ! openshell run -- false").omits("hint")
-	}
-}

@@ -98,7 +98,7 @@ func TestExecRefusals(t *testing.T) {
 	w := newWorld(t, func(config *Config) { config.timing.Patience = 10 * time.Second })
 	s := w.running("lab", nil, "")
 	reserved := &processv1.Input{Frame: &processv1.Input_Start{Start: &processv1.Command{Env: map[string]string{"OPENSHELL_X": ""}}}}
-	for part, first := range map[string]*processv1.Input{"start or attach": stdinFrame(nil), "reserved prefix": reserved} {
+	for part, first := range map[string]*processv1.Input{"start, attach or connect": stdinFrame(nil), "reserved prefix": reserved} {
 		_, err := w.exec(w.ctx, "lab", first).Recv()
 		w.wantError(err, codes.InvalidArgument, part)
 	}

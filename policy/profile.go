@@ -27,6 +27,8 @@ type Profile struct {
 	Discovery        *Discovery        `doc:"discovery"`
 	Endpoints        []Endpoint        `doc:"endpoints"`
 	Binaries         []Binary          `doc:"binaries"`
+	// Commands are names that `openshell run` looks up on its caller's PATH. What it finds joins Binaries.
+	Commands []string `doc:"commands"`
 }
 
 // Discovery names the credentials that `--from-existing` looks for.

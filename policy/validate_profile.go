@@ -32,6 +32,10 @@ func IsProviderVariable(name string) bool {
 	return len(name) <= maxVariableBytes && variableName.MatchString(name) && !reservedVariable.MatchString(name)
 }
 
+const maxProfileCommands = 16
+
+var commandName = regexp.MustCompile(`^\w[\w.+-]{0,63}$`)
+
 func (r *report) checkProfile(p *Profile) {
 	if len(p.ID) > maxProfileIDBytes || !profileID.MatchString(p.ID) {
 		r.fail(root.Key("id"), "%s is not a profile id; use up to %d lower-case letters, digits and inner hyphens, as in acme-tracker", quote(p.ID), maxProfileIDBytes)
@@ -52,8 +56,13 @@ func (r *report) checkProfile(p *Profile) {
 			}
 		}
 	}
-	if len(p.Endpoints) > 0 && len(p.Binaries) == 0 {
+	if len(p.Endpoints) > 0 && len(p.Binaries)+len(p.Commands) == 0 {
 		r.warn(root.Key("endpoints"), "no program may reach these until binaries, or a sandbox's own rule, lists one")
+	}
+	for i, command := range p.Commands {
+		if !commandName.MatchString(command) || i >= maxProfileCommands {
+			r.fail(root.Key("commands").Index(i), "%s must be one of at most %d names of commands, such as gh; a path belongs in binaries", quote(command), maxProfileCommands)
+		}
 	}
 	for i, binary := range p.Binaries {
 		if binary.Path != "" && binary.Path[0] != '/' && binary.Path[0] != '*' {

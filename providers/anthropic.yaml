@@ -29,6 +29,7 @@ endpoints:
       - allow: {method: POST, path: /v1/messages/count_tokens}
       - allow: {method: GET, path: /v1/models}
       - allow: {method: GET, path: "/v1/models/*"}
+commands: [curl, python3, node]
 binaries:
   - /usr/bin/curl
   - /usr/local/bin/curl

@@ -39,6 +39,7 @@ endpoints:
       - allow: {method: GET, path: /api/hello}
       - allow: {method: GET, path: /api/claude_code/settings}
       - allow: {method: GET, path: /api/claude_code/policy_limits}
+commands: [claude]
 binaries:
   # npm. The file is called claude.exe on Linux too.
   - /**/node_modules/@anthropic-ai/claude-code/bin/claude.exe

@@ -1,7 +1,5 @@
 # Lets the Codex CLI use the Responses API and list models with an API key.
-# ChatGPT sign-in is not covered. `codex exec` reads CODEX_API_KEY; with
-# OPENAI_API_KEY, first run this in the sandbox:
-#   printenv OPENAI_API_KEY | codex login --with-api-key
+# For a subscription there is the profile chatgpt.
 #
 # Sources:
 #   https://developers.openai.com/docs/guides/websocket-mode
@@ -33,6 +31,7 @@ endpoints:
       - allow: {method: POST, path: /v1/responses/compact}
       - allow: {method: POST, path: /v1/responses/input_tokens}
       - allow: {method: GET, path: /v1/models}
+commands: [codex]
 binaries:
   # npm: vendor/<target>/bin/codex or vendor/<target>/codex/codex.
   - /**/node_modules/@openai/codex-linux-*/vendor/*/*/codex

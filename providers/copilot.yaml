@@ -60,6 +60,7 @@ endpoints:
       # Both POST and a WebSocket use this path.
       - allow: {method: "*", path: /responses}
       - allow: {method: GET, path: /models}
+commands: [copilot]
 binaries:
   # npm.
   - /**/node_modules/@github/copilot-linux*/copilot

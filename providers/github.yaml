@@ -40,6 +40,7 @@ endpoints:
     protocol: graphql
     enforcement: enforce
     access: read-only
+commands: [git, gh]
 binaries:
   # git-remote-https matches as a child of git.
   - /usr/bin/git

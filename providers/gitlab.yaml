@@ -49,6 +49,7 @@ endpoints:
     protocol: graphql
     enforcement: enforce
     access: read-only
+commands: [git, glab]
 binaries:
   # git-remote-https matches as a child of git.
   - /usr/bin/git

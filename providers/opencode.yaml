@@ -47,6 +47,7 @@ endpoints:
       - allow: {method: POST, path: /zen/go/v1/responses}
       - allow: {method: POST, path: /zen/go/v1/messages}
       - allow: {method: GET, path: /zen/go/v1/models}
+commands: [opencode]
 binaries:
   # npm, version 1. The trailing star covers opencode.exe.
   - /**/node_modules/opencode-ai/bin/.opencode

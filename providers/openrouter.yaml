@@ -36,6 +36,7 @@ endpoints:
       - allow: {method: GET, path: /api/v1/models}
       - allow: {method: GET, path: /api/v1/models/count}
       - allow: {method: GET, path: /api/v1/models/user}
+commands: [curl, python3, node]
 binaries:
   - /usr/bin/curl
   - /usr/local/bin/curl

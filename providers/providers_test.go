@@ -21,7 +21,7 @@ func load(t *testing.T, id string) policy.Provider {
 }
 
 func TestEveryProfileEnforcesAndLimitsWhereItsKeysGo(t *testing.T) {
-	for _, id := range []string{"anthropic", "claude-code", "codex", "copilot", "github", "gitlab", "openai", "opencode", "openrouter"} {
+	for _, id := range []string{"anthropic", "chatgpt", "claude-code", "codex", "copilot", "github", "gitlab", "openai", "opencode", "openrouter"} {
 		provider := load(t, id)
 		for _, e := range provider.Profile.Endpoints {
 			if e.Enforcement != policy.Enforce {

@@ -130,11 +130,6 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 		return err
 	}
 	files, filesErr := authority.Files(os.Getenv("SSL_CERT_FILE"))
-	s.proxy = proxy.New(proxy.Config{
-		Guard: s.guard, Dialer: egress.NewDialer(egress.Config{}), Authority: authority, Names: s.names, Journal: s.journal, Keys: s.keys,
-		Advisor: s.advisor,
-	})
-	defer s.proxy.Close()
 
 	setup := &runtimev1.Setup{Files: files}
 	select {
@@ -146,6 +141,11 @@ func (s *supervisor) supervise(ctx context.Context, sandboxName string) error {
 	if filesErr != nil {
 		return filesErr
 	}
+	s.proxy = proxy.New(proxy.Config{
+		Guard: s.guard, Dialer: egress.NewDialer(egress.Config{}), Authority: authority, Names: s.names, Journal: s.journal, Keys: s.keys,
+		Advisor: s.advisor, HostPorts: setup.Workload.GetHostPorts(),
+	})
+	defer s.proxy.Close()
 	maps.Copy(files, s.firstGuides())
 	env := map[string]string{}
 	maps.Copy(env, setup.Workload.GetEnv())

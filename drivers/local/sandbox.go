@@ -14,9 +14,9 @@ import (
 
 	"github.com/openshell/openshell/drivers/local/internal/cgroup"
 	"github.com/openshell/openshell/drivers/local/internal/process"
-	"github.com/openshell/openshell/drivers/local/internal/rmtree"
 	"github.com/openshell/openshell/drivers/local/internal/state"
 	"github.com/openshell/openshell/internal/kernelcheck"
+	"github.com/openshell/openshell/internal/rmtree"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 

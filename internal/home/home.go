@@ -12,6 +12,8 @@ type Dirs struct {
 	Config string
 	// State also holds the sockets: XDG_RUNTIME_DIR vanishes at logout, and sandboxes do not.
 	State string
+	// Data holds what sandboxes are shown, which nothing in the other two ever is.
+	Data string
 }
 
 // Find uses OPENSHELL_HOME if it is set, and the XDG folders otherwise.
@@ -21,14 +23,16 @@ func Find() (Dirs, error) {
 		if err != nil {
 			return Dirs{}, fmt.Errorf("OPENSHELL_HOME: %w", err)
 		}
-		return Dirs{Config: filepath.Join(root, "config"), State: filepath.Join(root, "state")}, nil
+		return Dirs{Config: filepath.Join(root, "config"), State: filepath.Join(root, "state"), Data: filepath.Join(root, "data")}, nil
 	}
 	config, err := xdg("XDG_CONFIG_HOME", ".config")
 	if err != nil {
 		return Dirs{}, err
 	}
 	state, err := xdg("XDG_STATE_HOME", ".local/state")
-	return Dirs{Config: config, State: state}, err
+	// Without it, only what needs it fails.
+	data, _ := xdg("XDG_DATA_HOME", ".local/share")
+	return Dirs{Config: config, State: state, Data: data}, err
 }
 
 // GatewaySocket is where the local gateway listens.

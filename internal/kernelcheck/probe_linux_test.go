@@ -43,7 +43,7 @@ func TestEachLackIsNamedWithItsRemedy(t *testing.T) {
 		"use Linux 5.12":                                       mountSetattr(unix.ENOSYS),
 		"sysctl -w user.max_net_namespaces=":                   userNamespaces(nil, with("user.max_net_namespaces", "0")),
 		"sysctl -w kernel.unprivileged_userns_clone=1":         userNamespaces(unix.EPERM, with("kernel.unprivileged_userns_clone", "0")),
-		"flags=(unconfined) { userns, }":                       userNamespaces(unix.EACCES, appArmor),
+		"/openshell doctor install-apparmor && /":              userNamespaces(unix.EACCES, appArmor),
 		"CONFIG_USER_NS":                                       userNamespaces(unix.EINVAL, with("", "")),
 	} {
 		if got := fmt.Sprint(Missing([]Result{r})); !strings.Contains(got, want) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/openshell/openshell/internal/sibling"
@@ -57,7 +58,10 @@ func appArmorRemedy() string {
 	if err != nil {
 		dir = "/usr/local/bin"
 	}
-	return fmt.Sprintf("put `abi <abi/4.0>, profile openshell \"%s/openshell{,-gateway,-driver-local}\" flags=(unconfined) { userns, }` "+
-		"in /etc/apparmor.d/openshell, then run `sudo apparmor_parser -r /etc/apparmor.d/openshell` and `openshell gateway stop`; "+
-		"or lift the limit for every program with `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`", dir)
+	program := dir + "/openshell"
+	if strings.ContainsAny(program, " \t'\"$`\\&;|<>()*?[]{}#~!") {
+		program = "'" + strings.ReplaceAll(program, "'", `'\''`) + "'"
+	}
+	// By its path, since sudo has a PATH of its own. A profile applies from a program's start.
+	return fmt.Sprintf("install ours with `sudo %s doctor install-apparmor && %[1]s gateway stop`", program)
 }

@@ -36,6 +36,7 @@ type Process struct {
 	taken   atomic.Uint64
 	room    chan struct{} // poked when taken grows
 	offset  atomic.Uint64
+	stopped chan struct{}
 }
 
 // Exec starts a program in the sandbox with that resource name. Ending ctx, like
@@ -73,7 +74,7 @@ func (c *Client) open(ctx context.Context, sandbox string, first *processv1.Inpu
 	if output.GetStarted() == nil {
 		return nil, &Error{Code: codes.Internal, Message: "the sandbox sent output before it said that the program had started"}
 	}
-	p := &Process{stream: stream, ended: ctx.Done(), cancel: cancel, started: output.GetStarted(), room: make(chan struct{}, 1)}
+	p := &Process{stream: stream, ended: ctx.Done(), cancel: cancel, started: output.GetStarted(), room: make(chan struct{}, 1), stopped: make(chan struct{}, 1)}
 	p.offset.Store(p.started.GetOffset())
 	return p, nil
 }
@@ -97,10 +98,9 @@ func (p *Process) Wait(stdout, stderr io.Writer) (*processv1.Exit, error) {
 			err = p.deliver(stderr, frame.Stderr)
 		case *processv1.Output_StdinTaken:
 			p.taken.Store(min(frame.StdinTaken, p.sent.Load()))
-			select {
-			case p.room <- struct{}{}:
-			default:
-			}
+			poke(p.room)
+		case *processv1.Output_Stopped:
+			poke(p.stopped)
 		case *processv1.Output_Exit:
 			return frame.Exit, nil
 		}
@@ -109,6 +109,17 @@ func (p *Process) Wait(stdout, stderr io.Writer) (*processv1.Exit, error) {
 		}
 	}
 }
+
+func poke(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Stopped delivers a value when a main process with job control has stopped, once
+// Wait has copied its output. Signal 18, SIGCONT, makes it go on.
+func (p *Process) Stopped() <-chan struct{} { return p.stopped }
 
 func (p *Process) deliver(to io.Writer, data []byte) error {
 	n, err := to.Write(data)

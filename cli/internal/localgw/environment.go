@@ -1,6 +1,7 @@
 package localgw
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,6 +42,15 @@ func environment(caller []string) []string {
 			slices.ContainsFunc(passedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
 			passed = append(passed, entry)
 		}
+	}
+	return passed
+}
+
+// ClientEnvironment is for a client that outlives its caller. It can start the same gateway from any folder.
+func ClientEnvironment() []string {
+	passed := environment(os.Environ())
+	for name, value := range OnDemand() {
+		passed = append(passed, Variable(name)+"="+value)
 	}
 	return passed
 }

@@ -88,7 +88,7 @@ func (g Gateway) launch(ctx context.Context, options Options) error {
 	gateway.Stdout, gateway.Stderr = log.File, log.File
 	gateway.ExtraFiles = []*os.File{readyWriter}
 	gateway.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	err = startClean(gateway)
+	err = StartClean(gateway)
 	readyWriter.Close()
 	if err != nil {
 		return err
@@ -112,8 +112,8 @@ func (g Gateway) launch(ctx context.Context, options Options) error {
 	return fmt.Errorf("it failed to start (%v). From %s:\n%s", gateway.ProcessState, log.Name(), log.added())
 }
 
-// startClean starts a process that inherits nothing of ours by accident.
-func startClean(process *exec.Cmd) error {
+// StartClean starts a process that inherits nothing of ours by accident.
+func StartClean(process *exec.Cmd) error {
 	// A pipe that we inherited would stay open for as long as the gateway runs.
 	descriptors, err := os.ReadDir(descriptorFolder)
 	if err != nil {

@@ -1,29 +1,27 @@
-// Package project works out what `openshell run` shows of the host: the current
-// folder, with the files that decide what later runs on the host kept read-only.
+// Package project works out what `openshell run` shows of the host: the current folder, its
+// repository and the caller's tools, with the files that decide what later runs on the host kept read-only.
 package project
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/openshell/openshell/cli/internal/hostpath"
 	"github.com/openshell/openshell/cli/internal/render"
+	"github.com/openshell/openshell/cli/internal/tools"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
-const (
-	// maxLinks is the kernel's limit on symlinks in one path.
-	maxLinks = 40
-	// maxGitFile holds "gitdir: " and the longest path.
-	maxGitFile = 8 << 10
-)
+// The gateway's limits.
+const maxMounts, maxSymlinks, maxHidden = 192, 64, 64
 
-// Request holds absolute paths. Only PolicyFile and Homes may lead through symlinks.
+// SandboxHome is HOME in every sandbox.
+const SandboxHome = "/sandbox"
+
+// Request holds absolute paths. Only PolicyFile, Homes, Hooks and AgentSettings may lead through symlinks.
 type Request struct {
 	Folder string
 	// Homes are never shown whole unless a mount names them.
@@ -32,19 +30,24 @@ type Request struct {
 	PolicyFile string
 	// Explicit mounts win over those that Plan would add.
 	Explicit []*gatewayv1.Mount
-}
 
-// View is what the sandbox is to be given.
-type View struct {
-	Workdir  string
-	Mounts   []*gatewayv1.Mount
-	Warnings []string
+	// Repository is nil if the folder is in none.
+	Repository *Repository
+	GitWrite   bool
+	// Hooks is git's core.hooksPath, if that is set.
+	Hooks string
+	// AgentSettings are the user's own, which no sandbox may write.
+	AgentSettings []string
+	// Tools may be nil.
+	Tools *tools.Kit
+	// Home, if it is set, is shown as the sandbox's. AllHomes holds it and those of other projects.
+	Home, AllHomes string
 }
 
 // Plan returns an error rather than a view that protects less than it should.
 func Plan(request Request) (*View, error) {
 	folder := request.Folder
-	view := &View{Workdir: folder, Mounts: slices.Clone(request.Explicit)}
+	view := &View{Workdir: folder, Mounts: slices.Clone(request.Explicit), Symlinks: map[string]string{}}
 	named := slices.IndexFunc(view.Mounts, func(m *gatewayv1.Mount) bool { return m.GetPath() == folder })
 	if named < 0 {
 		named = slices.IndexFunc(view.Mounts, func(m *gatewayv1.Mount) bool { return m.GetHostPath() == folder })
@@ -52,76 +55,28 @@ func Plan(request Request) (*View, error) {
 	switch {
 	case named >= 0:
 		view.Workdir = view.Mounts[named].GetPath()
-	case holdsHome(folder, request.Homes):
+	case hostpath.HoldsHome(folder, request.Homes):
 		return nil, fmt.Errorf("running in %s would show your whole home folder, with its keys; change to a project's folder, or ask for it with --mount %s",
 			folder, render.ShellWord(folder+":rw"))
 	default:
 		view.Mounts = append(view.Mounts, &gatewayv1.Mount{HostPath: folder, Path: folder, Writable: true})
 	}
 
-	if err := view.protectGit(folder, folder, named >= 0); err != nil {
-		return nil, err
+	for _, step := range []func() error{
+		func() error { return view.protectAgentSettings(request.AgentSettings) },
+		func() error { return view.addRepository(request, named >= 0) },
+		func() error { return view.protectPolicy(request.PolicyFile) },
+		func() error { return view.addTools(request.Tools) },
+		func() error { view.addHome(request.Home, request.AllHomes); return nil },
+		func() error { return view.protectSubmodules(folder, named >= 0) },
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
 	}
-	if err := view.protectPolicy(request.PolicyFile); err != nil {
-		return nil, err
-	}
-	if err := view.protectSubmodules(folder, named >= 0); err != nil {
-		return nil, err
-	}
+	view.guard(request)
 	slices.SortStableFunc(view.Mounts, func(a, b *gatewayv1.Mount) int { return strings.Compare(a.GetPath(), b.GetPath()) })
 	return view, nil
-}
-
-// protectGit keeps the workload from planting hooks and settings that git runs on the host.
-func (v *View) protectGit(repository, folder string, folderNamed bool) error {
-	git := filepath.Join(repository, ".git")
-	if _, err := os.Lstat(git); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	paths := []string{git}
-	if gitDir := gitDirOf(git); gitDir != "" {
-		paths = append(paths, gitDir)
-	}
-	// Or one run could strike a submodule from the list, and the next would leave it open.
-	if info, err := os.Lstat(filepath.Join(repository, modulesFile)); err == nil && info.Mode().IsRegular() {
-		paths = append(paths, filepath.Join(repository, modulesFile))
-	}
-	for _, path := range paths {
-		if link := v.replaceableLink(path, maxLinks); link != "" {
-			risk := link + " is a symlink, which no mount can hold in place, so the command could point git at other files"
-			if !folderNamed {
-				return fmt.Errorf("%s; make .git a file with the line `gitdir: REAL-PATH`, or accept that with --mount %s", risk, render.ShellWord(folder+":rw"))
-			}
-			v.Warnings = append(v.Warnings, risk)
-		}
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			v.protect(resolved)
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("cannot make %s read-only: %w", path, err)
-		}
-	}
-	return nil
-}
-
-// gitDirOf returns where a .git file, as of a worktree or submodule, points.
-func gitDirOf(git string) string {
-	if info, err := os.Stat(git); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	file, err := os.Open(git)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, maxGitFile))
-	path, ok := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), "gitdir: ")
-	switch {
-	case !ok:
-		return ""
-	case filepath.IsAbs(path):
-		return path
-	}
-	return filepath.Dir(git) + "/" + path
 }
 
 // protectPolicy keeps the workload from writing the rules of the next run.
@@ -134,82 +89,60 @@ func (v *View) protectPolicy(file string) error {
 	if err != nil {
 		return nil //nolint:nilerr // an open file without a name, as /dev/stdin can be
 	}
-	if link := v.replaceableLink(file, maxLinks); link != "" {
+	if link := v.replaceableLink(file); link != "" {
 		return fmt.Errorf("the policy is reached through the symlink %s, which the command could replace; use --policy %s", link, render.ShellWord(resolved))
 	}
 	v.protect(resolved)
 	return nil
 }
 
-// replaceableLink returns a symlink on the way to path that the sandbox could replace, if any.
-func (v *View) replaceableLink(path string, budget int) string {
-	reached := "/"
-	for name := range strings.SplitSeq(path, "/") {
-		next := filepath.Join(reached, name)
-		if target, err := os.Readlink(next); err == nil {
-			if budget == 0 || len(v.writableViews(next)) > 0 {
-				return next
-			}
-			if !filepath.IsAbs(target) {
-				target = reached + "/" + target
-			}
-			if link := v.replaceableLink(target, budget-1); link != "" {
-				return link
-			}
-			if next, err = filepath.EvalSymlinks(next); err != nil {
-				return ""
+// protectAgentSettings follows links, since people keep such files in a repository of dotfiles.
+func (v *View) protectAgentSettings(paths []string) error {
+	for _, path := range paths {
+		settings, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			continue
+		}
+		for _, mount := range v.Mounts {
+			// Agents keep checkouts there too.
+			if host := mount.GetHostPath(); mount.GetWritable() && hostpath.Within(settings, host) && !strings.Contains(host[len(settings):], "/worktrees/") {
+				return fmt.Errorf("%s is your agent's own configuration, which decides what it runs outside any sandbox, so it is never writable; "+
+					"work on a copy, or show it read-only with --mount %s", settings, render.ShellWord(host+":ro"))
 			}
 		}
-		reached = next
-	}
-	return ""
-}
-
-// protect covers each writable view of a host path with a read-only mount. The folders on
-// the way become mounts too, or one could be renamed and another put in its place.
-func (v *View) protect(host string) {
-	for _, mount := range v.writableViews(host) {
-		below, _ := filepath.Rel(mount.GetHostPath(), host)
-		for step := below; step != "."; step = filepath.Dir(step) {
-			v.Mounts = append(v.Mounts, &gatewayv1.Mount{
-				HostPath: filepath.Join(mount.GetHostPath(), step), Path: filepath.Join(mount.GetPath(), step), Writable: step != below,
-			})
+		v.protect(settings)
+		entries, _ := os.ReadDir(settings)
+		for _, entry := range entries {
+			if entry.Type() != os.ModeSymlink {
+				continue
+			}
+			if target, err := filepath.EvalSymlinks(filepath.Join(settings, entry.Name())); err == nil {
+				v.protect(target)
+			}
 		}
 	}
+	return nil
 }
 
-// writableViews returns the mounts through which the sandbox can write a host path that lies inside them.
-func (v *View) writableViews(host string) (views []*gatewayv1.Mount) {
-	for _, mount := range v.Mounts {
-		below, inside := within(mount.GetHostPath(), host)
-		if inside && below != "." && mount.GetWritable() && v.mountAt(filepath.Join(mount.GetPath(), below)) == mount {
-			views = append(views, mount)
-		}
+func (v *View) addHome(home, all string) {
+	for _, mount := range v.views(all) {
+		v.Hidden = append(v.Hidden, through(mount, all))
 	}
-	return views
-}
-
-// mountAt returns the innermost mount that holds a path of the sandbox.
-func (v *View) mountAt(path string) (innermost *gatewayv1.Mount) {
-	for _, mount := range v.Mounts {
-		if _, inside := within(mount.GetPath(), path); inside && len(mount.GetPath()) > len(innermost.GetPath()) {
-			innermost = mount
-		}
+	if home != "" && v.mountAt(SandboxHome) == nil {
+		v.Mounts = append(v.Mounts, &gatewayv1.Mount{HostPath: home, Path: SandboxHome, Writable: true})
 	}
-	return innermost
 }
 
-// Inside returns where the sandbox sees a host path, if a mount shows it.
-func (v *View) Inside(host string) (string, bool) {
-	for _, mount := range v.Mounts {
-		if below, inside := within(mount.GetHostPath(), host); inside {
-			return filepath.Join(mount.GetPath(), below), true
-		}
+// Installation returns what to mount so that a program outside the system folders runs:
+// the folder above its bin, which has its libraries, unless that is or lies directly in
+// a home folder. Such folders, like ~/.cargo and ~/.local, also hold credentials.
+func Installation(program string, homes []string) string {
+	folder := filepath.Dir(program)
+	switch prefix := filepath.Dir(folder); {
+	case hostpath.HoldsHome(folder, homes):
+		return program
+	case filepath.Base(folder) == "bin" && !hostpath.HoldsHome(filepath.Dir(prefix), homes):
+		return prefix
 	}
-	return "", false
-}
-
-func within(folder, path string) (below string, inside bool) {
-	below, err := filepath.Rel(folder, path)
-	return below, err == nil && filepath.IsLocal(below)
+	return folder
 }

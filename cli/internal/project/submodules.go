@@ -3,22 +3,16 @@ package project
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
+	"github.com/openshell/openshell/cli/internal/hostpath"
 	"github.com/openshell/openshell/cli/internal/render"
 )
 
-const (
-	modulesFile = ".gitmodules"
-	// maxModulesFile holds thousands of submodules.
-	maxModulesFile = 1 << 20
-	// maxMounts is the gateway's limit. A submodule takes two or more.
-	maxMounts = 192
-)
+const modulesFile = ".gitmodules"
 
 // protectSubmodules covers each submodule that is checked out, however deep: `git status`
 // on the host enters them all, and runs what their settings name.
@@ -39,7 +33,7 @@ func (v *View) protectSubmodules(folder string, folderNamed bool) error {
 		}
 		for _, path := range paths {
 			module := filepath.Join(queue[0], path)
-			if _, inside := within(folder, module); !inside || seen[module] || !hasGit(module) {
+			if !hostpath.Within(folder, module) || seen[module] || !hasGit(module) {
 				continue
 			}
 			seen[module], queue = true, append(queue, module)
@@ -74,65 +68,16 @@ func hasGit(folder string) bool {
 // submodulePaths reads the list itself, since git would obey the repository's settings.
 func submodulePaths(repository string) (paths []string, err error) {
 	name := filepath.Join(repository, modulesFile)
-	switch info, err := os.Lstat(name); {
-	case errors.Is(err, fs.ErrNotExist):
+	if info, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular() || info.Size() > maxModulesFile:
-		return nil, fmt.Errorf("%s is not an ordinary file of at most %d bytes", name, maxModulesFile)
+	} else if err == nil && info.Mode().Type() == fs.ModeSymlink {
+		return nil, fmt.Errorf("%s is not an ordinary file", name)
 	}
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxModulesFile))
-	return listedPaths(string(text)), err
+	text, err := readGitFile(name)
+	return listedPaths(text), err
 }
 
 // listedPaths returns the value of each `path` key that lies below the repository.
-func listedPaths(config string) (paths []string) {
-	config = strings.ReplaceAll(config, "\r\n", "\n")
-	for config != "" {
-		line, rest, _ := strings.Cut(config, "\n")
-		key, _, assigns := strings.Cut(line, "=")
-		// A key may follow its section's header on one line.
-		if name := key[strings.LastIndex(key, "]")+1:]; assigns && strings.EqualFold(strings.TrimSpace(name), "path") {
-			var path string
-			if path, rest = configValue(config[len(key)+1:]); filepath.IsLocal(path) {
-				paths = append(paths, path)
-			}
-		}
-		config = rest
-	}
-	return paths
-}
-
-var configEscapes = map[byte]string{'\n': "", 'n': "\n", 't': "\t", 'b': "\b", '"': `"`, '\\': `\`}
-
-// configValue undoes the quotes, escapes and comments of git-config(1), up to the end of the value's line.
-func configValue(text string) (value, rest string) {
-	var out []byte
-	quoted, comment, kept := false, false, 0
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\n':
-			return string(out[:kept]), text[i+1:]
-		case comment || !quoted && (c == '#' || c == ';'):
-			comment = true
-		case c == '"':
-			quoted, kept = !quoted, len(out)
-		case c == '\\' && i+1 < len(text):
-			i++
-			out = append(out, configEscapes[text[i]]...)
-			kept = len(out)
-		case quoted || c != ' ' && c != '\t':
-			out = append(out, c)
-			kept = len(out)
-		case len(out) > 0:
-			out = append(out, c)
-		}
-	}
-	return string(out[:kept]), ""
+func listedPaths(config string) []string {
+	return slices.DeleteFunc(configValues(config, "path"), func(path string) bool { return !filepath.IsLocal(path) })
 }

@@ -48,7 +48,7 @@ func inBackground(fd int) bool {
 type console struct {
 	stdin     *os.File
 	streams   []*os.File
-	saved     *term.State
+	saved     atomic.Pointer[term.State]
 	modes     modes
 	queried   atomic.Bool
 	lastShown atomic.Pointer[time.Time]
@@ -58,17 +58,19 @@ func newConsole(stdin, stdout, stderr *os.File) *console {
 	return &console{stdin: stdin, streams: []*os.File{stdin, stdout, stderr}}
 }
 
-func (c *console) makeRaw() (err error) {
+func (c *console) makeRaw() error {
 	if !IsTerminal(c.stdin) || inBackground(int(c.stdin.Fd())) {
 		return nil
 	}
-	if c.saved, err = term.MakeRaw(int(c.stdin.Fd())); err != nil {
+	saved, err := term.MakeRaw(int(c.stdin.Fd()))
+	if err != nil {
 		return fmt.Errorf("set up the terminal: %w; try --no-tty", err)
 	}
+	c.saved.Store(saved)
 	return nil
 }
 
-func (c *console) raw() bool { return c.saved != nil }
+func (c *console) raw() bool { return c.saved.Load() != nil }
 
 // shown notes that the program's output has gone to the terminal. A query may be
 // split over writes, so after the first sign of one every write counts.
@@ -92,7 +94,7 @@ func (c *console) restore() {
 			_ = discardInput(fd)
 		}
 	}
-	if c.raw() {
-		_ = term.Restore(int(c.stdin.Fd()), c.saved)
+	if saved := c.saved.Swap(nil); saved != nil {
+		_ = term.Restore(int(c.stdin.Fd()), saved)
 	}
 }

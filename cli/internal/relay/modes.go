@@ -10,6 +10,7 @@ import (
 const (
 	enterAlternate = "\x1b[?1049h"
 	leaveAlternate = "\x1b[?1049l"
+	bracketPaste   = "\x1b[?2004h"
 	// plainModes turns off mouse and focus reports, bracketed paste, application keys, the
 	// scrolling region and colours, and shows the cursor where it was.
 	plainModes = "\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\x1b7\x1b[r\x1b8\x1b[m\x1b[?25h"
@@ -19,8 +20,8 @@ const (
 type modes struct {
 	mu sync.Mutex
 	// tail may hold the start of a sequence.
-	tail               []byte
-	touched, alternate bool
+	tail                         []byte
+	touched, alternate, tookOver bool
 }
 
 func (m *modes) follow(output []byte) {
@@ -34,7 +35,15 @@ func (m *modes) follow(output []byte) {
 	if entered, left := bytes.LastIndex(text, []byte(enterAlternate)), bytes.LastIndex(text, []byte(leaveAlternate)); entered != left {
 		m.alternate = entered > left
 	}
+	m.tookOver = m.tookOver || m.alternate || bytes.Contains(text, []byte(bracketPaste))
 	m.tail = text[max(0, len(text)-len(enterAlternate)):]
+}
+
+// interactive reports whether the program has ever behaved as an editor does.
+func (m *modes) interactive() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.tookOver
 }
 
 // reset leaves the alternate screen only if it was entered, as that also moves the cursor.

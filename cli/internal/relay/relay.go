@@ -129,9 +129,25 @@ func (r *Relay) serve(process *openshell.Process) (Result, error) {
 	signalProgram := func(sig syscall.Signal) { go process.Signal(int(sig)) } //nolint:errcheck // see above
 
 	var signalled *Interrupted
-	var stuckCheck <-chan time.Time
-	for {
+	var stuckCheck, foregroundLook <-chan time.Time
+	for stopped := false; ; {
 		select {
+		case <-process.Stopped():
+			r.suspend()
+			stopped, foregroundLook = true, time.After(0)
+		case <-foregroundLook:
+			foreground, err := r.comeBack()
+			if err != nil {
+				return Result{}, err
+			}
+			// Outside, a program that takes over the terminal would stop again in the background.
+			if stopped && (foreground || signalled != nil || !r.console.modes.interactive()) {
+				stopped = false
+				signalProgram(linuxContinue)
+			}
+			if !foreground {
+				foregroundLook = time.After(foregroundCheck)
+			}
 		case err := <-ended:
 			if err != nil {
 				return Result{}, err

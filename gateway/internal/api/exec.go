@@ -39,10 +39,7 @@ func (s *server) ExecSandbox(client execStream) (err error) {
 		return err
 	}
 	attach := first.GetInput().GetAttach() != nil
-	if !attach && first.GetInput().GetStart() == nil {
-		return fault.InvalidRequest.New("the first frame must be start or attach")
-	}
-	if err := checkCommand(first.GetInput().GetStart()); err != nil {
+	if err := checkOpening(first.GetInput()); err != nil {
 		return err
 	}
 	sandbox, err := s.read(ctx, at)
@@ -64,6 +61,20 @@ func (s *server) ExecSandbox(client execStream) (err error) {
 		return err
 	}
 	return s.whyBroken(ctx, at, err)
+}
+
+func checkOpening(input *processv1.Input) error {
+	switch {
+	case !opens(input):
+		return fault.InvalidRequest.New("the first frame must be start, attach or connect")
+	case input.GetConnect() != nil:
+		return checkPort(input.GetConnect().GetPort())
+	}
+	return checkCommand(input.GetStart())
+}
+
+func opens(input *processv1.Input) bool {
+	return input.GetStart() != nil || input.GetAttach() != nil || input.GetConnect() != nil
 }
 
 // openRelay waits, for a bounded time, for a sandbox that is starting or whose supervisor is reconnecting.
@@ -158,7 +169,7 @@ func copyInput(client execStream, relay *sessions.Relay, input *processv1.Input)
 			return err
 		}
 		switch input = request.GetInput(); {
-		case input.GetFrame() == nil || input.GetStart() != nil || input.GetAttach() != nil:
+		case input.GetFrame() == nil || opens(input):
 			return fault.InvalidRequest.New("a frame after the first must be stdin, close_stdin, resize or signal")
 		case len(input.GetStdin()) > maxStdinFrameBytes:
 			return fault.InvalidRequest.New("a frame holds %d bytes of input; send at most %d in each", len(input.GetStdin()), maxStdinFrameBytes)

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"maps"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 )
@@ -30,7 +32,9 @@ const (
 	// maxCommandBytes leaves room for the environment within Linux's usual 2 MiB.
 	maxCommandBytes = 512 << 10
 	// maxMounts holds a project with dozens of submodules, and leaves a quarter of a policy's 256 paths to the policy.
-	maxMounts = 192
+	maxMounts                                 = 192
+	maxSymlinks, maxHiddenPaths, maxHostPorts = 64, 64, 32
+	maxProviders, maxProviderPrograms         = 32, 16
 	// maxWordBytes bounds an image, a request id or a terminal type.
 	maxWordBytes = 512
 )
@@ -54,10 +58,14 @@ func checkCreate(request *gatewayv1.CreateSandboxRequest) error {
 	if spec.GetWorkdir() != "" {
 		workdirErr = checkSandboxPath("working directory", spec.GetWorkdir())
 	}
+	// The prover relies on this.
+	if slices.Contains([]string{"/dev", "/proc", "/sys"}, spec.GetWorkdir()) {
+		workdirErr = fault.InvalidRequest.New("the working directory cannot be %s, which the file policy would then open for writing; choose an ordinary folder", spec.GetWorkdir())
+	}
 	return cmp.Or(
 		checkLabels(request.GetLabels()), checkWord("request id", request.GetRequestId()), checkWord("image", spec.GetImage()),
 		checkCommand(&processv1.Command{Argv: spec.GetCommand(), Env: spec.GetEnv(), Terminal: spec.GetTerminal()}),
-		workdirErr, checkMounts(spec.GetMounts()))
+		workdirErr, checkMounts(spec.GetMounts()), checkExtraPaths(spec), checkHostPorts(spec.GetHostPorts()))
 }
 
 func checkWord(what, word string) error {
@@ -151,6 +159,50 @@ func checkMounts(mounts []*gatewayv1.Mount) error {
 			return fault.InvalidRequest.New("two mounts have the path %.200q; give each its own", mount.GetPath())
 		}
 		taken[mount.GetPath()] = true
+	}
+	return nil
+}
+
+func checkExtraPaths(spec *gatewayv1.SandboxSpec) (err error) {
+	if len(spec.GetSymlinks()) > maxSymlinks || len(spec.GetHiddenPaths()) > maxHiddenPaths || len(spec.GetProviderPrograms()) > maxProviders {
+		return fault.InvalidRequest.New("a sandbox takes at most %d symlinks, %d hidden paths and the programs of %d providers; use fewer", maxSymlinks, maxHiddenPaths, maxProviders)
+	}
+	for link, target := range spec.GetSymlinks() {
+		err = cmp.Or(err, checkSandboxPath("path of a symlink", link), checkPath("target of a symlink", target))
+	}
+	for _, hidden := range spec.GetHiddenPaths() {
+		err = cmp.Or(err, checkSandboxPath("hidden path", hidden))
+	}
+	for provider, programs := range spec.GetProviderPrograms() {
+		if len(programs.GetPaths()) > maxProviderPrograms {
+			return fault.InvalidRequest.New("provider %.80q is given too many programs; use at most %d", provider, maxProviderPrograms)
+		}
+		err = cmp.Or(err, checkWord("provider's name", provider))
+		for _, program := range programs.GetPaths() {
+			err = cmp.Or(err, checkPath("provider's program", program))
+		}
+	}
+	return err
+}
+
+func checkPort(port uint32) error {
+	if port == 0 || port > math.MaxUint16 {
+		return fault.InvalidRequest.New("%d is not a port; use one from 1 to %d", port, math.MaxUint16)
+	}
+	return nil
+}
+
+func checkHostPorts(ports []uint32) error {
+	if len(ports) > maxHostPorts {
+		return fault.InvalidRequest.New("%d host ports are too many; use at most %d", len(ports), maxHostPorts)
+	}
+	for _, port := range ports {
+		if err := checkPort(port); err != nil {
+			return err
+		}
+		if policy.IsControlPlanePort(uint16(port)) {
+			return fault.InvalidRequest.New("host port %d is that of etcd or Kubernetes, which no sandbox may reach; serve on another port", port)
+		}
 	}
 	return nil
 }

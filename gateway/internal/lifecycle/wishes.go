@@ -141,7 +141,7 @@ func DriverSpec(sandbox *store.Sandbox) *driverv1.SandboxSpec {
 	spec := sandbox.Resource.GetSpec()
 	described := &driverv1.SandboxSpec{
 		Uid: sandbox.UID(), Name: sandbox.Name, Workspace: sandbox.Workspace, Image: spec.GetImage(),
-		User: sandbox.User, Group: sandbox.Group,
+		User: sandbox.User, Group: sandbox.Group, Symlinks: spec.GetSymlinks(), HiddenPaths: spec.GetHiddenPaths(),
 		Limits: &driverv1.Limits{
 			CpuMillis: spec.GetLimits().GetCpuMillis(), MemoryBytes: spec.GetLimits().GetMemoryBytes(), Processes: spec.GetLimits().GetProcesses(),
 		},

@@ -17,6 +17,7 @@ import (
 
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 )
 
@@ -85,6 +86,11 @@ func AttachedTo(tx store.Tx, sandbox *store.Sandbox, adding ...string) ([]Attach
 		}
 		if a.Provider, err = Describe(tx, a.Record); err != nil {
 			return nil, err
+		}
+		for _, program := range sandbox.Resource.GetSpec().GetProviderPrograms()[name].GetPaths() {
+			if binary := proposal.LiteralBinary(program); !slices.Contains(a.Profile.Binaries, binary) {
+				a.Profile.Binaries = append(a.Profile.Binaries, binary)
+			}
 		}
 		all = append(all, a)
 	}

@@ -14,19 +14,33 @@ import (
 
 // FixWorkload settles, from the policy that applies now, what a sandbox's next generation runs and as whom.
 func (k *Keeper) FixWorkload(tx store.Tx, sandbox *store.Sandbox) error {
-	revision, _, err := Applicable(tx, sandbox)
+	revision, scope, err := Applicable(tx, sandbox)
 	if err != nil {
 		return err
 	}
-	return k.FixWorkloadUnder(revision, sandbox)
+	base, err := parseStored(revision)
+	if err != nil {
+		return err
+	}
+	notable, err := tx.GrantsOtherThan(scope, string(policy.OriginUser))
+	// Network rules bring the baseline paths with them, which nobody who approves one is shown.
+	if !slices.ContainsFunc(base.Grants(), func(g policy.Grant) bool { return notable[atomOf(g)].Origin != string(policy.OriginApproval) }) && len(base.Grants()) > 0 {
+		base.Rules = nil
+	}
+	k.fixWorkload(base, sandbox)
+	return err
 }
 
 // FixWorkloadUnder is [Keeper.FixWorkload] for a revision that need not be stored.
 func (k *Keeper) FixWorkloadUnder(revision *store.Revision, sandbox *store.Sandbox) error {
 	base, err := parseStored(revision)
-	if err != nil {
-		return err
+	if err == nil {
+		k.fixWorkload(base, sandbox)
 	}
+	return err
+}
+
+func (k *Keeper) fixWorkload(base *policy.Policy, sandbox *store.Sandbox) {
 	spec := sandbox.Resource.GetSpec()
 	effective, workdir := compose(base, sandbox), cmp.Or(spec.GetWorkdir(), k.Home)
 	main := &processv1.Command{Argv: spec.GetCommand(), Terminal: spec.GetTerminal()}
@@ -37,11 +51,10 @@ func (k *Keeper) FixWorkloadUnder(revision *store.Revision, sandbox *store.Sandb
 	await := (spec.GetAwaitClient() || forClient) && sandbox.Status().GetGeneration() == 0
 	sandbox.Workload = &runtimev1.Workload{
 		Files: k.fileRules(effective, workdir), Env: spec.GetEnv(), Workdir: workdir, Main: main,
-		AwaitClient: await, EndWithoutClient: await && forClient,
+		AwaitClient: await, EndWithoutClient: await && forClient, HostPorts: spec.GetHostPorts(),
 	}
 	process := cmp.Or(effective.Process, &policy.Process{})
 	sandbox.User, sandbox.Group = process.RunAsUser, process.RunAsGroup
-	return nil
 }
 
 func (k *Keeper) fileRules(effective *policy.Policy, workdir string) *runtimev1.FileRules {

@@ -3,6 +3,7 @@ package capture
 import (
 	"encoding/binary"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -48,6 +49,12 @@ func familyOf(address netip.AddrPort) int {
 func staysInside(address netip.AddrPort) bool {
 	ip := address.Addr().Unmap()
 	return ip.IsLoopback() || ip.IsUnspecified()
+}
+
+// isHosts reports whether an address that would stay inside stands for the host's own.
+func isHosts(address netip.AddrPort, hostPorts []uint32) bool {
+	ip := address.Addr().Unmap()
+	return slices.Contains(hostPorts, uint32(address.Port())) && (ip == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || ip == netip.IPv6Loopback())
 }
 
 // unmapped returns an address from the kernel in the form in which both families compare equal.

@@ -39,6 +39,7 @@ type Supervisor interface {
 // A Broker answers the trapped calls of all commands.
 type Broker struct {
 	supervisor Supervisor
+	hostPorts  []uint32
 	identities identity.Resolver
 	sockets    socketTable
 	peers      peerTable
@@ -50,14 +51,14 @@ type Broker struct {
 	listeners map[int32]*listener
 }
 
-// NewBroker starts a broker, which runs as long as the process.
-func NewBroker(supervisor Supervisor) (*Broker, error) {
+// NewBroker starts a broker, which runs as long as the process. On the host ports, loopback counts as outside.
+func NewBroker(supervisor Supervisor, hostPorts []uint32) (*Broker, error) {
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("create an epoll instance: %w", err)
 	}
 	b := &Broker{
-		supervisor: supervisor, epoll: epoll, listeners: map[int32]*listener{},
+		supervisor: supervisor, hostPorts: hostPorts, epoll: epoll, listeners: map[int32]*listener{},
 		pending: make(chan struct{}, maxPending), blocking: make(chan struct{}, MaxBlocking),
 	}
 	go b.loop()

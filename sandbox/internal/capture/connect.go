@@ -25,7 +25,7 @@ type outbound struct {
 func (b *Broker) connect(c *call) {
 	o := outbound{call: c, inode: c.socketInode()}
 	o.duplicate = b.sockets.take(o.inode)
-	if !o.readDestination() {
+	if !o.readDestination(b.hostPorts) {
 		o.duplicate.close()
 		c.proceed()
 		return
@@ -49,7 +49,7 @@ func (b *Broker) connect(c *call) {
 }
 
 // readDestination copies the address once, and reports whether the call is an outbound one.
-func (o *outbound) readDestination() bool {
+func (o *outbound) readDestination(hostPorts []uint32) bool {
 	length := o.intArg(2)
 	if length < 0 {
 		return false
@@ -64,7 +64,7 @@ func (o *outbound) readDestination() bool {
 		return false
 	}
 	var internet bool
-	if o.to, internet = decodeAddress(raw); !internet || staysInside(o.to) {
+	if o.to, internet = decodeAddress(raw); !internet || staysInside(o.to) && !isHosts(o.to, hostPorts) {
 		return false
 	}
 	if o.duplicate != nil {

@@ -54,6 +54,8 @@ func (s *Supervisor) Ask(attempt *runtimev1.ConnectAttempt) error {
 		return unix.EAGAIN
 	case runtimev1.ConnectVerdict_OUTCOME_UNREACHABLE:
 		return unix.EHOSTUNREACH
+	case runtimev1.ConnectVerdict_OUTCOME_REFUSED:
+		return unix.ECONNREFUSED
 	default:
 		return unix.EACCES
 	}

@@ -35,12 +35,15 @@ type Children struct {
 	ending  bool
 }
 
-// A Child is a process that the runtime started. It leads a session and a process group.
+// A Child is a process that the runtime started. It leads a process group.
 type Child struct {
 	PID int
 	// Exited delivers the exit code once, which is 128+N after signal N.
-	Exited   <-chan int
+	Exited <-chan int
+	// Stopped is poked when something other than a freeze stops the process.
+	Stopped  <-chan struct{}
 	exited   chan int
+	stopped  chan struct{}
 	children *Children
 }
 
@@ -65,11 +68,18 @@ func (c *Children) reap() bool {
 	defer c.mu.Unlock()
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL|unix.WUNTRACED, nil)
 		if pid <= 0 {
 			return c.ending && errors.Is(err, unix.ECHILD)
 		}
-		if child := c.started[pid]; child != nil {
+		switch child := c.started[pid]; {
+		case child == nil, status.Stopped() && c.frozen != nil:
+		case status.Stopped():
+			select {
+			case child.stopped <- struct{}{}:
+			default:
+			}
+		default:
 			delete(c.started, pid)
 			code := status.ExitStatus()
 			if status.Signaled() {
@@ -93,8 +103,8 @@ func (c *Children) add(fork func() (int, error)) (*Child, error) {
 	if err != nil {
 		return nil, err
 	}
-	exited := make(chan int, 1)
-	c.started[pid] = &Child{PID: pid, Exited: exited, exited: exited, children: c}
+	exited, stopped := make(chan int, 1), make(chan struct{}, 1)
+	c.started[pid] = &Child{PID: pid, Exited: exited, exited: exited, Stopped: stopped, stopped: stopped, children: c}
 	return c.started[pid], nil
 }
 

@@ -55,12 +55,39 @@ func NewSpawner(config Config, children *Children) (*Spawner, error) {
 	return s, <-ready
 }
 
-// Start runs a command in a new session, whose controlling terminal stdio is if so marked.
-// If failure is set, the child has written that cause to its stderr and is exiting.
-func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, terminal bool) (child *Child, failure string, err error) {
+// Seat says how a command stands to its standard streams.
+type Seat int
+
+const (
+	// OnPipes leads a session with no terminal.
+	OnPipes Seat = iota
+	// OnTerminal leads a session on its terminal.
+	OnTerminal
+	// AsJob is the foreground job of the runtime's own session, as if the runtime were its shell.
+	// The kernel ignores Ctrl-Z in a process that has no parent in its session. Only one command can have this.
+	AsJob
+)
+
+func (seat Seat) attributes(input *os.File) (*syscall.SysProcAttr, error) {
+	if seat != AsJob {
+		return &syscall.SysProcAttr{Setsid: true, Setctty: seat == OnTerminal}, nil
+	}
+	_, _ = unix.Setsid() // It fails if we lead one already.
+	if err := unix.IoctlSetInt(int(input.Fd()), unix.TIOCSCTTY, 0); err != nil {
+		return nil, fmt.Errorf("take the terminal for job control: %w", err)
+	}
+	return &syscall.SysProcAttr{Foreground: true, Ctty: int(input.Fd())}, nil
+}
+
+// Start runs a command. If failure is set, the child has written that cause to its stderr and is exiting.
+func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, seat Seat) (child *Child, failure string, err error) {
 	var tty *os.File
-	if terminal {
+	if seat != OnPipes {
 		tty = stdio[0]
+	}
+	sys, err := seat.attributes(tty)
+	if err != nil {
+		return nil, "", err
 	}
 	policy, err := s.config.Files.Policy(tty)
 	if err != nil {
@@ -76,7 +103,7 @@ func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, terminal 
 	attributes := &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1", "GOGC=off"},
 		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), theirs.Fd(), s.config.Files.Baseline().Fd(), policy.Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal},
+		Sys:   sys,
 	}
 	child, err = s.children.add(func() (pid int, err error) {
 		done := make(chan struct{})

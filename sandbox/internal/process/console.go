@@ -37,7 +37,9 @@ type console struct {
 	// queued and taken count all input so far.
 	queued, taken uint64
 
-	ended bool
+	// stopped is set while the owner has yet to hear that the command has stopped.
+	stopped bool
+	ended   bool
 	// exit is set once the output is complete.
 	exit *processv1.Exit
 	// settled is called, under the lock, whenever the console is left complete and without clients.
@@ -76,7 +78,9 @@ func (c *console) window() uint64 {
 	return sendAhead
 }
 
-func (c *console) noteEnded() { c.update(func() { c.ended = true }) }
+func (c *console) noteStopped() { c.update(func() { c.stopped = true }) }
+
+func (c *console) noteEnded() { c.update(func() { c.ended, c.stopped = true, false }) }
 
 func (c *console) finish(exit *processv1.Exit) {
 	c.update(func() {
@@ -187,6 +191,10 @@ func (k *client) next() (*processv1.Output, error) {
 		}
 		if k.offset < k.output.end {
 			return k.nextOutput(), nil
+		}
+		if k.stopped && k.owner == k {
+			k.stopped = false
+			return &processv1.Output{Frame: &processv1.Output_Stopped{Stopped: &processv1.Stopped{}}}, nil
 		}
 		if k.exit != nil {
 			exit := &processv1.Exit{Code: k.exit.GetCode(), TimedOut: k.exit.GetTimedOut(), OutputLost: k.overrun, LaunchError: k.exit.GetLaunchError()}

@@ -33,6 +33,7 @@ const (
 type job struct {
 	child *launch.Child
 	stdio *stdio
+	seat  launch.Seat
 	// pid is zero, and launchError says why, if the program could not be launched.
 	pid         int32
 	launchError string
@@ -81,12 +82,18 @@ func (m *Manager) spawn(command *processv1.Command, rank launch.Rank) (*job, err
 		return nil, err
 	}
 	defer streams.closeTheirs()
-	child, failure, err := m.spawner.Start(m.recipe.request(command), rank, streams.theirs, streams.terminal != nil)
+	seat := launch.OnPipes
+	if rank == launch.Main && command.GetTerminal().GetJobControl() {
+		seat = launch.AsJob
+	} else if streams.terminal != nil {
+		seat = launch.OnTerminal
+	}
+	child, failure, err := m.spawner.Start(m.recipe.request(command), rank, streams.theirs, seat)
 	if err != nil {
 		streams.closeOurs()
 		return nil, err
 	}
-	j := &job{child: child, stdio: streams, launchError: failure}
+	j := &job{child: child, stdio: streams, seat: seat, launchError: failure}
 	if failure == "" {
 		j.pid = int32(child.PID)
 	}
@@ -112,7 +119,7 @@ func (j *job) run(timeout time.Duration, out *console, ended func(*processv1.Exi
 			_, _ = io.Copy(io.Discard, file)
 		})
 	}
-	exit := &processv1.Exit{Code: int32(<-j.child.Exited), LaunchError: j.launchError}
+	exit := &processv1.Exit{Code: int32(j.await(out)), LaunchError: j.launchError}
 	if j.timedOut.Load() && exit.Code == 128+int32(unix.SIGKILL) {
 		exit.Code, exit.TimedOut = timedOutCode, true
 	}
@@ -128,6 +135,23 @@ func (j *job) run(timeout time.Duration, out *console, ended func(*processv1.Exi
 	}
 	closed.Wait()
 	j.stdio.closeOurs()
+}
+
+// await returns the exit code. A stop is announced after a pause, so that it follows the output with which the command tidied its terminal.
+func (j *job) await(out *console) int {
+	var announce <-chan time.Time
+	for {
+		select {
+		case code := <-j.child.Exited:
+			return code
+		case <-j.child.Stopped:
+			if j.seat == launch.AsJob {
+				announce = time.After(drainGrace)
+			}
+		case <-announce:
+			out.noteStopped()
+		}
+	}
 }
 
 // pump passes on output until it ends or the read deadline passes. In that case it goes on to
@@ -182,7 +206,8 @@ func (j *job) feed(in *console) {
 }
 
 func (j *job) signal(signal unix.Signal) {
-	if !j.stdio.signalForeground(signal) {
+	// A stopped shell is not in the foreground of its own terminal.
+	if !j.stdio.signalForeground(signal) || signal == unix.SIGCONT {
 		j.child.SignalGroup(signal)
 	}
 }

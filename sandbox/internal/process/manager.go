@@ -70,8 +70,10 @@ func (m *Manager) Serve(stream Stream) error {
 		return m.exec(stream, frame.Start)
 	case *processv1.Input_Attach:
 		return m.main.attach(stream, frame.Attach.GetOffset())
+	case *processv1.Input_Connect:
+		return connect(stream, frame.Connect.GetPort())
 	default:
-		return status.Error(codes.InvalidArgument, "the first frame must be start or attach")
+		return status.Error(codes.InvalidArgument, "the first frame must be start, attach or connect")
 	}
 }
 

@@ -48,7 +48,7 @@ func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel
 	if err := dnsrelay.Start(supervisor.Resolve); err != nil {
 		return nil, err
 	}
-	broker, err := capture.NewBroker(supervisor)
+	broker, err := capture.NewBroker(supervisor, setup.GetWorkload().GetHostPorts())
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,9 @@ type Guard struct {
 	mu      sync.Mutex
 	current *revision
 	passes  map[*Pass]struct{}
+	// serving ends when all traffic stops. It is nil until a policy is loaded.
+	serving     context.Context
+	stopServing context.CancelFunc
 }
 
 type revision struct {
@@ -56,6 +59,11 @@ func (g *Guard) Load(ctx context.Context, version int64, engine *gate.Engine) {
 	defer g.loading.Unlock()
 	next := &revision{version, engine}
 	g.mu.Lock()
+	if engine != nil && g.current.engine == nil {
+		g.serving, g.stopServing = context.WithCancel(context.WithoutCancel(ctx))
+	} else if engine == nil && g.current.engine != nil {
+		g.stopServing()
+	}
 	g.current = next
 	open := slices.Collect(maps.Keys(g.passes))
 	g.mu.Unlock()
@@ -133,20 +141,41 @@ func (f Flow) server(route *egress.Route) keys.Server {
 	return keys.Server{Host: f.Host, Port: f.Port, Addrs: route.Addresses()}
 }
 
+// AdmitToHost rules on a flow to a host port, which the sandbox's owner has opened and no rule
+// speaks of. Unless it is denied, the flow may last until the context ends. The caller records the ruling.
+func (g *Guard) AdmitToHost(flow Flow) (context.Context, Ruling) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	ruling, sound := g.current.screen(flow)
+	if sound {
+		ruling.Decision = policy.Decision{Verdict: policy.Allow, Rule: "host-port", Engine: OwnerEngine}
+	}
+	return g.serving, ruling
+}
+
 // connect makes every check that needs no lookup.
 func (r *revision) connect(ctx context.Context, flow Flow) (*gate.Connection, Ruling) {
-	ruling := Ruling{Flow: flow, Revision: r.version, Decision: policy.Decision{Gate: policy.GateConnection}}
-	switch {
-	case flow.distrust != "":
-		ruling = ruling.Refuse("identity", policy.CodePolicyDenied, flow.distrust)
-		ruling.Cause = "untrusted_caller"
-		return nil, ruling
-	case r.engine == nil:
-		ruling = ruling.Refuse(policy.EngineOPA, policy.CodePolicyDenied, fmt.Sprintf("no valid policy is loaded, so %s is refused like all else; see `openshell policy list`", flow.Host))
-		ruling.Cause = "fail_closed"
+	ruling, sound := r.screen(flow)
+	if !sound {
 		return nil, ruling
 	}
 	conn := r.engine.Connect(ctx, gate.Flow{Binary: flow.Executable, Ancestors: flow.Ancestors, Host: flow.Host, Port: flow.Port})
 	ruling.Decision = conn.Decision
 	return conn, ruling
+}
+
+// screen refuses what no rule can allow.
+func (r *revision) screen(flow Flow) (_ Ruling, sound bool) {
+	ruling := Ruling{Flow: flow, Revision: r.version, Decision: policy.Decision{Gate: policy.GateConnection}}
+	switch {
+	case flow.distrust != "":
+		ruling = ruling.Refuse("identity", policy.CodePolicyDenied, flow.distrust)
+		ruling.Cause = "untrusted_caller"
+		return ruling, false
+	case r.engine == nil:
+		ruling = ruling.Refuse(policy.EngineOPA, policy.CodePolicyDenied, fmt.Sprintf("no valid policy is loaded, so %s is refused like all else; see `openshell policy list`", flow.Host))
+		ruling.Cause = "fail_closed"
+		return ruling, false
+	}
+	return ruling, true
 }

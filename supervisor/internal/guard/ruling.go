@@ -22,6 +22,9 @@ const (
 	CodeTLS               = "tls_handshake_failed"
 )
 
+// OwnerEngine is the engine of what the sandbox's owner opened by a flag or a command, not by a rule.
+const OwnerEngine = "owner"
+
 // maxFieldBytes bounds each string of an event that a workload can choose.
 const maxFieldBytes = 1024
 

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -50,6 +51,8 @@ type Config struct {
 	Journal   *journal.Journal
 	Keys      *keys.Ring
 	Advisor   Advisor
+	// HostPorts are those of the host's loopback that the workload may reach.
+	HostPorts []uint32
 }
 
 // Proxy is safe for concurrent use.
@@ -130,6 +133,10 @@ func (p *Proxy) Open(ctx context.Context, attempt *runtimev1.ConnectAttempt) (ca
 				p.serveProxyClient(ctx, flow, conn)
 			}
 		}, runtimev1.ConnectVerdict_OUTCOME_ALLOWED
+	}
+
+	if to.Addr().IsLoopback() && slices.Contains(p.HostPorts, uint32(to.Port())) {
+		return p.openHostPort(ctx, flow, to)
 	}
 
 	pass, ruling := p.Guard.Admit(ctx, flow)

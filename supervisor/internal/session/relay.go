@@ -4,17 +4,19 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
 // relay joins one of the gateway's clients to a process stream, until the gateway ends it.
-func (s *Session) relay(ctx context.Context, id string, handler Handler) {
+func (s *Session) relay(ctx context.Context, sessionEnded <-chan struct{}, id string, handler Handler) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	gateway, err := s.client.RelayExec(metadata.AppendToOutgoingContext(ctx, "openshell-relay", id))
@@ -22,16 +24,21 @@ func (s *Session) relay(ctx context.Context, id string, handler Handler) {
 		return
 	}
 	process, openErr := handler.Exec(ctx)
+	forward := &forwarding{handler: handler}
 	go func() {
 		err := openErr
 		for err == nil {
 			frame := &sessionv1.RelayedOutput_Output{}
-			if frame.Output, err = process.Recv(); err == nil && gateway.Send(&sessionv1.RelayedOutput{Frame: frame}) != nil {
+			frame.Output, err = process.Recv()
+			if forward.saw(frame.Output); err == nil && gateway.Send(&sessionv1.RelayedOutput{Frame: frame}) != nil {
 				return
 			}
 		}
 		if !errors.Is(err, io.EOF) {
 			failure := status.Convert(err)
+			if failure.Code() != codes.Canceled {
+				forward.end(failure.Message())
+			}
 			_ = gateway.Send(&sessionv1.RelayedOutput{Frame: &sessionv1.RelayedOutput_Error{
 				Error: &sessionv1.RelayError{Code: uint32(failure.Code()), Message: failure.Message()},
 			}})
@@ -42,6 +49,7 @@ func (s *Session) relay(ctx context.Context, id string, handler Handler) {
 	for first, attached := true, false; ; first = false {
 		input, err := gateway.Recv()
 		if err != nil {
+			go forward.endWith(sessionEnded)
 			if attached {
 				s.detached(status.Code(err) == codes.Unavailable)
 			}
@@ -51,6 +59,9 @@ func (s *Session) relay(ctx context.Context, id string, handler Handler) {
 			attached = true
 			s.attach()
 		}
+		if first {
+			forward.port.Store(input.GetConnect().GetPort())
+		}
 		if command := input.GetStart(); command != nil {
 			handler.PrepareCommand(command)
 		}
@@ -58,6 +69,42 @@ func (s *Session) relay(ctx context.Context, id string, handler Handler) {
 		if openErr == nil {
 			_ = process.Send(input)
 		}
+	}
+}
+
+// sessionEndWait is how long after its relays a stopping gateway ends the session.
+const sessionEndWait = time.Second
+
+// forwarding reports the fate of a relay that carries a connection. It does nothing for any other.
+type forwarding struct {
+	handler Handler
+	// port is zero again once the connection is over.
+	port atomic.Uint32
+}
+
+func (f *forwarding) saw(output *processv1.Output) {
+	if port := f.port.Load(); port != 0 && output.GetStarted() != nil {
+		f.handler.Forwarded(port, "")
+	} else if output.GetExit() != nil {
+		f.port.Store(0)
+	}
+}
+
+// endWith reports a drop if the session ends too. Otherwise it was the client that hung up.
+func (f *forwarding) endWith(sessionEnded <-chan struct{}) {
+	if f.port.Load() == 0 {
+		return
+	}
+	select {
+	case <-sessionEnded:
+		f.end("a forwarded connection was dropped, because the gateway went away")
+	case <-time.After(sessionEndWait):
+	}
+}
+
+func (f *forwarding) end(cause string) {
+	if port := f.port.Swap(0); port != 0 {
+		f.handler.Forwarded(port, cause)
 	}
 }
 

@@ -46,6 +46,8 @@ type Handler interface {
 	// PrepareCommand may add to the environment of a process that is about to start.
 	PrepareCommand(*processv1.Command)
 	Exec(context.Context) (grpc.BidiStreamingClient[processv1.Input, processv1.Output], error)
+	// Forwarded is told of a connection into the sandbox when it is made, and with a cause if it fails or is dropped.
+	Forwarded(port uint32, failure string)
 	FlushEvents(context.Context) error
 	Shutdown(grace time.Duration)
 }
@@ -145,7 +147,7 @@ func (s *Session) serve(ctx context.Context, handler Handler) (welcomed bool, er
 		case *sessionv1.GatewayMessage_Config:
 			s.inTurn(func() { handler.Configure(ctx, message.Config) })
 		case *sessionv1.GatewayMessage_OpenRelay:
-			go s.relay(ctx, message.OpenRelay.GetId(), handler)
+			go s.relay(ctx, streamCtx.Done(), message.OpenRelay.GetId(), handler)
 		case *sessionv1.GatewayMessage_FlushEvents:
 			go s.flush(streamCtx, message.FlushEvents, handler)
 		case *sessionv1.GatewayMessage_Shutdown:

@@ -54,6 +54,8 @@ const (
 	Seal Op = "protect"
 	// Cover hides the path behind something empty and read-only.
 	Cover Op = "hide"
+	// Link makes a symlink to Source.
+	Link Op = "link"
 )
 
 // Step changes the new root. No symlink on the way to Path or Source is followed.

@@ -17,7 +17,7 @@ func applySteps(plan *Plan) error {
 		}
 		err := apply(step)
 		// A folder above is closed to the workload too. Guard that one, in case it is opened later.
-		for errors.Is(err, unix.EACCES) && step.Op != Bind && path.Dir(step.Path) != "/" {
+		for errors.Is(err, unix.EACCES) && step.Op != Bind && step.Op != Link && path.Dir(step.Path) != "/" {
 			step.Path = path.Dir(step.Path)
 			err = apply(step)
 		}
@@ -34,7 +34,19 @@ func applySteps(plan *Plan) error {
 	return nil
 }
 
+func link(step Step) error {
+	parent, err := openTarget(path.Dir(step.Path), true, true)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(parent)
+	return unix.Symlinkat(step.Source, parent, path.Base(step.Path))
+}
+
 func apply(step Step) error {
+	if step.Op == Link {
+		return link(step)
+	}
 	folder := step.Op != Bind || kindOf(step.TreeFD) == unix.S_IFDIR
 	target, err := openTarget(step.Path, step.Create, folder)
 	if err != nil {

@@ -4,6 +4,7 @@ package layout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -31,6 +32,9 @@ type Request struct {
 	Home, Runtime string
 	ProgramDir    string
 	Hidden        []string
+	// Symlinks, from path to target, and Covered are in the sandbox's terms.
+	Symlinks map[string]string
+	Covered  []string
 }
 
 // Layout is the filesystem's share of a [fence.Plan].
@@ -86,7 +90,57 @@ func Build(req Request) (Layout, error) {
 			return Layout{}, fmt.Errorf("--mount %s: %w", bind.Source, err)
 		}
 	}
+	for _, p := range slices.Sorted(maps.Keys(req.Symlinks)) {
+		if err := b.link(p, req.Symlinks[p]); err != nil {
+			return Layout{}, fmt.Errorf("symlink %s: %w", p, err)
+		}
+	}
+	for _, p := range outermost(slices.Sorted(slices.Values(req.Covered))) {
+		if err := b.cover(p); err != nil {
+			return Layout{}, fmt.Errorf("hidden path %s: %w", p, err)
+		}
+	}
 	return b.Layout, nil
+}
+
+// mountAt returns the innermost mount that holds a path of the sandbox.
+func (b *builder) mountAt(p string) (fence.Step, bool) {
+	for _, outer := range slices.Backward(b.placed) {
+		if within(p, outer.Path) {
+			return outer, true
+		}
+	}
+	return fence.Step{}, false
+}
+
+func (b *builder) link(p, target string) error {
+	p, err := b.checkDestination(p)
+	if err := cmp.Or(err, checkPath(target)); err != nil {
+		return err
+	}
+	if outer, inside := b.mountAt(p); inside {
+		return fmt.Errorf("it lies in %s, where nothing is created; choose another path", outer.Path)
+	}
+	b.Steps = append(b.Steps, fence.Step{Op: fence.Link, Path: p, Source: target})
+	return nil
+}
+
+func (b *builder) cover(p string) error {
+	p, err := b.checkDestination(p)
+	if err != nil {
+		return err
+	}
+	outer, inside := b.mountAt(p)
+	if !inside {
+		return errors.New("no mount shows it; leave it out")
+	}
+	if outer.Writable {
+		for _, dir := range between(outer.Path, p) {
+			b.pin(dir, false)
+		}
+	}
+	b.Steps = append(b.Steps, fence.Step{Op: fence.Cover, Path: p})
+	return nil
 }
 
 func isSystemFolder(p string) bool {

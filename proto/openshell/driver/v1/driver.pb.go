@@ -139,8 +139,12 @@ type SandboxSpec struct {
 	Mounts    []*Mount               `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	Limits    *Limits                `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
 	// From the policy's process section: empty, "sandbox" or a number.
-	User          string `protobuf:"bytes,7,opt,name=user,proto3" json:"user,omitempty"`
-	Group         string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	User  string `protobuf:"bytes,7,opt,name=user,proto3" json:"user,omitempty"`
+	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	// Path to target. They lie outside every mount.
+	Symlinks map[string]string `protobuf:"bytes,9,rep,name=symlinks,proto3" json:"symlinks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Paths inside mounts, to be shown empty.
+	HiddenPaths   []string `protobuf:"bytes,10,rep,name=hidden_paths,json=hiddenPaths,proto3" json:"hidden_paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +233,20 @@ func (x *SandboxSpec) GetGroup() string {
 		return x.Group
 	}
 	return ""
+}
+
+func (x *SandboxSpec) GetSymlinks() map[string]string {
+	if x != nil {
+		return x.Symlinks
+	}
+	return nil
+}
+
+func (x *SandboxSpec) GetHiddenPaths() []string {
+	if x != nil {
+		return x.HiddenPaths
+	}
+	return nil
 }
 
 // Shows a file or folder of the host. One mount may lie inside another.
@@ -849,7 +867,7 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06images\x18\x02 \x01(\bR\x06images\x12\x16\n" +
 	"\x06mounts\x18\x03 \x01(\bR\x06mounts\x12\x12\n" +
-	"\x04home\x18\x04 \x01(\tR\x04home\"\xfa\x01\n" +
+	"\x04home\x18\x04 \x01(\tR\x04home\"\xa6\x03\n" +
 	"\vSandboxSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
@@ -858,7 +876,13 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\x06mounts\x18\x05 \x03(\v2\x1a.openshell.driver.v1.MountR\x06mounts\x123\n" +
 	"\x06limits\x18\x06 \x01(\v2\x1b.openshell.driver.v1.LimitsR\x06limits\x12\x12\n" +
 	"\x04user\x18\a \x01(\tR\x04user\x12\x14\n" +
-	"\x05group\x18\b \x01(\tR\x05group\"T\n" +
+	"\x05group\x18\b \x01(\tR\x05group\x12J\n" +
+	"\bsymlinks\x18\t \x03(\v2..openshell.driver.v1.SandboxSpec.SymlinksEntryR\bsymlinks\x12!\n" +
+	"\fhidden_paths\x18\n" +
+	" \x03(\tR\vhiddenPaths\x1a;\n" +
+	"\rSymlinksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"T\n" +
 	"\x05Mount\x12\x1b\n" +
 	"\thost_path\x18\x01 \x01(\tR\bhostPath\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1a\n" +
@@ -923,7 +947,7 @@ func file_openshell_driver_v1_driver_proto_rawDescGZIP() []byte {
 	return file_openshell_driver_v1_driver_proto_rawDescData
 }
 
-var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_openshell_driver_v1_driver_proto_goTypes = []any{
 	(*GetCapabilitiesRequest)(nil),  // 0: openshell.driver.v1.GetCapabilitiesRequest
 	(*Capabilities)(nil),            // 1: openshell.driver.v1.Capabilities
@@ -940,37 +964,39 @@ var file_openshell_driver_v1_driver_proto_goTypes = []any{
 	(*DeleteSandboxResponse)(nil),   // 12: openshell.driver.v1.DeleteSandboxResponse
 	(*WatchSandboxesRequest)(nil),   // 13: openshell.driver.v1.WatchSandboxesRequest
 	(*WatchSandboxesResponse)(nil),  // 14: openshell.driver.v1.WatchSandboxesResponse
-	nil,                             // 15: openshell.driver.v1.Instance.DetailsEntry
-	(*v1.Bootstrap)(nil),            // 16: openshell.runtime.v1.Bootstrap
-	(*v11.Bootstrap)(nil),           // 17: openshell.session.v1.Bootstrap
+	nil,                             // 15: openshell.driver.v1.SandboxSpec.SymlinksEntry
+	nil,                             // 16: openshell.driver.v1.Instance.DetailsEntry
+	(*v1.Bootstrap)(nil),            // 17: openshell.runtime.v1.Bootstrap
+	(*v11.Bootstrap)(nil),           // 18: openshell.session.v1.Bootstrap
 }
 var file_openshell_driver_v1_driver_proto_depIdxs = []int32{
 	3,  // 0: openshell.driver.v1.SandboxSpec.mounts:type_name -> openshell.driver.v1.Mount
 	4,  // 1: openshell.driver.v1.SandboxSpec.limits:type_name -> openshell.driver.v1.Limits
-	2,  // 2: openshell.driver.v1.ValidateSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
-	2,  // 3: openshell.driver.v1.StartSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
-	16, // 4: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
-	17, // 5: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
-	4,  // 6: openshell.driver.v1.Instance.limits:type_name -> openshell.driver.v1.Limits
-	15, // 7: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
-	8,  // 8: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
-	0,  // 9: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
-	5,  // 10: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
-	7,  // 11: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
-	9,  // 12: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
-	11, // 13: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
-	13, // 14: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
-	1,  // 15: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
-	6,  // 16: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
-	8,  // 17: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
-	10, // 18: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
-	12, // 19: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
-	14, // 20: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
-	15, // [15:21] is the sub-list for method output_type
-	9,  // [9:15] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	15, // 2: openshell.driver.v1.SandboxSpec.symlinks:type_name -> openshell.driver.v1.SandboxSpec.SymlinksEntry
+	2,  // 3: openshell.driver.v1.ValidateSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
+	2,  // 4: openshell.driver.v1.StartSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
+	17, // 5: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
+	18, // 6: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
+	4,  // 7: openshell.driver.v1.Instance.limits:type_name -> openshell.driver.v1.Limits
+	16, // 8: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
+	8,  // 9: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
+	0,  // 10: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
+	5,  // 11: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
+	7,  // 12: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
+	9,  // 13: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
+	11, // 14: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
+	13, // 15: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
+	1,  // 16: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
+	6,  // 17: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
+	8,  // 18: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
+	10, // 19: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
+	12, // 20: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
+	14, // 21: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
+	16, // [16:22] is the sub-list for method output_type
+	10, // [10:16] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_openshell_driver_v1_driver_proto_init() }
@@ -984,7 +1010,7 @@ func file_openshell_driver_v1_driver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_driver_v1_driver_proto_rawDesc), len(file_openshell_driver_v1_driver_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -264,10 +264,19 @@ type SandboxSpec struct {
 	Mounts []*Mount `protobuf:"bytes,6,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	Limits *Limits  `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
 	// The first run of the main process waits for a client, so no output is missed.
-	AwaitClient   bool     `protobuf:"varint,8,opt,name=await_client,json=awaitClient,proto3" json:"await_client,omitempty"`
-	Lifetime      Lifetime `protobuf:"varint,9,opt,name=lifetime,proto3,enum=openshell.gateway.v1.Lifetime" json:"lifetime,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AwaitClient bool     `protobuf:"varint,8,opt,name=await_client,json=awaitClient,proto3" json:"await_client,omitempty"`
+	Lifetime    Lifetime `protobuf:"varint,9,opt,name=lifetime,proto3,enum=openshell.gateway.v1.Lifetime" json:"lifetime,omitempty"`
+	// Path to target, for at most 64 symlinks that lie outside every mount.
+	Symlinks map[string]string `protobuf:"bytes,10,rep,name=symlinks,proto3" json:"symlinks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// At most 64 paths inside mounts, which are shown empty.
+	HiddenPaths []string `protobuf:"bytes,11,rep,name=hidden_paths,json=hiddenPaths,proto3" json:"hidden_paths,omitempty"`
+	// Only for the owner of a local gateway. On these ports, at most 32, the
+	// sandbox's 127.0.0.1 and ::1 are the host's. No policy can give that.
+	HostPorts []uint32 `protobuf:"varint,12,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
+	// By a provider's short name, programs that its rule lists besides its profile's.
+	ProviderPrograms map[string]*Programs `protobuf:"bytes,13,rep,name=provider_programs,json=providerPrograms,proto3" json:"provider_programs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *SandboxSpec) Reset() {
@@ -363,6 +372,79 @@ func (x *SandboxSpec) GetLifetime() Lifetime {
 	return Lifetime_LIFETIME_UNSPECIFIED
 }
 
+func (x *SandboxSpec) GetSymlinks() map[string]string {
+	if x != nil {
+		return x.Symlinks
+	}
+	return nil
+}
+
+func (x *SandboxSpec) GetHiddenPaths() []string {
+	if x != nil {
+		return x.HiddenPaths
+	}
+	return nil
+}
+
+func (x *SandboxSpec) GetHostPorts() []uint32 {
+	if x != nil {
+		return x.HostPorts
+	}
+	return nil
+}
+
+func (x *SandboxSpec) GetProviderPrograms() map[string]*Programs {
+	if x != nil {
+		return x.ProviderPrograms
+	}
+	return nil
+}
+
+type Programs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 16 real paths. None is read as a pattern.
+	Paths         []string `protobuf:"bytes,1,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Programs) Reset() {
+	*x = Programs{}
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Programs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Programs) ProtoMessage() {}
+
+func (x *Programs) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Programs.ProtoReflect.Descriptor instead.
+func (*Programs) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Programs) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
 type Mount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	HostPath      string                 `protobuf:"bytes,1,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
@@ -374,7 +456,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +468,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +481,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{2}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Mount) GetHostPath() string {
@@ -435,7 +517,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[3]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +529,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[3]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +542,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{3}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Limits) GetCpuMillis() int64 {
@@ -513,7 +595,7 @@ type SandboxStatus struct {
 
 func (x *SandboxStatus) Reset() {
 	*x = SandboxStatus{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[4]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +607,7 @@ func (x *SandboxStatus) String() string {
 func (*SandboxStatus) ProtoMessage() {}
 
 func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[4]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +620,7 @@ func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxStatus.ProtoReflect.Descriptor instead.
 func (*SandboxStatus) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{4}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SandboxStatus) GetPhase() Phase {
@@ -646,7 +728,7 @@ type Protection struct {
 
 func (x *Protection) Reset() {
 	*x = Protection{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[5]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +740,7 @@ func (x *Protection) String() string {
 func (*Protection) ProtoMessage() {}
 
 func (x *Protection) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[5]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +753,7 @@ func (x *Protection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Protection.ProtoReflect.Descriptor instead.
 func (*Protection) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{5}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Protection) GetLandlockAbi() uint32 {
@@ -730,7 +812,7 @@ type CreateSandboxRequest struct {
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +824,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +837,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{6}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateSandboxRequest) GetParent() string {
@@ -824,7 +906,7 @@ type CreateSandboxResponse struct {
 
 func (x *CreateSandboxResponse) Reset() {
 	*x = CreateSandboxResponse{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +918,7 @@ func (x *CreateSandboxResponse) String() string {
 func (*CreateSandboxResponse) ProtoMessage() {}
 
 func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +931,7 @@ func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxResponse.ProtoReflect.Descriptor instead.
 func (*CreateSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{7}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateSandboxResponse) GetSandbox() *Sandbox {
@@ -875,7 +957,7 @@ type GetSandboxRequest struct {
 
 func (x *GetSandboxRequest) Reset() {
 	*x = GetSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +969,7 @@ func (x *GetSandboxRequest) String() string {
 func (*GetSandboxRequest) ProtoMessage() {}
 
 func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +982,7 @@ func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSandboxRequest.ProtoReflect.Descriptor instead.
 func (*GetSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{8}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetSandboxRequest) GetName() string {
@@ -925,7 +1007,7 @@ type ListSandboxesRequest struct {
 
 func (x *ListSandboxesRequest) Reset() {
 	*x = ListSandboxesRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1019,7 @@ func (x *ListSandboxesRequest) String() string {
 func (*ListSandboxesRequest) ProtoMessage() {}
 
 func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1032,7 @@ func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{9}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListSandboxesRequest) GetParent() string {
@@ -991,7 +1073,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1085,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1098,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{10}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -1044,7 +1126,7 @@ type WatchSandboxRequest struct {
 
 func (x *WatchSandboxRequest) Reset() {
 	*x = WatchSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1138,7 @@ func (x *WatchSandboxRequest) String() string {
 func (*WatchSandboxRequest) ProtoMessage() {}
 
 func (x *WatchSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1151,7 @@ func (x *WatchSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxRequest.ProtoReflect.Descriptor instead.
 func (*WatchSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{11}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WatchSandboxRequest) GetName() string {
@@ -1095,7 +1177,7 @@ type StopSandboxRequest struct {
 
 func (x *StopSandboxRequest) Reset() {
 	*x = StopSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1189,7 @@ func (x *StopSandboxRequest) String() string {
 func (*StopSandboxRequest) ProtoMessage() {}
 
 func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1202,7 @@ func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StopSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{12}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StopSandboxRequest) GetName() string {
@@ -1139,7 +1221,7 @@ type StartSandboxRequest struct {
 
 func (x *StartSandboxRequest) Reset() {
 	*x = StartSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1233,7 @@ func (x *StartSandboxRequest) String() string {
 func (*StartSandboxRequest) ProtoMessage() {}
 
 func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1246,7 @@ func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StartSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{13}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StartSandboxRequest) GetName() string {
@@ -1185,7 +1267,7 @@ type DeleteSandboxRequest struct {
 
 func (x *DeleteSandboxRequest) Reset() {
 	*x = DeleteSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1279,7 @@ func (x *DeleteSandboxRequest) String() string {
 func (*DeleteSandboxRequest) ProtoMessage() {}
 
 func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1292,7 @@ func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{14}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteSandboxRequest) GetName() string {
@@ -1238,7 +1320,7 @@ type ExecSandboxRequest struct {
 
 func (x *ExecSandboxRequest) Reset() {
 	*x = ExecSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1332,7 @@ func (x *ExecSandboxRequest) String() string {
 func (*ExecSandboxRequest) ProtoMessage() {}
 
 func (x *ExecSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1345,7 @@ func (x *ExecSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ExecSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{15}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExecSandboxRequest) GetName() string {
@@ -1292,7 +1374,7 @@ type ReadSandboxEventsRequest struct {
 
 func (x *ReadSandboxEventsRequest) Reset() {
 	*x = ReadSandboxEventsRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1386,7 @@ func (x *ReadSandboxEventsRequest) String() string {
 func (*ReadSandboxEventsRequest) ProtoMessage() {}
 
 func (x *ReadSandboxEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1399,7 @@ func (x *ReadSandboxEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSandboxEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadSandboxEventsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{16}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReadSandboxEventsRequest) GetName() string {
@@ -1358,7 +1440,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x10resource_version\x18\b \x01(\x03R\x0fresourceVersion\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd3\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xea\x06\n" +
 	"\vSandboxSpec\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12:\n" +
 	"\bterminal\x18\x02 \x01(\v2\x1e.openshell.process.v1.TerminalR\bterminal\x12<\n" +
@@ -1368,10 +1450,24 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x06mounts\x18\x06 \x03(\v2\x1b.openshell.gateway.v1.MountR\x06mounts\x124\n" +
 	"\x06limits\x18\a \x01(\v2\x1c.openshell.gateway.v1.LimitsR\x06limits\x12!\n" +
 	"\fawait_client\x18\b \x01(\bR\vawaitClient\x12:\n" +
-	"\blifetime\x18\t \x01(\x0e2\x1e.openshell.gateway.v1.LifetimeR\blifetime\x1a6\n" +
+	"\blifetime\x18\t \x01(\x0e2\x1e.openshell.gateway.v1.LifetimeR\blifetime\x12K\n" +
+	"\bsymlinks\x18\n" +
+	" \x03(\v2/.openshell.gateway.v1.SandboxSpec.SymlinksEntryR\bsymlinks\x12!\n" +
+	"\fhidden_paths\x18\v \x03(\tR\vhiddenPaths\x12\x1d\n" +
+	"\n" +
+	"host_ports\x18\f \x03(\rR\thostPorts\x12d\n" +
+	"\x11provider_programs\x18\r \x03(\v27.openshell.gateway.v1.SandboxSpec.ProviderProgramsEntryR\x10providerPrograms\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"T\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
+	"\rSymlinksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1ac\n" +
+	"\x15ProviderProgramsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x124\n" +
+	"\x05value\x18\x02 \x01(\v2\x1e.openshell.gateway.v1.ProgramsR\x05value:\x028\x01\" \n" +
+	"\bPrograms\x12\x14\n" +
+	"\x05paths\x18\x01 \x03(\tR\x05paths\"T\n" +
 	"\x05Mount\x12\x1b\n" +
 	"\thost_path\x18\x01 \x01(\tR\bhostPath\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1a\n" +
@@ -1507,88 +1603,94 @@ func file_openshell_gateway_v1_sandbox_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_gateway_v1_sandbox_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_openshell_gateway_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_openshell_gateway_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_openshell_gateway_v1_sandbox_proto_goTypes = []any{
 	(Lifetime)(0),                    // 0: openshell.gateway.v1.Lifetime
 	(Phase)(0),                       // 1: openshell.gateway.v1.Phase
 	(*Sandbox)(nil),                  // 2: openshell.gateway.v1.Sandbox
 	(*SandboxSpec)(nil),              // 3: openshell.gateway.v1.SandboxSpec
-	(*Mount)(nil),                    // 4: openshell.gateway.v1.Mount
-	(*Limits)(nil),                   // 5: openshell.gateway.v1.Limits
-	(*SandboxStatus)(nil),            // 6: openshell.gateway.v1.SandboxStatus
-	(*Protection)(nil),               // 7: openshell.gateway.v1.Protection
-	(*CreateSandboxRequest)(nil),     // 8: openshell.gateway.v1.CreateSandboxRequest
-	(*CreateSandboxResponse)(nil),    // 9: openshell.gateway.v1.CreateSandboxResponse
-	(*GetSandboxRequest)(nil),        // 10: openshell.gateway.v1.GetSandboxRequest
-	(*ListSandboxesRequest)(nil),     // 11: openshell.gateway.v1.ListSandboxesRequest
-	(*ListSandboxesResponse)(nil),    // 12: openshell.gateway.v1.ListSandboxesResponse
-	(*WatchSandboxRequest)(nil),      // 13: openshell.gateway.v1.WatchSandboxRequest
-	(*StopSandboxRequest)(nil),       // 14: openshell.gateway.v1.StopSandboxRequest
-	(*StartSandboxRequest)(nil),      // 15: openshell.gateway.v1.StartSandboxRequest
-	(*DeleteSandboxRequest)(nil),     // 16: openshell.gateway.v1.DeleteSandboxRequest
-	(*ExecSandboxRequest)(nil),       // 17: openshell.gateway.v1.ExecSandboxRequest
-	(*ReadSandboxEventsRequest)(nil), // 18: openshell.gateway.v1.ReadSandboxEventsRequest
-	nil,                              // 19: openshell.gateway.v1.Sandbox.LabelsEntry
-	nil,                              // 20: openshell.gateway.v1.SandboxSpec.EnvEntry
-	nil,                              // 21: openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
-	nil,                              // 22: openshell.gateway.v1.Protection.SkippedEntry
-	nil,                              // 23: openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
-	nil,                              // 24: openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
-	nil,                              // 25: openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
-	(*timestamppb.Timestamp)(nil),    // 26: google.protobuf.Timestamp
-	(*v1.Terminal)(nil),              // 27: openshell.process.v1.Terminal
-	(*v1.Input)(nil),                 // 28: openshell.process.v1.Input
-	(*v11.Query)(nil),                // 29: openshell.audit.v1.Query
-	(*v1.Output)(nil),                // 30: openshell.process.v1.Output
-	(*v11.EventBatch)(nil),           // 31: openshell.audit.v1.EventBatch
+	(*Programs)(nil),                 // 4: openshell.gateway.v1.Programs
+	(*Mount)(nil),                    // 5: openshell.gateway.v1.Mount
+	(*Limits)(nil),                   // 6: openshell.gateway.v1.Limits
+	(*SandboxStatus)(nil),            // 7: openshell.gateway.v1.SandboxStatus
+	(*Protection)(nil),               // 8: openshell.gateway.v1.Protection
+	(*CreateSandboxRequest)(nil),     // 9: openshell.gateway.v1.CreateSandboxRequest
+	(*CreateSandboxResponse)(nil),    // 10: openshell.gateway.v1.CreateSandboxResponse
+	(*GetSandboxRequest)(nil),        // 11: openshell.gateway.v1.GetSandboxRequest
+	(*ListSandboxesRequest)(nil),     // 12: openshell.gateway.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),    // 13: openshell.gateway.v1.ListSandboxesResponse
+	(*WatchSandboxRequest)(nil),      // 14: openshell.gateway.v1.WatchSandboxRequest
+	(*StopSandboxRequest)(nil),       // 15: openshell.gateway.v1.StopSandboxRequest
+	(*StartSandboxRequest)(nil),      // 16: openshell.gateway.v1.StartSandboxRequest
+	(*DeleteSandboxRequest)(nil),     // 17: openshell.gateway.v1.DeleteSandboxRequest
+	(*ExecSandboxRequest)(nil),       // 18: openshell.gateway.v1.ExecSandboxRequest
+	(*ReadSandboxEventsRequest)(nil), // 19: openshell.gateway.v1.ReadSandboxEventsRequest
+	nil,                              // 20: openshell.gateway.v1.Sandbox.LabelsEntry
+	nil,                              // 21: openshell.gateway.v1.SandboxSpec.EnvEntry
+	nil,                              // 22: openshell.gateway.v1.SandboxSpec.SymlinksEntry
+	nil,                              // 23: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
+	nil,                              // 24: openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
+	nil,                              // 25: openshell.gateway.v1.Protection.SkippedEntry
+	nil,                              // 26: openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
+	nil,                              // 27: openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
+	nil,                              // 28: openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
+	(*timestamppb.Timestamp)(nil),    // 29: google.protobuf.Timestamp
+	(*v1.Terminal)(nil),              // 30: openshell.process.v1.Terminal
+	(*v1.Input)(nil),                 // 31: openshell.process.v1.Input
+	(*v11.Query)(nil),                // 32: openshell.audit.v1.Query
+	(*v1.Output)(nil),                // 33: openshell.process.v1.Output
+	(*v11.EventBatch)(nil),           // 34: openshell.audit.v1.EventBatch
 }
 var file_openshell_gateway_v1_sandbox_proto_depIdxs = []int32{
-	19, // 0: openshell.gateway.v1.Sandbox.labels:type_name -> openshell.gateway.v1.Sandbox.LabelsEntry
+	20, // 0: openshell.gateway.v1.Sandbox.labels:type_name -> openshell.gateway.v1.Sandbox.LabelsEntry
 	3,  // 1: openshell.gateway.v1.Sandbox.spec:type_name -> openshell.gateway.v1.SandboxSpec
-	6,  // 2: openshell.gateway.v1.Sandbox.status:type_name -> openshell.gateway.v1.SandboxStatus
-	26, // 3: openshell.gateway.v1.Sandbox.create_time:type_name -> google.protobuf.Timestamp
-	27, // 4: openshell.gateway.v1.SandboxSpec.terminal:type_name -> openshell.process.v1.Terminal
-	20, // 5: openshell.gateway.v1.SandboxSpec.env:type_name -> openshell.gateway.v1.SandboxSpec.EnvEntry
-	4,  // 6: openshell.gateway.v1.SandboxSpec.mounts:type_name -> openshell.gateway.v1.Mount
-	5,  // 7: openshell.gateway.v1.SandboxSpec.limits:type_name -> openshell.gateway.v1.Limits
+	7,  // 2: openshell.gateway.v1.Sandbox.status:type_name -> openshell.gateway.v1.SandboxStatus
+	29, // 3: openshell.gateway.v1.Sandbox.create_time:type_name -> google.protobuf.Timestamp
+	30, // 4: openshell.gateway.v1.SandboxSpec.terminal:type_name -> openshell.process.v1.Terminal
+	21, // 5: openshell.gateway.v1.SandboxSpec.env:type_name -> openshell.gateway.v1.SandboxSpec.EnvEntry
+	5,  // 6: openshell.gateway.v1.SandboxSpec.mounts:type_name -> openshell.gateway.v1.Mount
+	6,  // 7: openshell.gateway.v1.SandboxSpec.limits:type_name -> openshell.gateway.v1.Limits
 	0,  // 8: openshell.gateway.v1.SandboxSpec.lifetime:type_name -> openshell.gateway.v1.Lifetime
-	1,  // 9: openshell.gateway.v1.SandboxStatus.phase:type_name -> openshell.gateway.v1.Phase
-	26, // 10: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
-	7,  // 11: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
-	21, // 12: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
-	22, // 13: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
-	5,  // 14: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
-	3,  // 15: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
-	23, // 16: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
-	24, // 17: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
-	2,  // 18: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
-	25, // 19: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
-	2,  // 20: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
-	28, // 21: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
-	29, // 22: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
-	8,  // 23: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
-	10, // 24: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
-	11, // 25: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
-	13, // 26: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
-	14, // 27: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
-	15, // 28: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
-	16, // 29: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
-	17, // 30: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
-	18, // 31: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
-	9,  // 32: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
-	2,  // 33: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
-	12, // 34: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
-	2,  // 35: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 36: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 37: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 38: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
-	30, // 39: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
-	31, // 40: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
-	32, // [32:41] is the sub-list for method output_type
-	23, // [23:32] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	22, // 9: openshell.gateway.v1.SandboxSpec.symlinks:type_name -> openshell.gateway.v1.SandboxSpec.SymlinksEntry
+	23, // 10: openshell.gateway.v1.SandboxSpec.provider_programs:type_name -> openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
+	1,  // 11: openshell.gateway.v1.SandboxStatus.phase:type_name -> openshell.gateway.v1.Phase
+	29, // 12: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
+	8,  // 13: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
+	24, // 14: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
+	25, // 15: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
+	6,  // 16: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
+	3,  // 17: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
+	26, // 18: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
+	27, // 19: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
+	2,  // 20: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
+	28, // 21: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
+	2,  // 22: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
+	31, // 23: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
+	32, // 24: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
+	4,  // 25: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry.value:type_name -> openshell.gateway.v1.Programs
+	9,  // 26: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
+	11, // 27: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
+	12, // 28: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
+	14, // 29: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
+	15, // 30: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
+	16, // 31: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
+	17, // 32: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
+	18, // 33: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
+	19, // 34: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
+	10, // 35: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
+	2,  // 36: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
+	13, // 37: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
+	2,  // 38: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 39: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 40: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 41: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
+	33, // 42: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
+	34, // 43: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
+	35, // [35:44] is the sub-list for method output_type
+	26, // [26:35] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_sandbox_proto_init() }
@@ -1596,14 +1698,14 @@ func file_openshell_gateway_v1_sandbox_proto_init() {
 	if File_openshell_gateway_v1_sandbox_proto != nil {
 		return
 	}
-	file_openshell_gateway_v1_sandbox_proto_msgTypes[4].OneofWrappers = []any{}
+	file_openshell_gateway_v1_sandbox_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_sandbox_proto_rawDesc), len(file_openshell_gateway_v1_sandbox_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -50,7 +50,7 @@ type SandboxServiceClient interface {
 	StopSandbox(ctx context.Context, in *StopSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	StartSandbox(ctx context.Context, in *StartSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	DeleteSandbox(ctx context.Context, in *DeleteSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
-	// Runs a process, or attaches to the main one. Cancel the call after reading `exit`.
+	// Runs a process, attaches to the main one or connects to a port. Cancel the call after reading `exit`.
 	ExecSandbox(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecSandboxRequest, v1.Output], error)
 	// Includes everything that a connected sandbox did before the call.
 	ReadSandboxEvents(ctx context.Context, in *ReadSandboxEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v11.EventBatch], error)
@@ -190,7 +190,7 @@ type SandboxServiceServer interface {
 	StopSandbox(context.Context, *StopSandboxRequest) (*Sandbox, error)
 	StartSandbox(context.Context, *StartSandboxRequest) (*Sandbox, error)
 	DeleteSandbox(context.Context, *DeleteSandboxRequest) (*Sandbox, error)
-	// Runs a process, or attaches to the main one. Cancel the call after reading `exit`.
+	// Runs a process, attaches to the main one or connects to a port. Cancel the call after reading `exit`.
 	ExecSandbox(grpc.BidiStreamingServer[ExecSandboxRequest, v1.Output]) error
 	// Includes everything that a connected sandbox did before the call.
 	ReadSandboxEvents(*ReadSandboxEventsRequest, grpc.ServerStreamingServer[v11.EventBatch]) error

@@ -119,8 +119,11 @@ func (x *Command) GetLoginShell() bool {
 type Terminal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The value of TERM. Empty means xterm-256color.
-	Type          string      `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
-	Size          *WindowSize `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	Type string      `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Size *WindowSize `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	// Lets the main process be stopped as a shell's job is, by Ctrl-Z for one.
+	// Its client is told, and must send SIGCONT. Other processes ignore this.
+	JobControl    bool `protobuf:"varint,3,opt,name=job_control,json=jobControl,proto3" json:"job_control,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +170,13 @@ func (x *Terminal) GetSize() *WindowSize {
 		return x.Size
 	}
 	return nil
+}
+
+func (x *Terminal) GetJobControl() bool {
+	if x != nil {
+		return x.JobControl
+	}
+	return false
 }
 
 type WindowSize struct {
@@ -221,7 +231,7 @@ func (x *WindowSize) GetColumns() uint32 {
 	return 0
 }
 
-// The first frame is `start` or `attach`; neither may come again.
+// The first frame is `start`, `attach` or `connect`; none of them may come again.
 type Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Frame:
@@ -232,6 +242,7 @@ type Input struct {
 	//	*Input_CloseStdin
 	//	*Input_Resize
 	//	*Input_Signal
+	//	*Input_Connect
 	Frame         isInput_Frame `protobuf_oneof:"frame"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -328,6 +339,15 @@ func (x *Input) GetSignal() int32 {
 	return 0
 }
 
+func (x *Input) GetConnect() *Connect {
+	if x != nil {
+		if x, ok := x.Frame.(*Input_Connect); ok {
+			return x.Connect
+		}
+	}
+	return nil
+}
+
 type isInput_Frame interface {
 	isInput_Frame()
 }
@@ -361,6 +381,12 @@ type Input_Signal struct {
 	Signal int32 `protobuf:"varint,6,opt,name=signal,proto3,oneof"`
 }
 
+type Input_Connect struct {
+	// Joins a TCP connection in place of a process. What it receives is stdout,
+	// and the exit code is 0 if both directions ended cleanly.
+	Connect *Connect `protobuf:"bytes,7,opt,name=connect,proto3,oneof"`
+}
+
 func (*Input_Start) isInput_Frame() {}
 
 func (*Input_Attach) isInput_Frame() {}
@@ -372,6 +398,8 @@ func (*Input_CloseStdin) isInput_Frame() {}
 func (*Input_Resize) isInput_Frame() {}
 
 func (*Input_Signal) isInput_Frame() {}
+
+func (*Input_Connect) isInput_Frame() {}
 
 type Attach struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -418,6 +446,51 @@ func (x *Attach) GetOffset() uint64 {
 	return 0
 }
 
+type Connect struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On the sandbox's own loopback.
+	Port          uint32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Connect) Reset() {
+	*x = Connect{}
+	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Connect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Connect) ProtoMessage() {}
+
+func (x *Connect) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Connect.ProtoReflect.Descriptor instead.
+func (*Connect) Descriptor() ([]byte, []int) {
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Connect) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
 type CloseStdin struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -426,7 +499,7 @@ type CloseStdin struct {
 
 func (x *CloseStdin) Reset() {
 	*x = CloseStdin{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -438,7 +511,7 @@ func (x *CloseStdin) String() string {
 func (*CloseStdin) ProtoMessage() {}
 
 func (x *CloseStdin) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -451,7 +524,7 @@ func (x *CloseStdin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseStdin.ProtoReflect.Descriptor instead.
 func (*CloseStdin) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{5}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{6}
 }
 
 // The first frame is `started` and the last is `exit`. A stream that ends
@@ -465,6 +538,8 @@ type Output struct {
 	//	*Output_Stderr
 	//	*Output_Exit
 	//	*Output_StdinTaken
+	//	*Output_Stopped
+	//	*Output_StdoutClosed
 	Frame         isOutput_Frame `protobuf_oneof:"frame"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -472,7 +547,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +559,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +572,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{6}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Output) GetFrame() isOutput_Frame {
@@ -552,6 +627,24 @@ func (x *Output) GetStdinTaken() uint64 {
 	return 0
 }
 
+func (x *Output) GetStopped() *Stopped {
+	if x != nil {
+		if x, ok := x.Frame.(*Output_Stopped); ok {
+			return x.Stopped
+		}
+	}
+	return nil
+}
+
+func (x *Output) GetStdoutClosed() *StdoutClosed {
+	if x != nil {
+		if x, ok := x.Frame.(*Output_StdoutClosed); ok {
+			return x.StdoutClosed
+		}
+	}
+	return nil
+}
+
 type isOutput_Frame interface {
 	isOutput_Frame()
 }
@@ -577,6 +670,16 @@ type Output_StdinTaken struct {
 	StdinTaken uint64 `protobuf:"varint,5,opt,name=stdin_taken,json=stdinTaken,proto3,oneof"`
 }
 
+type Output_Stopped struct {
+	// A main process with job control has stopped.
+	Stopped *Stopped `protobuf:"bytes,6,opt,name=stopped,proto3,oneof"`
+}
+
+type Output_StdoutClosed struct {
+	// A connection's server has no more to say, and may still be listening.
+	StdoutClosed *StdoutClosed `protobuf:"bytes,7,opt,name=stdout_closed,json=stdoutClosed,proto3,oneof"`
+}
+
 func (*Output_Started) isOutput_Frame() {}
 
 func (*Output_Stdout) isOutput_Frame() {}
@@ -586,6 +689,82 @@ func (*Output_Stderr) isOutput_Frame() {}
 func (*Output_Exit) isOutput_Frame() {}
 
 func (*Output_StdinTaken) isOutput_Frame() {}
+
+func (*Output_Stopped) isOutput_Frame() {}
+
+func (*Output_StdoutClosed) isOutput_Frame() {}
+
+type Stopped struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stopped) Reset() {
+	*x = Stopped{}
+	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stopped) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stopped) ProtoMessage() {}
+
+func (x *Stopped) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stopped.ProtoReflect.Descriptor instead.
+func (*Stopped) Descriptor() ([]byte, []int) {
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{8}
+}
+
+type StdoutClosed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StdoutClosed) Reset() {
+	*x = StdoutClosed{}
+	mi := &file_openshell_process_v1_process_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StdoutClosed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StdoutClosed) ProtoMessage() {}
+
+func (x *StdoutClosed) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_process_v1_process_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StdoutClosed.ProtoReflect.Descriptor instead.
+func (*StdoutClosed) Descriptor() ([]byte, []int) {
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{9}
+}
 
 type Started struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -603,7 +782,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +794,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +807,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{7}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Started) GetPid() int32 {
@@ -675,7 +854,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +866,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +879,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -746,14 +925,16 @@ const file_openshell_process_v1_process_proto_rawDesc = "" +
 	"loginShell\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"T\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x124\n" +
-	"\x04size\x18\x02 \x01(\v2 .openshell.process.v1.WindowSizeR\x04size\":\n" +
+	"\x04size\x18\x02 \x01(\v2 .openshell.process.v1.WindowSizeR\x04size\x12\x1f\n" +
+	"\vjob_control\x18\x03 \x01(\bR\n" +
+	"jobControl\":\n" +
 	"\n" +
 	"WindowSize\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
-	"\acolumns\x18\x02 \x01(\rR\acolumns\"\xb2\x02\n" +
+	"\acolumns\x18\x02 \x01(\rR\acolumns\"\xed\x02\n" +
 	"\x05Input\x125\n" +
 	"\x05start\x18\x01 \x01(\v2\x1d.openshell.process.v1.CommandH\x00R\x05start\x126\n" +
 	"\x06attach\x18\x02 \x01(\v2\x1c.openshell.process.v1.AttachH\x00R\x06attach\x12\x16\n" +
@@ -761,20 +942,27 @@ const file_openshell_process_v1_process_proto_rawDesc = "" +
 	"\vclose_stdin\x18\x04 \x01(\v2 .openshell.process.v1.CloseStdinH\x00R\n" +
 	"closeStdin\x12:\n" +
 	"\x06resize\x18\x05 \x01(\v2 .openshell.process.v1.WindowSizeH\x00R\x06resize\x12\x18\n" +
-	"\x06signal\x18\x06 \x01(\x05H\x00R\x06signalB\a\n" +
+	"\x06signal\x18\x06 \x01(\x05H\x00R\x06signal\x129\n" +
+	"\aconnect\x18\a \x01(\v2\x1d.openshell.process.v1.ConnectH\x00R\aconnectB\a\n" +
 	"\x05frame\" \n" +
 	"\x06Attach\x12\x16\n" +
-	"\x06offset\x18\x01 \x01(\x04R\x06offset\"\f\n" +
+	"\x06offset\x18\x01 \x01(\x04R\x06offset\"\x1d\n" +
+	"\aConnect\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\rR\x04port\"\f\n" +
 	"\n" +
-	"CloseStdin\"\xd5\x01\n" +
+	"CloseStdin\"\xdb\x02\n" +
 	"\x06Output\x129\n" +
 	"\astarted\x18\x01 \x01(\v2\x1d.openshell.process.v1.StartedH\x00R\astarted\x12\x18\n" +
 	"\x06stdout\x18\x02 \x01(\fH\x00R\x06stdout\x12\x18\n" +
 	"\x06stderr\x18\x03 \x01(\fH\x00R\x06stderr\x120\n" +
 	"\x04exit\x18\x04 \x01(\v2\x1a.openshell.process.v1.ExitH\x00R\x04exit\x12!\n" +
 	"\vstdin_taken\x18\x05 \x01(\x04H\x00R\n" +
-	"stdinTakenB\a\n" +
-	"\x05frame\"l\n" +
+	"stdinTaken\x129\n" +
+	"\astopped\x18\x06 \x01(\v2\x1d.openshell.process.v1.StoppedH\x00R\astopped\x12I\n" +
+	"\rstdout_closed\x18\a \x01(\v2\".openshell.process.v1.StdoutClosedH\x00R\fstdoutClosedB\a\n" +
+	"\x05frame\"\t\n" +
+	"\aStopped\"\x0e\n" +
+	"\fStdoutClosed\"l\n" +
 	"\aStarted\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x1a\n" +
 	"\bterminal\x18\x02 \x01(\bR\bterminal\x12\x1b\n" +
@@ -800,36 +988,42 @@ func file_openshell_process_v1_process_proto_rawDescGZIP() []byte {
 	return file_openshell_process_v1_process_proto_rawDescData
 }
 
-var file_openshell_process_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_openshell_process_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_openshell_process_v1_process_proto_goTypes = []any{
 	(*Command)(nil),             // 0: openshell.process.v1.Command
 	(*Terminal)(nil),            // 1: openshell.process.v1.Terminal
 	(*WindowSize)(nil),          // 2: openshell.process.v1.WindowSize
 	(*Input)(nil),               // 3: openshell.process.v1.Input
 	(*Attach)(nil),              // 4: openshell.process.v1.Attach
-	(*CloseStdin)(nil),          // 5: openshell.process.v1.CloseStdin
-	(*Output)(nil),              // 6: openshell.process.v1.Output
-	(*Started)(nil),             // 7: openshell.process.v1.Started
-	(*Exit)(nil),                // 8: openshell.process.v1.Exit
-	nil,                         // 9: openshell.process.v1.Command.EnvEntry
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
+	(*Connect)(nil),             // 5: openshell.process.v1.Connect
+	(*CloseStdin)(nil),          // 6: openshell.process.v1.CloseStdin
+	(*Output)(nil),              // 7: openshell.process.v1.Output
+	(*Stopped)(nil),             // 8: openshell.process.v1.Stopped
+	(*StdoutClosed)(nil),        // 9: openshell.process.v1.StdoutClosed
+	(*Started)(nil),             // 10: openshell.process.v1.Started
+	(*Exit)(nil),                // 11: openshell.process.v1.Exit
+	nil,                         // 12: openshell.process.v1.Command.EnvEntry
+	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
 }
 var file_openshell_process_v1_process_proto_depIdxs = []int32{
-	9,  // 0: openshell.process.v1.Command.env:type_name -> openshell.process.v1.Command.EnvEntry
+	12, // 0: openshell.process.v1.Command.env:type_name -> openshell.process.v1.Command.EnvEntry
 	1,  // 1: openshell.process.v1.Command.terminal:type_name -> openshell.process.v1.Terminal
-	10, // 2: openshell.process.v1.Command.timeout:type_name -> google.protobuf.Duration
+	13, // 2: openshell.process.v1.Command.timeout:type_name -> google.protobuf.Duration
 	2,  // 3: openshell.process.v1.Terminal.size:type_name -> openshell.process.v1.WindowSize
 	0,  // 4: openshell.process.v1.Input.start:type_name -> openshell.process.v1.Command
 	4,  // 5: openshell.process.v1.Input.attach:type_name -> openshell.process.v1.Attach
-	5,  // 6: openshell.process.v1.Input.close_stdin:type_name -> openshell.process.v1.CloseStdin
+	6,  // 6: openshell.process.v1.Input.close_stdin:type_name -> openshell.process.v1.CloseStdin
 	2,  // 7: openshell.process.v1.Input.resize:type_name -> openshell.process.v1.WindowSize
-	7,  // 8: openshell.process.v1.Output.started:type_name -> openshell.process.v1.Started
-	8,  // 9: openshell.process.v1.Output.exit:type_name -> openshell.process.v1.Exit
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	5,  // 8: openshell.process.v1.Input.connect:type_name -> openshell.process.v1.Connect
+	10, // 9: openshell.process.v1.Output.started:type_name -> openshell.process.v1.Started
+	11, // 10: openshell.process.v1.Output.exit:type_name -> openshell.process.v1.Exit
+	8,  // 11: openshell.process.v1.Output.stopped:type_name -> openshell.process.v1.Stopped
+	9,  // 12: openshell.process.v1.Output.stdout_closed:type_name -> openshell.process.v1.StdoutClosed
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_openshell_process_v1_process_proto_init() }
@@ -844,13 +1038,16 @@ func file_openshell_process_v1_process_proto_init() {
 		(*Input_CloseStdin)(nil),
 		(*Input_Resize)(nil),
 		(*Input_Signal)(nil),
+		(*Input_Connect)(nil),
 	}
-	file_openshell_process_v1_process_proto_msgTypes[6].OneofWrappers = []any{
+	file_openshell_process_v1_process_proto_msgTypes[7].OneofWrappers = []any{
 		(*Output_Started)(nil),
 		(*Output_Stdout)(nil),
 		(*Output_Stderr)(nil),
 		(*Output_Exit)(nil),
 		(*Output_StdinTaken)(nil),
+		(*Output_Stopped)(nil),
+		(*Output_StdoutClosed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -858,7 +1055,7 @@ func file_openshell_process_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_process_v1_process_proto_rawDesc), len(file_openshell_process_v1_process_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

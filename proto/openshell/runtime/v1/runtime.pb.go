@@ -37,6 +37,8 @@ const (
 	ConnectVerdict_OUTCOME_BUSY ConnectVerdict_Outcome = 3
 	// EHOSTUNREACH: allowed, but the name does not resolve.
 	ConnectVerdict_OUTCOME_UNREACHABLE ConnectVerdict_Outcome = 4
+	// ECONNREFUSED: allowed, but nothing listens there.
+	ConnectVerdict_OUTCOME_REFUSED ConnectVerdict_Outcome = 5
 )
 
 // Enum value maps for ConnectVerdict_Outcome.
@@ -47,6 +49,7 @@ var (
 		2: "OUTCOME_DENIED",
 		3: "OUTCOME_BUSY",
 		4: "OUTCOME_UNREACHABLE",
+		5: "OUTCOME_REFUSED",
 	}
 	ConnectVerdict_Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED": 0,
@@ -54,6 +57,7 @@ var (
 		"OUTCOME_DENIED":      2,
 		"OUTCOME_BUSY":        3,
 		"OUTCOME_UNREACHABLE": 4,
+		"OUTCOME_REFUSED":     5,
 	}
 )
 
@@ -1081,16 +1085,17 @@ const file_openshell_runtime_v1_runtime_proto_rawDesc = "" +
 	"\n" +
 	"Executable\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xe0\x01\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xf6\x01\n" +
 	"\x0eConnectVerdict\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12F\n" +
-	"\aoutcome\x18\x02 \x01(\x0e2,.openshell.runtime.v1.ConnectVerdict.OutcomeR\aoutcome\"v\n" +
+	"\aoutcome\x18\x02 \x01(\x0e2,.openshell.runtime.v1.ConnectVerdict.OutcomeR\aoutcome\"\x8b\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_ALLOWED\x10\x01\x12\x12\n" +
 	"\x0eOUTCOME_DENIED\x10\x02\x12\x10\n" +
 	"\fOUTCOME_BUSY\x10\x03\x12\x17\n" +
-	"\x13OUTCOME_UNREACHABLE\x10\x04\"0\n" +
+	"\x13OUTCOME_UNREACHABLE\x10\x04\x12\x13\n" +
+	"\x0fOUTCOME_REFUSED\x10\x05\"0\n" +
 	"\n" +
 	"DnsMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +

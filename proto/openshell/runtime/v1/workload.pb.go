@@ -36,8 +36,10 @@ type Workload struct {
 	AwaitClient bool `protobuf:"varint,5,opt,name=await_client,json=awaitClient,proto3" json:"await_client,omitempty"`
 	// With await_client: after those 60 s the main process is ended instead.
 	EndWithoutClient bool `protobuf:"varint,6,opt,name=end_without_client,json=endWithoutClient,proto3" json:"end_without_client,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// A connection to one of these ports of 127.0.0.1 or ::1 goes to the supervisor.
+	HostPorts     []uint32 `protobuf:"varint,7,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
@@ -110,6 +112,13 @@ func (x *Workload) GetEndWithoutClient() bool {
 		return x.EndWithoutClient
 	}
 	return false
+}
+
+func (x *Workload) GetHostPorts() []uint32 {
+	if x != nil {
+		return x.HostPorts
+	}
+	return nil
 }
 
 type FileRules struct {
@@ -352,14 +361,16 @@ var File_openshell_runtime_v1_workload_proto protoreflect.FileDescriptor
 
 const file_openshell_runtime_v1_workload_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/runtime/v1/workload.proto\x12\x14openshell.runtime.v1\x1a\"openshell/process/v1/process.proto\"\xd2\x02\n" +
+	"#openshell/runtime/v1/workload.proto\x12\x14openshell.runtime.v1\x1a\"openshell/process/v1/process.proto\"\xf1\x02\n" +
 	"\bWorkload\x125\n" +
 	"\x05files\x18\x01 \x01(\v2\x1f.openshell.runtime.v1.FileRulesR\x05files\x129\n" +
 	"\x03env\x18\x02 \x03(\v2'.openshell.runtime.v1.Workload.EnvEntryR\x03env\x12\x18\n" +
 	"\aworkdir\x18\x03 \x01(\tR\aworkdir\x121\n" +
 	"\x04main\x18\x04 \x01(\v2\x1d.openshell.process.v1.CommandR\x04main\x12!\n" +
 	"\fawait_client\x18\x05 \x01(\bR\vawaitClient\x12,\n" +
-	"\x12end_without_client\x18\x06 \x01(\bR\x10endWithoutClient\x1a6\n" +
+	"\x12end_without_client\x18\x06 \x01(\bR\x10endWithoutClient\x12\x1d\n" +
+	"\n" +
+	"host_ports\x18\a \x03(\rR\thostPorts\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +

@@ -1,0 +1,19 @@
+# shellcheck shell=sh
+
+export DISABLE_AUTOUPDATER=1 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
+
+# It asks about a key that it has not seen, and knows keys by their last 20 characters.
+# Two of those differ between placeholders.
+endings() {
+  for high in 0 1 2 3 4 5 6 7 8 9 a b c d e f; do
+    for low in 0 1 2 3 4 5 6 7 8 9 a b c d e f; do
+      printf '"%s%s_ANTHROPIC_API_KEY",' "$high" "$low"
+    done
+  done
+}
+approved=$(endings)
+seed "$HOME/.claude.json" <<END
+{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": [${approved%,}], "rejected": []}}
+END
+
+exec claude --settings '{"sandbox": {"enabled": false}}' "$@"
