@@ -150,18 +150,24 @@ func (a *app) forwardInBackground(sandbox *gatewayv1.Sandbox, listeners []*net.T
 
 func (a *app) handOver(sandbox *gatewayv1.Sandbox, listener *net.TCPListener) error {
 	defer listener.Close()
-	self, selfErr := os.Executable()
-	socket, socketErr := listener.File()
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	socket, err := listener.File()
+	if err != nil {
+		return err
+	}
 	defer socket.Close()
-	report, theirs, pipeErr := os.Pipe()
+	report, theirs, err := os.Pipe()
+	if err != nil {
+		return err
+	}
 	defer report.Close()
 	child := exec.Command(self, "forward", "start", "--inherited", "--workspace", a.workspace, addressOf(listener).String(), shortName(sandbox.GetName()))
 	child.Dir, child.Env, child.ExtraFiles = "/", localgw.ClientEnvironment(), []*os.File{socket, theirs}
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	err := errors.Join(selfErr, socketErr, pipeErr)
-	if err == nil {
-		err = localgw.StartClean(child)
-	}
+	err = localgw.StartClean(child)
 	theirs.Close()
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package proposal
 
 import (
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -90,7 +91,7 @@ func (n placed) allows(wanted *policy.Endpoint, m policy.Matcher) bool {
 		return false
 	}
 	return slices.ContainsFunc(n.Allows(), func(have policy.Matcher) bool {
-		methodFits := have.Method == "*" || have.Method == m.Method || have.Method == "GET" && m.Method == "HEAD"
+		methodFits := have.Method == "*" || have.Method == m.Method || have.Method == http.MethodGet && m.Method == http.MethodHead
 		return reflect.DeepEqual(have, m) || have.Path != "" && methodFits && len(have.Query) == 0 && m.Path != "" && coversPath(pattern.Path, have.Path, m.Path)
 	})
 }

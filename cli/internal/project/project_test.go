@@ -50,6 +50,7 @@ func (s scene) check(t *testing.T) {
 	if s.policy != "" {
 		request.PolicyFile = root + "/" + s.policy
 	}
+	request.Repository = FindRepository(request.Folder, request.Homes)
 	view, err := Plan(request)
 	if err != nil || s.wantError != "" {
 		if err == nil || s.wantError == "" || !strings.Contains(strings.ReplaceAll(err.Error(), root, ""), s.wantError) {
@@ -90,8 +91,8 @@ func TestGitIsReadOnly(t *testing.T) {
 	linked := []string{"p/store/", "p/.git -> store"}
 	for name, s := range map[string]scene{
 		"folder":        {files: []string{"p/.git/"}, want: "/p /p:rw /p/.git"},
-		"worktree":      {files: []string{"p/.git = gitdir: /nowhere\n"}, want: "/p /p:rw /p/.git"},
-		"inner gitdir":  {files: []string{"p/.git = gitdir: a/store\n", "p/a/store/"}, want: "/p /p:rw /p/.git /p/a:rw /p/a/store"},
+		"worktree":      {files: []string{"p/.git = gitdir: /nowhere\n"}, want: "/p /p:rw /p/.git !"},
+		"inner gitdir":  {files: []string{"p/.git = gitdir: a/store\n", "p/a/store/"}, want: "/p /p:rw /p/.git /p/a:rw /p/a/store !"},
 		"symlink":       {files: linked, wantError: "/p/.git is a symlink"},
 		"dangling link": {files: []string{"p/.git -> nowhere"}, wantError: "is a symlink"},
 		"link accepted": {files: linked, mounts: []string{"p:rw"}, want: "/p /p:rw /p/store !"},

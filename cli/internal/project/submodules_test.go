@@ -35,7 +35,7 @@ func TestSubmodulesAreReadOnly(t *testing.T) {
 }
 
 func TestSubmodulesOfAnEnclosingRepositoryAreReadOnly(t *testing.T) {
-	const top, lib = "/p/app /p/app:rw", " /p/app/lib:rw /p/app/lib/.git"
+	const alone, top, lib = "/p/app /p/app:rw", "/p/app /p /p/app:rw", " /p/app/lib:rw /p/app/lib/.git"
 	const listing = "p/.gitmodules = path=app/lib\npath=application\npath=app"
 	for name, s := range map[string]scene{
 		"subfolder": {files: []string{"p/.git/", listing}, want: top + lib},
@@ -43,10 +43,10 @@ func TestSubmodulesOfAnEnclosingRepositoryAreReadOnly(t *testing.T) {
 			files: []string{"p/.git/", listing, "p/app/lib/.gitmodules = path=b", "p/app/lib/b/.git/"},
 			want:  top + lib + " /p/app/lib/.gitmodules /p/app/lib/b:rw /p/app/lib/b/.git",
 		},
-		"further up":       {files: []string{".git/", ".gitmodules = path=p/app/lib"}, want: top + lib},
-		"after a git init": {files: []string{"p/.git/", listing, "p/app/.git/"}, want: top + " /p/app/.git" + lib},
+		"further up":       {files: []string{".git/", ".gitmodules = path=p/app/lib"}, want: alone + lib},
+		"after a git init": {files: []string{"p/.git/", listing, "p/app/.git/"}, want: alone + " /p/app/.git" + lib},
 		"sibling":          {files: []string{"p/.git/", listing, "p/application/.git/", "p/application/.gitmodules -> x"}, want: top + lib},
-		"no repository":    {files: []string{listing}, want: top},
+		"no repository":    {files: []string{listing}, want: alone + lib},
 		"linked list":      {files: []string{"p/.git/", "p/.gitmodules -> x"}, wantError: "is not an ordinary file"},
 	} {
 		s.folder, s.files = "p/app", append(s.files, "p/app/lib/.git = gitdir: ../../.git/modules/lib\n")

@@ -79,7 +79,8 @@ func (k *Kit) rustup(bin string) bool {
 	}
 	k.show("cargo", bin, bin)
 	k.addPrograms(bin, "rustup", "cargo", "rustc", "rustdoc")
-	k.showParts("rustup", root, "toolchains", "settings.toml")
+	// It insists that the last three exist.
+	k.showParts("rustup", root, "toolchains", "settings.toml", "update-hashes", "downloads", "tmp")
 	k.Env["RUSTUP_HOME"] = root
 	k.passOn("RUSTUP_TOOLCHAIN")
 	return true
