@@ -28,7 +28,7 @@ keep the result as the provider chatgpt. The gateway refreshes it; sandboxes get
 		ValidArgs: agents.Names(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			own, extra := splitAtDash(cmd, args)
-			if err := exactly("the agent")(cmd, own); err != nil {
+			if err := exactly("the agent: "+strings.Join(agents.Names(), ", "))(cmd, own); err != nil {
 				return err
 			}
 			agent, err := findAgent(own[0])
@@ -41,6 +41,7 @@ keep the result as the provider chatgpt. The gateway refreshes it; sandboxes get
 			return a.login(cmd.Context(), agent, extra)
 		},
 	}
+	login.SetFlagErrorFunc(suggestDash(func() bool { return true }))
 	return group("agent", "", "Prepare coding agents for `run --agent`", "  openshell agent login codex", login)
 }
 
@@ -52,7 +53,7 @@ func findAgent(name string) (*agents.Agent, error) {
 }
 
 func notInstalled(agent *agents.Agent) error {
-	return fmt.Errorf("%s is not on your PATH, outside this project; install %s, for example with `npm install -g %s`", agent.Command, agent.Title, agent.Package)
+	return fmt.Errorf("%s is not on your PATH, outside the folders that sandboxes could write; install %s, for example with `npm install -g %s`", agent.Command, agent.Title, agent.Package)
 }
 
 func (a *app) login(ctx context.Context, agent *agents.Agent, extra []string) error {
@@ -79,7 +80,7 @@ func (a *app) login(ctx context.Context, agent *agents.Agent, extra []string) er
 	defer os.RemoveAll(scratch)
 	relay.CatchSignals()
 	signIn := exec.CommandContext(ctx, program, append(agent.Login.Args, extra...)...)
-	signIn.Dir, signIn.Env = scratch, append(os.Environ(), agent.Login.Variable+"="+scratch, "PWD="+scratch)
+	signIn.Dir, signIn.Env = scratch, append(os.Environ(), agent.Login.Variable+"="+scratch, "PWD="+scratch, "PATH="+here.kit.TrustedPath())
 	signIn.Stdin, signIn.Stdout, signIn.Stderr = a.stdin, a.stdout, a.stderr
 	if err := signIn.Run(); err != nil {
 		return fmt.Errorf("the login of %s failed (%w), so nothing was changed", agent.Title, err)

@@ -150,6 +150,12 @@ func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxReques
 		return nil, err
 	}
 	request.Providers = providers.names
+	if writable := writableOf(request.GetSpec().GetMounts()); len(writable) > 0 {
+		gateway, _ := a.localGateway() // connect has reported any error
+		if err := writtenIn(gateway.Dirs).Add(writable); err != nil {
+			return nil, fmt.Errorf("note which folders the sandbox can write: %w", err)
+		}
+	}
 
 	// A signal does not cancel this call: we could not know whether it had taken effect.
 	signals := relay.CatchSignals()

@@ -18,6 +18,7 @@ import (
 	"github.com/openshell/openshell/cli/internal/denials"
 	"github.com/openshell/openshell/cli/internal/project"
 	"github.com/openshell/openshell/cli/internal/relay"
+	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/cli/internal/tools"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -86,6 +87,7 @@ files that your machine runs, such as .envrc, are read-only. There is no network
 	flags.BoolVar(&f.gitWrite, "git-write", false, "let it commit; git's hooks and settings stay read-only")
 	flags.BoolVar(&f.fresh, "fresh", false, "use an empty home, and keep nothing of it")
 	flags.BoolVar(&f.noToolchains, "no-toolchains", false, "show none of the toolchains on your PATH")
+	cmd.SetFlagErrorFunc(suggestDash(func() bool { return f.agent != nil }))
 	f.register(cmd, "set a variable, or pass on yours: `NAME[=VALUE]` (repeatable)")
 	return cmd
 }
@@ -107,7 +109,7 @@ func (a *app) runPolicy(file string, document []byte, allow []string) (rules *po
 		rules.Filesystem = &files
 	}
 	if rules, err = rules.WithAllowed(allow); err != nil {
-		return nil, usageError{err}
+		return nil, usageError{suggestHostPort(err, allow)}
 	}
 	return rules, nil
 }
@@ -148,6 +150,11 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 	if err != nil {
 		return err
 	}
+	if f.agent != nil {
+		for _, file := range f.agent.Prepare(here.project(), here.folder) {
+			a.say("openshell: wrote %s, which %s needs and cannot write itself", render.ShellWord(tilde(file)), f.agent.Title)
+		}
+	}
 	view, release, err := here.plan(ctx, f, spec)
 	if err != nil {
 		return err
@@ -171,6 +178,7 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 	if f.agent != nil {
 		a.say("openshell: running %s with provider %s. Turned off: %s", f.agent.Title, strings.Join(f.providers.names, " and "), f.agent.TurnedOff)
 	}
+	a.sayGitLimits(f, here)
 	return l.attend(ctx, f, rules, view, listeners)
 }
 
@@ -193,9 +201,13 @@ func (l *launch) attend(ctx context.Context, f *runFlags, rules *policy.Policy, 
 	l.trace("the command has ended")
 	stopForwarding()
 	l.explainKill(result, spec.GetLimits)
-	l.explainFailure(spec.GetCommand(), result, f.gitWrite, view)
+	l.explainFailure(spec.GetCommand(), result, f, view)
 	l.discard(ctx)
-	l.listDenials(ctx, &denials.Summary{Policy: rules, Global: l.sandbox.GetStatus().GetPolicyGlobal()})
+	summary := &denials.Summary{Policy: rules, Global: l.sandbox.GetStatus().GetPolicyGlobal()}
+	if f.agent != nil {
+		summary.IsErrand = f.agent.IsErrand
+	}
+	l.listDenials(ctx, summary)
 	l.listChanges(view.Watch)
 	return l.conclude(name, result, err)
 }

@@ -1,13 +1,19 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/openshell/openshell/cli/internal/agents"
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/project"
 	"github.com/openshell/openshell/cli/internal/relay"
@@ -23,18 +29,55 @@ const (
 )
 
 // explainFailure gives a hint if the sandbox's view may be what the command failed on.
-func (a *app) explainFailure(command []string, result relay.Result, gitWrite bool, view *project.View) {
+func (a *app) explainFailure(command []string, result relay.Result, f *runFlags, view *project.View) {
 	runsGit := slices.ContainsFunc(strings.Fields(strings.Join(command, " ")), func(word string) bool { return filepath.Base(word) == "git" })
 	switch {
+	case result.Code == exitNotFound && result.NotLaunched && agents.Find(command[0]) != nil:
+		a.say("hint: to run that agent, use --agent %s", agents.Find(command[0]).Name)
 	case result.Code == exitNotFound && result.NotLaunched:
 		a.suggestMount(command[0], view)
+	case result.Code == exitNotFound && f.noToolchains:
+		a.say("hint: if the missing command belongs to a toolchain, leave out --no-toolchains; any other needs a --mount of its folder")
 	case result.Code == exitNotFound:
 		_, unseen := view.SearchPath(filepath.SplitList(os.Getenv("PATH")))
 		for _, folder := range unseen[:min(len(unseen), maxHintedFolders)] {
 			a.say("hint: if the missing command is in %s, add --mount %[1]s", render.ShellWord(folder))
 		}
-	case result.Code == gitFatal && runsGit && !gitWrite && result.Interrupt == nil:
+	case result.Code == gitFatal && runsGit && !f.gitWrite && result.Interrupt == nil:
 		a.say("hint: the repository is read-only; if git needs to change it, add --git-write")
+	}
+}
+
+// sayGitLimits comes at the start, since an agent's git fails out of sight, and may do so halfway.
+func (a *app) sayGitLimits(f *runFlags, here *whereabouts) {
+	switch {
+	case here.repository == nil:
+	case f.gitWrite && here.folder != here.repository.Top:
+		a.say("openshell: git cannot change files outside this folder, so a checkout, stash or rebase may stop halfway; for those, run in %s",
+			render.ShellWord(tilde(here.repository.Top)))
+	case !f.gitWrite && f.agent != nil:
+		a.say("openshell: git is read-only; --git-write lets the agent commit")
+	}
+}
+
+// suggestHostPort replaces the refusal of an --allow that names this machine.
+func suggestHostPort(err error, allow []string) error {
+	for _, value := range allow {
+		host, port, _ := net.SplitHostPort(value)
+		if strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback() {
+			return fmt.Errorf("--allow %s: no rule opens this machine's own ports; use --host-port %s", value, port)
+		}
+	}
+	return err
+}
+
+// suggestDash explains a flag that is probably an agent's own.
+func suggestDash(forAgent func() bool) func(*cobra.Command, error) error {
+	return func(cmd *cobra.Command, err error) error {
+		if errors.As(err, new(*pflag.NotExistError)) && forAgent() {
+			err = fmt.Errorf("%w; put the agent's own flags after --", err)
+		}
+		return cmd.Root().FlagErrorFunc()(cmd, err)
 	}
 }
 

@@ -28,8 +28,9 @@ import (
 
 const (
 	// gitLimit ends a git that an earlier workload has left a pipe to read.
-	gitLimit    = 2 * time.Second
-	maxGitValue = 4096
+	gitLimit             = 2 * time.Second
+	maxGitValue          = 4096
+	gitIgnores, gitHooks = "core.excludesfile", "core.hookspath"
 	// These bound the list at exit. Each watched file or folder has its own share, so a flood in one hides no other.
 	maxListedRoots, maxListedChanges = 200, 10
 )
@@ -54,20 +55,31 @@ func locate(explicit []*gatewayv1.Mount) (*whereabouts, error) {
 		return nil, err
 	}
 	w.repository = project.FindRepository(folder, w.homes)
-	var untrusted []string
-	if !hostpath.HoldsHome(w.project(), w.homes) {
-		untrusted = append(untrusted, w.project())
+	untrusted, err := writtenIn(w.dirs).Read()
+	if err != nil {
+		return nil, err
 	}
-	if data, err := filepath.EvalSymlinks(w.dirs.Data); err == nil {
-		untrusted = append(untrusted, data)
-	}
-	for _, mount := range explicit {
-		if mount.GetWritable() {
-			untrusted = append(untrusted, mount.GetHostPath())
-		}
+	data, _ := filepath.EvalSymlinks(w.dirs.Data)
+	for _, folder := range slices.Concat(project.RepositoriesAbove(folder), writableOf(explicit), []string{folder, data}) {
+		untrusted[folder] = !hostpath.HoldsHome(folder, w.homes)
 	}
 	w.kit = tools.NewKit(tools.Host{Getenv: os.Getenv, Homes: w.homes, Untrusted: untrusted})
 	return w, nil
+}
+
+func writtenIn(dirs home.Dirs) project.Written {
+	return project.Written(filepath.Join(dirs.State, "written.json"))
+}
+
+// writableOf leaves out a home folder: whoever mounts that has no programs left to trust, and still needs them.
+func writableOf(mounts []*gatewayv1.Mount) (folders []string) {
+	for _, mount := range mounts {
+		host := mount.GetHostPath()
+		if mount.GetWritable() && !slices.ContainsFunc(folders, func(folder string) bool { return hostpath.Within(folder, host) }) && !hostpath.HoldsHome(host, homeFolders()) {
+			folders = append(folders, host)
+		}
+	}
+	return folders
 }
 
 // project is the folder whose home a run gets.
@@ -97,16 +109,26 @@ func homeFolders() []string {
 
 // gitSettings asks the caller's git, which knows their conditional includes. Reading settings runs nothing.
 func (w *whereabouts) gitSettings(ctx context.Context) map[string]string {
-	settings, git := map[string]string{}, w.kit.LookUp("git")
+	settings, git := map[string]string{}, cmp.Or(w.kit.LookUp("/usr/bin/git"), w.kit.LookUp("git"))
 	if git == "" {
 		return settings
 	}
 	ctx, cancel := context.WithTimeout(ctx, gitLimit)
 	defer cancel()
-	listed, _ := exec.CommandContext(ctx, git, "config", "-z", "--get-regexp", `^(user\.(name|email)|core\.hookspath)$`).Output() // it fails if none is set
-	for entry := range strings.SplitSeq(string(listed), "\x00") {
-		if key, value, _ := strings.Cut(entry, "\n"); value != "" && len(value) <= maxGitValue && utf8.ValidString(value) {
+	listed, _ := exec.CommandContext(ctx, git, "config", "-z", "--show-scope", "--get-regexp", `^(user\.(name|email)|core\.(hookspath|excludesfile))$`).Output() // it fails if none is set
+	settings[gitIgnores] = cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config") + "/git/ignore"
+	for fields := strings.Split(string(listed), "\x00"); len(fields) > 1; fields = fields[2:] {
+		key, value, _ := strings.Cut(fields[1], "\n")
+		if key == gitIgnores && fields[0] != "global" && fields[0] != "system" {
+			// A repository's settings may be a workload's, and must not get a file shown.
+			delete(settings, key)
+		} else if value != "" && len(value) <= maxGitValue && utf8.ValidString(value) {
 			settings[key] = value
+		}
+	}
+	for _, key := range []string{gitIgnores, gitHooks} {
+		if below, inHome := strings.CutPrefix(settings[key], "~/"); inHome {
+			settings[key] = filepath.Join(os.Getenv("HOME"), below)
 		}
 	}
 	return settings
@@ -115,9 +137,11 @@ func (w *whereabouts) gitSettings(ctx context.Context) map[string]string {
 // plan fills in what the sandbox sees. The home that it takes must be released.
 func (w *whereabouts) plan(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec) (view *project.View, release func(), err error) {
 	git := w.gitSettings(ctx)
+	// Without it, `git add -A` would take the files that the user keeps out of every repository.
+	git[gitIgnores] = w.kit.AddFile("git's ignore list", git[gitIgnores])
 	request := project.Request{
 		Folder: w.folder, Homes: w.homes, PolicyFile: f.policyFile, Explicit: spec.GetMounts(), Tools: w.kit,
-		Repository: w.repository, GitWrite: f.gitWrite, Hooks: git["core.hookspath"], AgentSettings: agents.Settings(os.Getenv, w.homes),
+		Repository: w.repository, GitWrite: f.gitWrite, Hooks: git[gitHooks], AgentSettings: agents.Settings(os.Getenv, w.homes),
 	}
 	if f.policyFile != "" && !filepath.IsAbs(f.policyFile) {
 		request.PolicyFile = w.folder + "/" + f.policyFile
@@ -143,7 +167,7 @@ func (w *whereabouts) plan(ctx context.Context, f *runFlags, spec *gatewayv1.San
 	defaults := w.kit.Env
 	defaults["PATH"], _ = view.SearchPath(w.kit.Path())
 	if _, theirs := spec.GetEnv()["GIT_CONFIG_COUNT"]; !theirs {
-		addGitIdentity(defaults, git)
+		addGitSettings(defaults, git)
 	}
 	spec.Env = object(spec.GetEnv())
 	for name, value := range defaults {
@@ -154,9 +178,9 @@ func (w *whereabouts) plan(ctx context.Context, f *runFlags, spec *gatewayv1.San
 	return view, release, nil
 }
 
-func addGitIdentity(env, git map[string]string) {
+func addGitSettings(env, git map[string]string) {
 	count := 0
-	for _, key := range []string{"user.name", "user.email"} {
+	for _, key := range []string{"user.name", "user.email", gitIgnores} {
 		if value := git[key]; value != "" {
 			n := strconv.Itoa(count)
 			count++

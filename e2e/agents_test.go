@@ -74,6 +74,8 @@ func TestRealAgentsCompleteATask(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newDeveloper(t)
 			m, elsewhere := w.serveModel(w.taskCommands(), "api.anthropic.com", "api.openai.com"), w.serve("elsewhere.example.com", nil)
+			w.write(".opencode/command/check.md", "Run the tests.\n")
+			w.host("git add .; git commit -qm Settings")
 			run := func(flag string, args []string, prompt string) result {
 				return w.openshell(append(append([]string{"run", "--agent", c.agent, "--git-write", flag, "--"}, args...), prompt)...)
 			}

@@ -44,6 +44,10 @@ func TestPlantedLinksAndScriptsGetNothingShown(t *testing.T) {
 		w.openshell("run", "--", command).exits(127).omits("showing")
 	}
 	w.runs("! grep -rs " + markedKey + " " + w.Home).ok().omits("showing")
+
+	// What one project's workload left is no more trusted in the next project.
+	w.runs(`mkdir conda-meta; ln -s `+w.Home+`/private/lib lib; printf '#!/bin/sh\ntouch ~/ran' >bin/git; chmod +x bin/git`, "--fresh").ok()
+	w.host(`mkdir ~/other; cd ~/other; openshell run -- test ! -e ~/private; test ! -e ~/ran`).omits("showing")
 }
 
 func TestProfilesCommandsResolveAtEachStart(t *testing.T) {
@@ -66,6 +70,7 @@ func TestEachProjectKeepsItsOwnHome(t *testing.T) {
 	w.runs("test ! -e ~/history; echo lost >~/history", "--fresh").ok()
 	w.host(`cd ../other; openshell run --mount ~/.local -- sh -ec "test ! -e /sandbox/history; ! grep -r first ~/.local"`)
 	w.host("git status --porcelain").prints("")
+	w.host("echo brought >~/notes; openshell run --mount ~/notes:/sandbox/.claude/CLAUDE.md -- cat /sandbox/.claude/CLAUDE.md").prints("brought")
 
 	busy := w.start("run", "--", "sh", "-c", "cat ~/history; read line")
 	busy.expect("first")
@@ -139,12 +144,53 @@ func TestFilesThatTheHostRunsAreReadOnlyOrListed(t *testing.T) {
 		matches(`(unreadable hidden|created hidden/.envrc)$`).omits("\x1b", ".sample", "p/.vscode")
 }
 
+func TestWhatGitAndLinksNameIsGuardedToo(t *testing.T) {
+	w := newRepository(t)
+	present := []string{"included", "husky/pre-commit", "linked/post-merge", "env", "second/tasks.json", ".claude/skills/worktrees/SKILL.md"}
+	for _, file := range present {
+		w.write("sub/"+file, "")
+	}
+	w.host(`git config include.path ../sub/included; git config --add include.path ../sub/absent; git config core.hooksPath '~/project/sub/husky'
+		rm -r .git/hooks; ln -s ../sub/linked .git/hooks; ln -s sub/env .envrc; cd sub; ln -s first .vscode; ln -s second first
+		for name in 'a\tb' 'c\377'; do mkdir "$(printf $name)"; touch "$(printf $name)/.envrc"; done`)
+	w.host(`cd sub; openshell run -- sh -ec 'for file in `+strings.Join(present, " ")+`; do if echo new >$file; then exit 1; fi; done
+		touch absent; mkdir third; ln -sfn third first'`).says("2 files that your machine may run", "created absent", "changed first")
+}
+
+func TestGitKeepsTheUsersIgnoreList(t *testing.T) {
+	w := newRepository(t)
+	w.host("mkdir -p ~/.config/git; echo usual >~/.config/git/ignore; echo named >~/ignored; touch usual named")
+	w.runs("git status --porcelain").prints("?? named").says("git's ignore list")
+	w.host("git config --global core.excludesFile '~/ignored'")
+	w.runs("git status --porcelain").prints("?? usual")
+	w.host("echo " + markedKey + " >~/key; git config core.excludesFile ~/key")
+	w.runs("test ! -e " + w.Home + "/key").ok().omits("showing")
+}
+
+func TestMistakesAroundAgentsNameTheFlag(t *testing.T) {
+	w := newRepository(t)
+	w.openshell("run", "claude-code").exits(127).says("--agent claude-code")
+	w.openshell("run", "--agent", "codex", "-p", "hi").exits(2).says("after --")
+	w.openshell("agent", "login", "codex", "--device-auth").exits(2).says("after --")
+	w.openshell("run", "--allow", "localhost:5432", "--", "true").exits(2).says("--host-port 5432")
+	w.runs("absent", "--no-toolchains").exits(127).says("leave out --no-toolchains")
+	w.host("cd sub; openshell run --git-write -- true").says("may stop halfway; for those, run in ")
+}
+
+func TestAnActiveVirtualEnvironmentIsShown(t *testing.T) {
+	w := newWorld(t)
+	w.host(need(t, "python3") + " -m venv --without-pip ~/envs/app")
+	w.onPath("~/envs/app/bin")
+	w.runs("python -c 'import sys; print(sys.prefix)'").prints(w.Home + "/envs/app")
+}
+
 func TestTheUsersAgentConfigurationIsNeverWritable(t *testing.T) {
 	w := newWorld(t)
 	w.write("codex/config.toml", "old")
 	w.write("claude.json", "old")
 	w.host("ln -s project/codex ~/.codex; mkdir ~/.claude; ln -s ../project/claude.json ~/.claude/settings.json")
-	w.runs("if echo new >codex/config.toml || echo new >claude.json; then exit 1; fi; touch other").ok()
+	w.host("mkdir ~/.claude/hooks; ln -s " + w.write("hook", "old") + " ~/.claude/hooks/first")
+	w.runs("if echo new >hook || echo new >codex/config.toml || echo new >claude.json; then exit 1; fi; touch other").ok()
 	w.runs("true", "--mount", w.Home+"/.claude:/sandbox/.claude:rw").exits(1).says("never writable")
 	w.host("cd ~/.claude; ! openshell run -- true").says("never writable")
 	w.runs("if touch "+w.Home+"/.claude/x; then exit 1; fi", "--mount", w.Home+":rw").ok()

@@ -16,6 +16,16 @@ func loginFile(refresh, account string) []byte {
 	return file
 }
 
+func TestOnlyTheAgentsOwnConnectionIsAnErrand(t *testing.T) {
+	codex := Find("codex")
+	if !codex.IsErrand("/npm/vendor/codex", "raw.githubusercontent.com") {
+		t.Error("its own announcement is no errand")
+	}
+	if codex.IsErrand("/usr/bin/curl", "raw.githubusercontent.com") || codex.IsErrand("/npm/vendor/codex", "example.com") {
+		t.Error("a connection that the task may need is an errand")
+	}
+}
+
 func TestSandboxIsToldOnlyTheAccount(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secret, account := "secret"+rapid.StringMatching(`\w{8}`).Draw(t, "token"), rapid.StringMatching(`[a-z"$ ]{0,3}`).Draw(t, "account")

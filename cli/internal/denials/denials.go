@@ -33,6 +33,8 @@ type Summary struct {
 	Policy *policy.Policy
 	// Global says that the global policy was in force instead.
 	Global bool
+	// IsErrand, if it is set, tells the connections that the command makes by itself and works without.
+	IsErrand func(executable, host string) bool
 
 	denied, failed, lost list
 }
@@ -114,6 +116,9 @@ func (s *Summary) remedy(flow *auditv1.Flow, decision *auditv1.Decision) string 
 	}
 	switch policy.Cause(decision.GetCause()) {
 	case policy.CauseNoRule, policy.CauseBinaryNotListed:
+		if s.IsErrand != nil && s.IsErrand(flow.GetExecutable(), flow.GetHost()) {
+			return "the agent tries this by itself, and works without; " + s.allowFlag(flow)
+		}
 		return s.allowFlag(flow)
 	case policy.CauseForbiddenAddress, policy.CauseControlPlanePort:
 		// Unlike a wildcard, an exact name may lead to an internal address.

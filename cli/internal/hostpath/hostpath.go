@@ -46,9 +46,9 @@ func Follow(path string) (Route, error) {
 	return route, nil
 }
 
-// Enters reports whether the way passes anything inside the folder.
-func (r Route) Enters(folder string) bool {
-	return slices.ContainsFunc(r.steps, func(step string) bool { return step != folder && Within(folder, step) }) || r.Real == folder
+// Enters reports whether the way ends at one of the folders, or passes anything inside one.
+func (r Route) Enters(folders map[string]bool) bool {
+	return folders[r.Real] || slices.ContainsFunc(r.steps, func(step string) bool { return folders[filepath.Dir(step)] })
 }
 
 // Within reports whether a clean, absolute path is the folder or lies in it.
@@ -61,11 +61,6 @@ func Within(folder, path string) bool {
 func IsSystem(path string) bool {
 	top, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	return slices.Contains([]string{"usr", "etc", "opt", "bin", "sbin"}, top) || strings.HasPrefix(top, "lib")
-}
-
-// IsHome reports whether the folder is one of the homes.
-func IsHome(folder string, homes []string) bool {
-	return slices.ContainsFunc(homes, func(home string) bool { return SameFile(folder, home) })
 }
 
 // HoldsHome reports whether the folder is the root, one of the homes, or above one.

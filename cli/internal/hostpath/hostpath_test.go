@@ -28,7 +28,7 @@ func TestFollowAgreesWithTheKernel(t *testing.T) {
 			t.Fatalf("got %s, %v; the kernel says %v", route.Real, err, want)
 		}
 		// What never enters a folder cannot depend on what is in it.
-		if _ = os.Remove(root + "/a/z"); err == nil && !route.Enters(root+"/a") && !SameFile(asked, route.Real) {
+		if _ = os.Remove(root + "/a/z"); err == nil && !route.Enters(map[string]bool{root + "/a": true}) && !SameFile(asked, route.Real) {
 			t.Fatalf("%s went through a", asked)
 		}
 	})

@@ -1,6 +1,8 @@
 package project
 
 import (
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +14,24 @@ var login = regexp.MustCompile(`^https?://([^/@:]*:[^/@]+|[^/@:]{20,})@`)
 func holdsLogin(config string) bool {
 	return slices.ContainsFunc(append(configValues(config, "url"), configValues(config, "pushurl")...), login.MatchString) ||
 		slices.ContainsFunc(configValues(config, "extraheader"), func(header string) bool { return strings.HasPrefix(strings.ToLower(header), "authorization:") })
+}
+
+// maxIncludes is more files than anyone includes.
+const maxIncludes = 32
+
+// includedBy returns the files that a file of git's settings takes more of them from, whether or not they exist.
+func includedBy(config string) (files []string) {
+	for queue := []string{config}; len(queue) > 0 && len(files) < maxIncludes; queue = queue[1:] {
+		text, _ := readGitFile(queue[0])
+		for _, path := range configValues(text, "path") {
+			if below, inHome := strings.CutPrefix(path, "~/"); inHome {
+				path = filepath.Join(os.Getenv("HOME"), below)
+			}
+			path = from(filepath.Dir(queue[0]), path)
+			files, queue = append(files, path), append(queue, path)
+		}
+	}
+	return files
 }
 
 // configValues returns each value of a key, in whichever section of a git-config(1) file.

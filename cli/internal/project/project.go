@@ -18,6 +18,10 @@ import (
 // The gateway's limits.
 const maxMounts, maxSymlinks, maxHidden = 192, 64, 64
 
+const maxSettingsEntries = 2000
+
+var agentHistory = []string{"projects", "sessions", "worktrees", "file-history", "shell-snapshots", "todos", "storage", "snapshot", "node_modules"}
+
 // SandboxHome is HOME in every sandbox.
 const SandboxHome = "/sandbox"
 
@@ -111,17 +115,27 @@ func (v *View) protectAgentSettings(paths []string) error {
 			}
 		}
 		v.protect(settings)
-		entries, _ := os.ReadDir(settings)
+		v.protectLinkedFrom(settings)
+	}
+	return nil
+}
+
+// protectLinkedFrom looks at the nearest entries only, since agents keep their history there too.
+func (v *View) protectLinkedFrom(settings string) {
+	for queue, budget := []string{settings}, maxSettingsEntries; len(queue) > 0 && budget > 0; queue = queue[1:] {
+		entries, _ := os.ReadDir(queue[0])
+		budget -= len(entries)
 		for _, entry := range entries {
-			if entry.Type() != os.ModeSymlink {
-				continue
-			}
-			if target, err := filepath.EvalSymlinks(filepath.Join(settings, entry.Name())); err == nil {
-				v.protect(target)
+			path := filepath.Join(queue[0], entry.Name())
+			if entry.IsDir() && !slices.Contains(agentHistory, entry.Name()) {
+				queue = append(queue, path)
+			} else if entry.Type() == os.ModeSymlink {
+				if target, err := filepath.EvalSymlinks(path); err == nil && !hostpath.Within(settings, target) {
+					v.protect(target)
+				}
 			}
 		}
 	}
-	return nil
 }
 
 func (v *View) addHome(home, all string) {

@@ -26,7 +26,7 @@ func (v *View) protectSubmodules(folder string, folderNamed bool) error {
 		return nil
 	}
 	seen := map[string]bool{folder: true}
-	for queue := append(repositoriesAbove(folder), folder); len(queue) > 0; queue = queue[1:] {
+	for queue := append(RepositoriesAbove(folder), folder); len(queue) > 0; queue = queue[1:] {
 		paths, err := submodulePaths(queue[0])
 		if err != nil {
 			return giveUp(err)
@@ -50,8 +50,8 @@ func (v *View) protectSubmodules(folder string, folderNamed bool) error {
 	return nil
 }
 
-// repositoriesAbove does not stop at the nearest, or a .git that one run planted would hide the real list from the next.
-func repositoriesAbove(folder string) (repositories []string) {
+// RepositoriesAbove does not stop at the nearest, or a .git that one run planted would hide the real list from the next.
+func RepositoriesAbove(folder string) (repositories []string) {
 	for folder != filepath.Dir(folder) {
 		if folder = filepath.Dir(folder); hasGit(folder) {
 			repositories = append(repositories, folder)

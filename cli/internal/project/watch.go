@@ -9,18 +9,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/openshell/openshell/cli/internal/hostpath"
 )
 
-// maxSurveyed bounds the entries of one look through the project, nearest first.
+// maxSurveyed bounds the entries of one look through the project, nearest first. One with a long path counts as several.
 const maxSurveyed = 1_000_000
 
 // hostRun are the names of what shells, editors, agents and git act on without being asked.
 var hostRun = []string{
-	".git", ".envrc", ".mcp.json", ".vscode", ".devcontainer", ".husky", ".githooks",
+	".git", ".envrc", ".mcp.json", ".vscode", ".devcontainer", ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", "mise.toml", ".mise.toml",
 	".claude", ".codex", ".agents", ".opencode", "opencode.json", "opencode.jsonc", ".cursor", ".gemini",
 }
 
@@ -64,30 +66,49 @@ type survey struct {
 	lockable []string
 	stamps   map[string]stamp
 	// closed could not be looked into.
-	closed    []string
+	closed    map[string]unix.Timespec
 	truncated bool
 }
 
 // guard makes what the host may run read-only, as far as mounts are left, and starts to watch it.
 func (v *View) guard(request Request) {
 	w := &Watch{folder: request.Folder}
-	// One that does not exist yet is watched too.
-	resolved, _ := filepath.EvalSymlinks(request.Hooks)
-	if hooks := cmp.Or(resolved, filepath.Clean(request.Hooks)); w.holds(hooks) {
-		w.extra = append(w.extra, place{path: hooks, root: hooks})
+	named := []string{request.Hooks}
+	if r := request.Repository; r != nil {
+		named = append(named, includedBy(r.Common+"/config")...)
+		// These lie outside, but may be links to something inside.
+		if r.Common != "" && r.Common != w.folder+"/.git" {
+			w.extra = append(w.extra, place{path: r.Common, root: r.Common, git: true})
+		}
+		for above := w.folder; above != r.Top; {
+			above = filepath.Dir(above)
+			for _, name := range hostRun[1:] {
+				w.extra = append(w.extra, place{path: above + "/" + name, root: above + "/" + name})
+			}
+		}
 	}
-	if r := request.Repository; request.GitWrite && r.Common != request.Folder+"/.git" {
-		w.extra = append(w.extra, place{path: r.Common, root: r.Common, git: true, built: true})
+	for _, path := range named {
+		// One that does not exist yet is watched too.
+		route, _ := hostpath.Follow(path)
+		resolved, _ := filepath.EvalSymlinks(path)
+		for _, path := range append(route.Links, cmp.Or(resolved, filepath.Clean(path))) {
+			if w.holds(path) {
+				w.extra = append(w.extra, place{path: path, root: path})
+			}
+		}
 	}
 	w.before, v.Watch = w.survey(), w
 	unprotected := 0
 	for _, path := range w.before.lockable {
-		if !v.fits(func() { v.protect(path) }) {
+		if !w.holds(path) {
+			continue
+		}
+		if !utf8.ValidString(path) || strings.ContainsFunc(path, unicode.IsControl) || !v.fits(func() { v.protect(path) }) {
 			unprotected++
 		}
 	}
 	if unprotected > 0 {
-		v.Warnings = append(v.Warnings, fmt.Sprintf("%d files that your machine may run, such as .envrc or .git, stay writable, since a sandbox takes %d mounts; "+
+		v.Warnings = append(v.Warnings, fmt.Sprintf("%d files that your machine may run, such as .envrc or .git, stay writable, since their names are odd or a sandbox takes only %d mounts; "+
 			"changes to them are listed at exit", unprotected, maxMounts))
 	}
 }
@@ -95,7 +116,7 @@ func (v *View) guard(request Request) {
 func (w *Watch) holds(path string) bool { return path != w.folder && hostpath.Within(w.folder, path) }
 
 func (w *Watch) survey() survey {
-	s := survey{stamps: map[string]stamp{}}
+	s := survey{stamps: map[string]stamp{}, closed: map[string]unix.Timespec{}}
 	queue, followed, budget := append([]place{{path: w.folder}}, w.extra...), map[string]bool{}, maxSurveyed
 	for ; len(queue) > 0 && budget > 0; queue = queue[1:] {
 		at := queue[0]
@@ -112,17 +133,23 @@ func (w *Watch) survey() survey {
 			if kind != unix.S_IFLNK {
 				continue
 			}
-			// What a link leads to is run under the link's name.
-			if target, err := filepath.EvalSymlinks(at.path); err == nil && w.holds(target) && !followed[target] && !hostpath.Within(target, at.path) {
-				followed[target], queue = true, append(queue, place{path: target, root: target, git: at.git, built: at.built || isBuilt(target[len(w.folder):])})
+			// What a link leads to is run under the link's name, and so is whatever a link on the way leads to.
+			route, err := hostpath.Follow(at.path)
+			for _, target := range append(route.Links, route.Real) {
+				if w.holds(target) && !followed[target] && !hostpath.Within(target, at.path) && (err == nil || target != route.Real) {
+					followed[target], queue = true, append(queue, place{path: target, root: target, git: at.git, built: at.built || isBuilt(target[len(w.folder):])})
+				}
 			}
 			continue
 		}
 		entries, err := os.ReadDir(at.path)
 		if err != nil {
-			s.closed = append(s.closed, at.path)
+			_ = unix.Lstat(at.path, &stat) // if even that fails, a folder above is closed too
+			s.closed[at.path] = stat.Ctim
 		}
-		budget -= len(entries)
+		if budget -= len(entries) * (1 + len(at.path)/256); budget <= 0 {
+			break
+		}
 		queue = append(queue, at.below(entries, at.path == w.folder)...)
 	}
 	s.truncated = len(queue) > 0
@@ -145,9 +172,9 @@ func (at place) below(entries []fs.DirEntry, top bool) (places []place) {
 		name, next := entry.Name(), at
 		next.path = at.path + "/" + name
 		switch {
-		case at.git && (isGitDir && (slices.Contains(gitData, name) || strings.HasSuffix(name, "_HEAD")) || strings.HasSuffix(name, ".sample")):
+		case at.git && (isGitDir && (slices.Contains(gitData, name) || strings.HasSuffix(name, "_HEAD")) || strings.HasSuffix(name, ".sample") || strings.HasSuffix(next.path, "/.git/info/exclude")):
 			continue
-		case at.root != "" && !at.git && (name == "worktrees" || slices.Contains(packaged, name)):
+		case at.root == at.path && !at.git && (name == "worktrees" || slices.Contains(packaged, name)):
 			// An agent's checkouts and packages are projects of their own.
 			next.root, next.built, next.packaged = "", true, name != "worktrees"
 		case !at.git && (name == ".git" || !at.packaged && slices.Contains(hostRun, name)):
@@ -189,8 +216,8 @@ func (w *Watch) Changes() (changes []Change, complete bool) {
 			note(now.root, path, "changed")
 		}
 	}
-	for _, path := range after.closed {
-		if !slices.Contains(w.before.closed, path) {
+	for path, changed := range after.closed {
+		if before, was := w.before.closed[path]; !was || before != changed {
 			note(path, path, "unreadable")
 		}
 	}

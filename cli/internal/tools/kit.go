@@ -18,22 +18,23 @@ import (
 const maxPathEntries = 128
 
 // prefixParts are the folders of an installation that hold programs. Its settings lie beside them.
-var prefixParts = []string{"bin", "sbin", "condabin", "lib", "lib64", "libexec", "include", "share", "ssl"}
+var prefixParts = []string{"bin", "sbin", "condabin", "lib", "lib64", "libexec", "include", "share"}
 
 // loginFiles, from the top of an installation, can hold a registry's token.
-var loginFiles = []string{"pip.conf", ".npmrc", "etc/npmrc", "npm/npmrc", "lib/node_modules/npm/npmrc", ".condarc", "condarc", "condarc.d", "conda-meta", "pkgs"}
+var loginFiles = []string{"pip.conf", ".npmrc", "etc/npmrc", "npm/npmrc", "lib/node_modules/npm/npmrc", ".condarc", "condarc", "condarc.d", "conda-meta", "pkgs", "ssl/private"}
 
 // Host is what the search needs to know of the caller.
 type Host struct {
 	Getenv func(string) string
 	Homes  []string
-	// Untrusted are the real paths of folders that workloads can write.
-	Untrusted []string
+	// Untrusted are the real paths of folders that workloads can write, or once could.
+	Untrusted map[string]bool
 }
 
 // A Kit gathers what is to be shown.
 type Kit struct {
-	host Host
+	host   Host
+	shared []string
 
 	Items []Item
 	// Links, from path to target, lead to the items.
@@ -52,7 +53,7 @@ type Item struct {
 
 // NewKit returns an empty kit.
 func NewKit(host Host) *Kit {
-	return &Kit{host: host, Links: map[string]string{}, Env: map[string]string{}}
+	return &Kit{host: host, shared: host.sharedFolders(), Links: map[string]string{}, Env: map[string]string{}}
 }
 
 // Path returns the entries of the caller's PATH.
@@ -64,7 +65,7 @@ func (k *Kit) Path() []string {
 // resolve returns the real path of something that exists, unless a workload had a say in where it leads.
 func (k *Kit) resolve(path string) (hostpath.Route, bool) {
 	route, err := hostpath.Follow(path)
-	return route, err == nil && filepath.IsAbs(path) && !slices.ContainsFunc(k.host.Untrusted, route.Enters)
+	return route, err == nil && filepath.IsAbs(path) && !route.Enters(k.host.Untrusted)
 }
 
 // show adds a path to an item, with the links on the way to it, and returns its real path or "".
@@ -99,27 +100,52 @@ func (k *Kit) shows(path string) bool {
 	})
 }
 
-// isShared reports whether a folder holds things of many programs, and so may hold anything.
-func (k *Kit) isShared(folder string) bool {
-	if hostpath.HoldsHome(folder, k.host.Homes) || folder == "/tmp" || folder == "/var" {
-		return true
+// sharedFolders returns the real paths of those that hold things of many programs, and so may hold anything.
+func (h Host) sharedFolders() (shared []string) {
+	folders := []string{"/tmp", "/var", h.Getenv("XDG_CONFIG_HOME"), h.Getenv("XDG_DATA_HOME")}
+	for _, home := range h.Homes {
+		folders = append(folders, home+"/bin", home+"/.local", home+"/.local/bin", home+"/.local/share", home+"/.config", home+"/.ssh")
 	}
-	for _, name := range []string{"/bin", "/.local", "/.local/bin", "/.local/share", "/.config"} {
-		if above, found := strings.CutSuffix(folder, name); found && above != "" && hostpath.IsHome(above, k.host.Homes) {
-			return true
+	for _, folder := range folders {
+		if resolved, err := filepath.EvalSymlinks(folder); err == nil && filepath.IsAbs(resolved) {
+			shared = append(shared, resolved)
 		}
 	}
-	return false
+	return shared
 }
 
+func (k *Kit) isShared(folder string) bool {
+	return hostpath.HoldsHome(folder, k.host.Homes) || slices.ContainsFunc(k.shared, func(shared string) bool { return hostpath.Within(folder, shared) })
+}
+
+// showParts leaves out a part that is a link to somewhere else.
 func (k *Kit) showParts(name, root string, parts ...string) {
-	if k.isShared(root) {
+	top, ok := k.resolve(root)
+	if !ok || k.isShared(top.Real) {
 		return
 	}
 	for _, part := range parts {
-		k.show(name, root, filepath.Join(root, part))
+		if route, ok := k.resolve(filepath.Join(root, part)); ok && hostpath.Within(top.Real, route.Real) {
+			k.show(name, root, filepath.Join(root, part))
+		}
 	}
 	k.hideLogins(root)
+}
+
+// AddFile shows one of the caller's files, and returns its real path or "".
+func (k *Kit) AddFile(name, path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	return k.show(name, path, path)
+}
+
+// TrustedPath returns the caller's PATH without what workloads can write, for a program that runs outside.
+func (k *Kit) TrustedPath() string {
+	return strings.Join(slices.DeleteFunc(k.Path(), func(entry string) bool {
+		_, ok := k.resolve(entry)
+		return !ok
+	}), ":")
 }
 
 func (k *Kit) hideLogins(root string) {

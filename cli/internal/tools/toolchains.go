@@ -8,7 +8,7 @@ import (
 )
 
 // toolchains each look at one real folder of PATH, and report whether it is theirs.
-var toolchains = []func(k *Kit, bin string) bool{(*Kit).pyenv, (*Kit).conda, (*Kit).node, (*Kit).rustup, (*Kit).golang, (*Kit).uv}
+var toolchains = []func(k *Kit, bin string) bool{(*Kit).pyenv, (*Kit).conda, (*Kit).node, (*Kit).rustup, (*Kit).golang, (*Kit).uv, (*Kit).venv}
 
 // AddToolchains shows the known toolchains on the caller's PATH. They are told by their layout, so it does not matter where they lie.
 func (k *Kit) AddToolchains() {
@@ -23,6 +23,14 @@ func (k *Kit) AddToolchains() {
 			}
 		}
 	}
+}
+
+func (k *Kit) venv(bin string) bool {
+	if !exists(filepath.Dir(bin), "pyvenv.cfg") {
+		return false
+	}
+	k.AddProgram(bin + "/python")
+	return true
 }
 
 func (k *Kit) pyenv(bin string) bool {
@@ -47,7 +55,7 @@ func (k *Kit) conda(bin string) bool {
 	if !exists(root, "conda-meta") {
 		return false
 	}
-	parts := prefixParts
+	parts := append([]string{"ssl"}, prefixParts...)
 	for _, entry := range entriesOf(root) {
 		// Its compilers keep their system root there.
 		if name := filepath.Base(entry); strings.HasSuffix(name, "-conda-linux-gnu") || name == "compiler_compat" {

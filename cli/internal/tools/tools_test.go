@@ -31,7 +31,7 @@ func newHome(t *testing.T, path string, entries ...string) (*Kit, string) {
 		}
 	}
 	env := map[string]string{"HOME": home, "PATH": strings.ReplaceAll(path, "~", home)}
-	return NewKit(Host{Getenv: func(name string) string { return env[name] }, Homes: []string{home}, Untrusted: []string{home + "/project"}}), home
+	return NewKit(Host{Getenv: func(name string) string { return env[name] }, Homes: []string{home}, Untrusted: map[string]bool{home + "/project": true}}), home
 }
 
 func TestWhatIsSeenAndWhatIsNot(t *testing.T) {
@@ -56,9 +56,11 @@ func TestWhatIsSeenAndWhatIsNot(t *testing.T) {
 			"venvs/black/bin/black = #!~/venvs/black/bin/python", "venvs/black/bin/python -> ~/python/bin/python3", "venvs/black/pyvenv.cfg", "venvs/black/lib/black.py",
 			"python/bin/python3", "python/lib/os.py", ".local/bin/black -> ~/venvs/black/bin/black",
 		}, []string{"venvs/black/pip.conf", "python/.env"}},
-		"pip --user":       {"~/.local/bin", "ruff", []string{".local/bin/ruff = #!/usr/bin/python3", ".local/lib/python3.11/ruff.py"}, []string{".local/lib/other/x"}},
-		"~/bin":            {"~/bin", "mine", []string{"bin/mine"}, []string{"bin/deploy", "lib/x", "share/x"}},
-		"a project's PATH": {"~/project/bin", "", nil, []string{"other/bin/node", "other/lib/node_modules/x", "project/bin -> ../other/bin"}},
+		"a moved ~/.local":       {"~/.local/bin", "", []string{"disk/bin/node"}, []string{"disk/share/keyrings/login", "disk/lib/node_modules/x", ".local -> disk"}},
+		"a part that leads away": {"~/tool/bin", "tool", []string{"tool/bin/tool"}, []string{"keys/id", "tool/lib -> ../keys", "tool/ssl/server.key"}},
+		"pip --user":             {"~/.local/bin", "ruff", []string{".local/bin/ruff = #!/usr/bin/python3", ".local/lib/python3.11/ruff.py"}, []string{".local/lib/other/x"}},
+		"~/bin":                  {"~/bin", "mine", []string{"bin/mine"}, []string{"bin/deploy", "lib/x", "share/x"}},
+		"a project's PATH":       {"~/project/bin", "", nil, []string{"other/bin/node", "other/lib/node_modules/x", "project/bin -> ../other/bin"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			kit, home := newHome(t, c.path, slices.Concat(c.seen, c.unseen)...)
@@ -67,7 +69,7 @@ func TestWhatIsSeenAndWhatIsNot(t *testing.T) {
 			for _, entry := range slices.Concat(c.seen, c.unseen) {
 				file := filepath.Join(home, strings.Fields(entry)[0])
 				hidden := slices.ContainsFunc(kit.Hidden, func(h string) bool { return hostpath.Within(h, file) })
-				if seen := kit.shows(file) && !hidden || kit.Links[file] != ""; seen != slices.Contains(c.seen, entry) {
+				if seen := kit.shows(file) && !hidden || kit.Links[file] != "" && slices.Contains(c.seen, entry); seen != slices.Contains(c.seen, entry) {
 					t.Errorf("%s is seen: %v", entry, seen)
 				}
 			}

@@ -28,7 +28,7 @@ func (p *Proxy) openHostPort(ctx context.Context, flow guard.Flow, to netip.Addr
 		p.connections.Release(1)
 		// Clients try ::1 first as a matter of course, so only the other failure is news.
 		if to.Addr().Is4() {
-			p.Guard.Record(ruling.Fail(guard.CodeUnreachable, fmt.Errorf("nothing answers on the host's %s", to)))
+			p.Guard.Record(ruling.Fail(guard.CodeUnreachable, fmt.Errorf("nothing answers on the host at %s", to)))
 		}
 		return nil, runtimev1.ConnectVerdict_OUTCOME_REFUSED
 	}

@@ -1,6 +1,10 @@
 # shellcheck shell=sh
 
-export DISABLE_AUTOUPDATER=1 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
+export DISABLE_AUTOUPDATER=1 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1
+
+if [ -n "${ANTHROPIC_API_KEY-}" ] && [ -n "${CLAUDE_CODE_OAUTH_TOKEN-}" ]; then
+  echo "openshell: Claude Code prefers the API key to your subscription; to drop the key: openshell provider update NAME --credential ANTHROPIC_API_KEY=" >&2
+fi
 
 # It asks about a key that it has not seen, and knows keys by their last 20 characters.
 # Two of those differ between placeholders.

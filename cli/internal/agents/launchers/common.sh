@@ -3,7 +3,7 @@
 # Writes standard input to a file, unless an earlier run has.
 seed() {
   mkdir -p "${1%/*}"
-  test -e "$1" || cat >"$1"
+  test -s "$1" || cat >"$1"
 }
 
 # Writes standard input to a file that differs between sandboxes, though they share a home.

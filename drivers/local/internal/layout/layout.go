@@ -182,7 +182,8 @@ func (b *builder) place(bind fence.Step) error {
 		if bind.Path == outer.Path {
 			break
 		}
-		if outer.Origin != fence.Private && !newInEtc(outer, bind.Path) {
+		// Whatever stands for the home is the workload's own, so mount points can be made in it.
+		if (outer.Path != fence.Home || !outer.Writable) && !newInEtc(outer, bind.Path) {
 			bind.Create = false
 			if err := checkMountPoint(bind, outer, onHost); err != nil {
 				return err
