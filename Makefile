@@ -16,6 +16,7 @@ test: build
 	@scripts/install-packages.sh test
 	@scripts/install-vault.sh
 	@scripts/install-agents.sh
+	cd e2e/collector && GOWORK=off CGO_ENABLED=0 go build -o "$(TOOLS)/collector" .
 	scripts/test.sh
 
 bench: build bench-prover
@@ -36,6 +37,7 @@ lint:
 	shellcheck .ci/run scripts/*.sh cli/internal/agents/launchers/*.sh
 
 generate:
+	@scripts/install-packages.sh lint
 	@scripts/install-tools.sh buf protoc-gen-go protoc-gen-go-grpc
 	cd proto && PATH="$(TOOLS):$$PATH" buf generate
 

@@ -1,18 +1,18 @@
-// Package audit is the service that stores security events: one ordered log for each
-// sandbox, which outlives the sandbox.
+// Package audit is the service that keeps the trail of security events: one hash chain in the order
+// of arrival, which it trims, searches, verifies and exports. docs/audit.md is the manual.
 //
-// It trusts its caller, the gateway, to say where events come from. Logs are bounded by
-// size and age, and a reader who asks for what was trimmed is told so. They are not
-// tamper-evident.
+// It trusts its caller, the gateway, to say where events come from. One service may use a database at a time.
 package audit
 
 import (
 	"cmp"
 	"context"
-	"database/sql"
+	"crypto/ed25519"
 	"embed"
 	"errors"
+	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,92 +20,140 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/internal/signing"
 	"github.com/openshell/openshell/internal/sqlstore"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
 
 const (
-	// defaultLogBytes is some 300,000 events, and keeps one noisy sandbox from pushing out the rest.
-	defaultLogBytes = 64 << 20
-	// defaultTotalBytes is what a laptop can spare.
-	defaultTotalBytes = 1 << 30
-	defaultMaxAge     = 30 * 24 * time.Hour
+	// DatabaseVariable may hold the URL of a PostgreSQL database. It is no flag, since it may hold a password.
+	DatabaseVariable = "OPENSHELL_AUDIT_DB_URL"
+	// appended is the topic of every change to the trail's end.
+	appended = "appended"
+	// lastExportWait is how long the sinks have to catch up when the service closes.
+	lastExportWait = 2 * time.Second
 )
 
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// Config says where events are kept and for how long. A zero limit means its default.
+// Config is what a service needs.
 type Config struct {
-	// Path is the SQLite file.
-	Path string
-	// MaxLogBytes bounds one sandbox's events: 64 MiB by default.
-	MaxLogBytes int64
-	// MaxTotalBytes bounds all events: 1 GiB by default.
-	MaxTotalBytes int64
-	// MaxAge is 30 days by default.
-	MaxAge time.Duration
+	// Dir holds the signing key, the exported files and, unless there is a DatabaseURL, the database. It must exist.
+	Dir         string
+	DatabaseURL string
+	// File is the path of an audit.yaml. Without one, the defaults apply.
+	File   string
 	Logger *slog.Logger
 }
 
 // Service implements [auditv1.AuditServiceServer].
 type Service struct {
 	auditv1.UnimplementedAuditServiceServer
-	config Config
-	db     *sqlstore.DB
+	settings
+	logger    *slog.Logger
+	db        *sqlstore.DB
+	key       ed25519.PrivateKey
+	exporters []*exporter
+	meters    meters
 
-	unswept   atomic.Int64 // bytes appended since the last sweep
-	sweepSoon chan struct{}
-	stop      context.CancelFunc
-	sweeping  sync.WaitGroup
+	storeError atomic.Value // a string
+	unswept    atomic.Int64 // bytes appended since the last sweep
+	// unsealed has a value while events have no checkpoint after them, and unsealedFiles says that some of those went to files.
+	unsealed      chan struct{}
+	unsealedFiles atomic.Bool
+	sweepSoon     chan struct{}
+	sweeping      sync.Mutex
+
+	stopTending, stopExporting context.CancelFunc
+	closing                    chan struct{}
+	closeOnce                  sync.Once
+	tending, exporting         sync.WaitGroup
 }
 
-// Open opens the store, making it if need be.
-func Open(ctx context.Context, config Config) (*Service, error) {
-	config.MaxLogBytes = cmp.Or(config.MaxLogBytes, defaultLogBytes)
-	config.MaxTotalBytes = cmp.Or(config.MaxTotalBytes, defaultTotalBytes)
-	config.MaxAge = cmp.Or(config.MaxAge, defaultMaxAge)
-	config.Logger = cmp.Or(config.Logger, slog.Default())
-	db, err := sqlstore.Open(ctx, config.Path, migrations)
+// Open opens the store, making it if need be, and starts to export.
+func Open(ctx context.Context, config Config) (_ *Service, err error) {
+	s := &Service{
+		logger: cmp.Or(config.Logger, slog.Default()), unsealed: make(chan struct{}, 1), sweepSoon: make(chan struct{}, 1), closing: make(chan struct{}),
+	}
+	if s.settings, err = readSettings(config.File); err != nil {
+		return nil, err
+	}
+	if s.exporters, err = newExporters(s.sinks, filepath.Join(config.Dir, "audit")); err != nil {
+		return nil, fmt.Errorf("%s: %w", config.File, err)
+	}
+	if s.key, err = signing.Load(filepath.Join(config.Dir, "audit-key.json")); errors.Is(err, signing.ErrDamaged) {
+		return nil, fmt.Errorf("%w, after which the trail so far no longer verifies", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if config.DatabaseURL != "" {
+		s.db, err = sqlstore.OpenPostgres(ctx, config.DatabaseURL, migrations)
+	} else {
+		s.db, err = sqlstore.Open(ctx, filepath.Join(config.Dir, "audit.db"), migrations)
+	}
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{config: config, db: db, sweepSoon: make(chan struct{}, 1)}
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.sweeping.Go(func() { s.keepSweeping(ctx) })
+	if err := s.resume(ctx); err != nil {
+		return nil, errors.Join(err, s.db.Close())
+	}
+	s.meters = s.newMeters()
+	var tend, export context.Context
+	tend, s.stopTending = context.WithCancel(context.WithoutCancel(ctx))
+	export, s.stopExporting = context.WithCancel(context.WithoutCancel(ctx))
+	s.tending.Go(func() { s.keepSweeping(tend) })
+	s.tending.Go(func() { s.keepSealing(tend) })
+	for _, e := range s.exporters {
+		s.exporting.Go(func() { s.export(export, e) })
+	}
 	return s, nil
 }
 
-// Close closes the store. Stop the server first.
+// resume takes up where the last process ended.
+func (s *Service) resume(ctx context.Context) error {
+	return s.db.Read(ctx, func(tx *sqlstore.Tx) error {
+		last, err := head(tx)
+		if !last.IsTrimmed() && last.Log != checkpointLog {
+			nudge(s.unsealed)
+		}
+		for _, e := range s.exporters {
+			err = cmp.Or(err, e.resume(tx, last.Last))
+		}
+		return err
+	})
+}
+
+// Close adds a last checkpoint, gives the sinks a moment and closes the store. Stop the server first.
 func (s *Service) Close() error {
-	s.stop()
-	s.sweeping.Wait()
+	s.closeOnce.Do(func() {
+		s.stopTending()
+		s.tending.Wait()
+		close(s.closing)
+		defer time.AfterFunc(lastExportWait, s.stopExporting).Stop()
+		s.exporting.Wait()
+		s.stopExporting()
+		s.meters.stop()
+	})
 	return s.db.Close()
 }
 
-// logID names one sandbox's log.
-type logID struct{ workspace, sandbox string }
-
-func (id logID) topic() string { return id.workspace + "/" + id.sandbox }
-
-// logState is a row of the logs table. A log with no row has the zero state.
-type logState struct{ first, next, size, trimmedUntil int64 }
-
-func (id logID) state(tx *sqlstore.Tx) (logState, error) {
-	var log logState
-	err := tx.Row(`SELECT first_position, next_position, size, trimmed_until FROM logs
-		WHERE workspace = $1 AND sandbox_uid = $2`, id.workspace, id.sandbox).
-		Scan(&log.first, &log.next, &log.size, &log.trimmedUntil)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
-	return log, err
 }
 
 // storeFailure gives the status for an error of the database, which a retry may get past.
 func storeFailure(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
+	case errors.Is(err, errDamaged):
+		return status.Error(codes.FailedPrecondition, err.Error())
 	}
-	return status.Errorf(codes.Unavailable, "the event store failed: %v", err)
+	return status.Errorf(codes.Unavailable, "the audit store failed: %v", err)
 }

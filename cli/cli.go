@@ -56,7 +56,7 @@ func (a *app) rootCommand() *cobra.Command {
   openshell sandbox create --name work --detach
   openshell logs work --since 5m`,
 		a.runCommand(), a.agentCommand(), a.homeCommand(), a.sandboxCommand(), a.forwardCommand(),
-		a.logsCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
+		a.logsCommand(), a.auditCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
 		a.statusCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,7 +34,7 @@ func (a *app) logsCommand() *cobra.Command {
 		Use:               "logs [SANDBOX] [flags]",
 		Aliases:           []string{"lg"},
 		Short:             "Show what a sandbox was allowed and denied",
-		Long:              "Show a sandbox's events. Its programs' own output is not among them.",
+		Long:              "Show a sandbox's events, also after it was deleted. Its programs' own output is not among them.",
 		Example:           "  openshell logs work --since 5m --source sandbox\n  openshell logs work --tail -o json",
 		Args:              atMost(1),
 		ValidArgsFunction: a.completeSandbox,
@@ -62,6 +61,7 @@ func (a *app) logsCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Uint32VarP(&query.Last, "lines", "n", 200, "show the last `N` events; 0 shows all")
 	flags.BoolVar(&query.Follow, "tail", false, "keep printing events as they happen")
+	flags.StringVar(&query.Cursor, "cursor", "", "start after the event that had this `CURSOR` in -o json")
 	parsedFlag(cmd, &since, "since", "AGE", "show only events newer than this, such as 30s, 5m, 2h or 1d", parse.Age)
 	parsedFlag(cmd, &query.Filter.Sources, "source", "gateway|sandbox|all", "show only this source (repeatable)", func(text string) ([]auditv1.Source, error) {
 		if logSources[text] == nil {
@@ -72,20 +72,6 @@ func (a *app) logsCommand() *cobra.Command {
 	choiceFlag(cmd, flags, &level, "level", "", "least serious level to show; denials count as info", "", "error", "warn", "info", "debug", "trace")
 	choiceFlag(cmd, flags, &format, "output", "o", "output format; json gives one object per line", asTable, asJSON)
 	return cmd
-}
-
-func (a *app) readEvents(ctx context.Context, request *gatewayv1.ReadSandboxEventsRequest, each func([]*auditv1.Event) error) error {
-	stream, err := a.client.Sandboxes.ReadSandboxEvents(ctx, request)
-	for err == nil {
-		var batch *auditv1.EventBatch
-		if batch, err = stream.Recv(); err == nil {
-			err = each(batch.GetEvents())
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }
 
 func printEvent(w io.Writer, event *auditv1.Event, format string) error {
@@ -100,6 +86,7 @@ func printEvent(w io.Writer, event *auditv1.Event, format string) error {
 	}
 	return render.JSONLine(w, struct {
 		eventtext.Entry
-		Event json.RawMessage `json:"event"`
-	}{entry, typed})
+		Cursor string          `json:"cursor,omitempty"`
+		Event  json.RawMessage `json:"event"`
+	}{entry, event.GetRecord().GetCursor(), typed})
 }

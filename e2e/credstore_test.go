@@ -88,7 +88,7 @@ func TestCredentialStoreRunsApart(t *testing.T) {
 	check(t, err)
 	address := string(line)
 	w.Env = append(w.Env, address)
-	w.finish(w.Command(w.ctx, binDir+"/openshell-credstore", "--dir", dir)).exits(1).says("another credential store")
+	w.finish(w.Command(w.ctx, binDir+"/openshell-credstore", "--dir", dir)).exits(1).says("another service")
 
 	w.provide(profile(inAuthorization, readAPI))
 	w.openshell("run", "--provider", "api", "--mount", w.Home, "--", "sh", "-c", "ls "+dir+"; "+callAPI+apiURL).prints("hello")

@@ -17,7 +17,10 @@ import (
 const (
 	buildVariable = "OPENSHELL_TEST_BUILD"
 	// agentsVariable names an npm prefix with the coding agents.
-	agentsVariable = "OPENSHELL_TEST_AGENTS"
+	agentsVariable    = "OPENSHELL_TEST_AGENTS"
+	collectorVariable = "OPENSHELL_TEST_COLLECTOR"
+	// schemaVariable may name a compiled OCSF schema, in place of the validator's own copy of 1.8.0.
+	schemaVariable = "OPENSHELL_TEST_OCSF"
 )
 
 // binDir holds our programs. toolsDir holds the probe, and is /tools in every sandbox.
@@ -50,6 +53,10 @@ func build() (string, error) {
 	builds := [][]string{
 		{"CGO_ENABLED=0", "go", "build", "-o", dir + "/bin/", "../cmd/..."},
 		{"CGO_ENABLED=0", "go", "build", "-o", dir + "/tools/", "./internal/probe"},
+		{"sh", "-ec", `m=github.com/ocsf/ocsf-toolkit; go mod download $m; cp "${0:-$(go list -m -f '{{.Dir}}' $m)/test/schema_v1.8.0.json}" "$1"`, os.Getenv(schemaVariable), dir + "/ocsf.json"},
+	}
+	if collector := os.Getenv(collectorVariable); collector != "" {
+		builds = append(builds, []string{"cp", collector, dir + "/collector"})
 	}
 	// The second run, as another user, tests the services as they are shipped.
 	if info, _ := debug.ReadBuildInfo(); os.Getenv(testnet.UserVariable) == "" &&

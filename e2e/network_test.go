@@ -4,16 +4,13 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/openshell/openshell/e2e/internal/testnet"
-	"github.com/openshell/openshell/internal/testenv"
+	"github.com/openshell/openshell/internal/pgtest"
 )
 
 func TestPipIsDeniedThenAllowedWithoutARestart(t *testing.T) {
@@ -64,29 +61,7 @@ func TestW02EmptyEnvironment(t *testing.T) {
 
 func TestW03PostgreSQL(t *testing.T) {
 	w := newWorld(t)
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-	if len(found) == 0 {
-		testenv.Unavailable(t, "PostgreSQL is missing; `make test` installs it")
-	}
-	bin, addr := filepath.Dir(found[0]), w.Network.Address("db.example.com")
-	data, err := os.MkdirTemp("", "postgres")
-	check(t, err)
-	t.Cleanup(func() { os.RemoveAll(data) })
-	postgres := func(program string, args ...string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(bin, program), append([]string{"-D", data}, args...)...)
-		cmd.Dir, cmd.Env = "/", []string{}
-		if os.Geteuid() == 0 {
-			const nobody = 65534
-			check(t, os.Chown(data, nobody, nobody))
-			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-		}
-		return cmd
-	}
-	w.finish(postgres("initdb", "-A", "trust", "-U", "test", "-N")).ok()
-	check(t, os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte("host all all all trust\n"), 0o600))
-	w.finish(postgres("pg_ctl", "start", "-w", "-l", data+"/log", "-o", fmt.Sprintf("-k %s -h %s", data, addr))).ok()
-	t.Cleanup(func() { check(t, postgres("pg_ctl", "stop", "-m", "immediate").Run()) })
-
+	bin := pgtest.Start(t, w.Network.Address("db.example.com").String()).Bin
 	box := w.sandbox(rules(bin+"/psql", "host: db.example.com, port: 5432, protocol: tcp"))
 	box.exec(bin+"/psql", "-h", "db.example.com", "-U", "test", "-Atc", "select 6 * 7", "postgres").prints("42")
 }

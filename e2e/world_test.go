@@ -25,7 +25,7 @@ import (
 )
 
 // patience only ends a test that would otherwise hang.
-const patience = 2 * time.Minute
+const patience = 4 * time.Minute
 
 // world is one new user, with their own network and gateway.
 type world struct {

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/openshell/openshell/gateway/internal/signing"
+	"github.com/openshell/openshell/internal/signing"
 	"github.com/openshell/openshell/internal/testenv"
 	"github.com/openshell/openshell/internal/token"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
@@ -60,7 +60,7 @@ func TestEveryMethodAdmitsOnlyItsOwnCallers(t *testing.T) {
 		"old generation": stale.GetSessionToken(), "stopped": halted.GetSessionToken(), "deleted": deleted.GetSessionToken(), "nonsense": "x",
 	}
 	services := w.gateway.server.GetServiceInfo()
-	w.want(len(services), 8)
+	w.want(len(services), 10)
 	for service, info := range services {
 		for _, method := range info.Methods {
 			for caller, signed := range callers {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/openshell/openshell/internal/sqlstore"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
@@ -176,11 +178,14 @@ func TestEventsAreFlushedStampedAndClipped(t *testing.T) {
 		Message: "forged", Origin: &auditv1.Origin{Workspace: "default", SandboxUid: victim.uid(), Source: auditv1.Source_SOURCE_GATEWAY},
 		Detail: &auditv1.Event_Http{Http: &auditv1.Http{Flow: &auditv1.Flow{Host: strings.Repeat("é", 1<<19)}}},
 	})
+	s.note(&auditv1.Event{Detail: &auditv1.Event_Config{Config: &auditv1.Config{State: "APPROVED", Actor: "admin"}}})
+	s.note(&auditv1.Event{Detail: &auditv1.Event_Access{Access: &auditv1.Access{Login: true, Subject: "admin"}}})
 	w.events("lab", "")
 	labels, events := w.events("lab", "")
+	w.want(strings.Contains(fmt.Sprint(events), "admin"), false)
 	w.want(strings.Count(fmt.Sprint(labels), "forged"), 1)
 	event := events[slices.Index(labels, "forged")]
-	wanted := &auditv1.Origin{Workspace: "default", SandboxUid: s.uid(), SandboxName: "lab", Source: auditv1.Source_SOURCE_SANDBOX, Stream: "1"}
+	wanted := &auditv1.Origin{Workspace: "default", SandboxUid: s.uid(), SandboxName: "lab", Source: auditv1.Source_SOURCE_SANDBOX, Stream: s.uid() + "/1", Creator: "owner", Hostname: must(os.Hostname())}
 	if !proto.Equal(event.GetOrigin(), wanted) || proto.Size(event) > 5000 || event.GetTime() == nil {
 		t.Errorf("stored %d bytes from %v at %v", proto.Size(event), event.GetOrigin(), event.GetTime())
 	}
@@ -205,4 +210,14 @@ func TestARelayThatBreaksInTheSandboxIsNotTheClientLeaving(t *testing.T) {
 	must(w.exec(ctx, "run", attachFrame).Recv())
 	leave()
 	w.vanishes("run")
+}
+
+func TestAChangeFailsWithItsEvent(t *testing.T) {
+	w := newWorld(t)
+	if err := w.gateway.db.DB.Write(w.ctx, func(tx *sqlstore.Tx) error { return tx.Exec(`UPDATE outbox_state SET bytes = bytes + 1000000000`) }); err != nil {
+		t.Fatal(err)
+	}
+	_, err := w.SetSetting(w.ctx, &gatewayv1.SetSettingRequest{Scope: "global", Key: "proposal_approval_mode", Value: "auto"})
+	w.wantError(err, codes.Unavailable, "nothing changes without its event")
+	w.want(must(w.GetSettings(w.ctx, &gatewayv1.GetSettingsRequest{Scope: "global"})).GetValues()["proposal_approval_mode"].GetValue(), "")
 }

@@ -19,6 +19,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/api"
@@ -30,9 +33,10 @@ import (
 	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/sessions"
-	"github.com/openshell/openshell/gateway/internal/signing"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/egress"
+	"github.com/openshell/openshell/internal/signing"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/internal/version"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -92,6 +96,7 @@ type Options struct {
 // Gateway is one gateway, which serves once.
 type Gateway struct {
 	db         *store.DB
+	journal    *journal.Journal
 	reconciler *lifecycle.Reconciler
 	server     *grpc.Server
 	rim        *rim
@@ -112,6 +117,9 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.timing = cmp.Or(config.timing, lifecycle.DefaultTiming())
 	if err := g.wire(ctx, config); err != nil {
+		if g.journal != nil {
+			g.journal.Close()
+		}
 		return nil, errors.Join(err, db.Close())
 	}
 	return g, nil
@@ -119,7 +127,9 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 
 func (g *Gateway) wire(ctx context.Context, config Config) error {
 	key, err := signing.Load(filepath.Join(config.StateDir, "signing-key.json"))
-	if err != nil {
+	if errors.Is(err, signing.ErrDamaged) {
+		return fmt.Errorf("%w, which ends running sandboxes", err)
+	} else if err != nil {
 		return err
 	}
 	outerProxy, err := egress.NewOuterProxy(config.OuterProxy)
@@ -136,7 +146,10 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	}
 	var stop func()
 	g.stopped, stop = context.WithCancel(context.Background())
-	events := journal.Journal{Audit: config.Audit, Logger: config.Logger}
+	if g.journal, err = journal.Open(ctx, g.db, config.Audit, config.Logger); err != nil {
+		return err
+	}
+	events := g.journal
 	keeper := &policies.Keeper{Journal: events, Home: capabilities.GetHome(), RetainLastValid: config.RetainLastValid}
 	for _, prefix := range config.PublicCIDRs {
 		keeper.PublicCIDRs = append(keeper.PublicCIDRs, prefix.String())
@@ -152,7 +165,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	g.rim = &rim{
 		door:   authz.Door{DB: g.db, Key: key.Public().(ed25519.PublicKey), Owner: config.Owner},
 		idle:   idle.New(config.IdleTimeout, stop),
-		logger: config.Logger,
+		logger: config.Logger, journal: events,
 	}
 	g.rim.serving, g.endCalls = context.WithCancel(context.Background())
 	// Idleness counts from here, unless a sandbox is running.
@@ -166,7 +179,8 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	}
 	g.server = grpc.NewServer(append(g.rim.options(),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(4*windowBytes),
-		grpc.WaitForHandlers(true))...)
+		grpc.WaitForHandlers(true), telemetry.ServerOption())...)
+	healthv1.RegisterHealthServer(g.server, health.NewServer())
 	sessionv1.RegisterSessionServiceServer(g.server, hub)
 	api.Register(g.server, api.Config{
 		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: hub, Reconciler: g.reconciler, Journal: events,
@@ -219,5 +233,6 @@ func (g *Gateway) Close() error {
 	g.endCalls()
 	g.server.Stop()
 	g.refresher.Wait()
+	g.journal.Close()
 	return g.db.Close()
 }

@@ -41,13 +41,13 @@ func TestLifeCycle(t *testing.T) {
 	second := w.driver.supervisor(first.uid())
 	w.want(second.workload().GetAwaitClient(), false)
 
-	second.note(&auditv1.Event{Message: "second run"})
+	second.note(&auditv1.Event{Message: "second run", EndsStream: true})
 	w.remove("lab")
 	w.vanishes("lab")
 	w.want(second.shutdowns(), "[0s]")
 	w.want(w.driver.counts(), [2]int{0, 2})
 	labels, _ := w.events("lab", first.uid())
-	w.want(labels, "[INSTALL SUBMITTED START last words STOP START second run REMOVE]")
+	w.want(labels, "[INSTALL SUBMITTED START REQUESTED last words The supervisor ended abruptly, so its last events may be missing STOP REQUESTED START REQUESTED second run REMOVE]")
 	if w.running("lab", nil, "").uid() == first.uid() {
 		t.Error("the uid was reused")
 	}

@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
@@ -205,7 +204,7 @@ func TestProvenanceSurvivesEveryEdit(t *testing.T) {
 	s := w.running("lab", nil, allowing("mine.example.com"))
 	expiry := time.Now().Add(time.Hour).Truncate(time.Second)
 	w.behindTheAPI("lab", func(tx store.Tx, sandbox *store.Sandbox) error {
-		keeper := policies.Keeper{Journal: journal.Journal{Audit: w.config.Audit, Logger: w.config.Logger}}
+		keeper := policies.Keeper{Journal: w.gateway.journal}
 		_, err := keeper.Admit(tx, policies.Change{
 			Sandbox: sandbox, From: policy.Provenance{Origin: policy.OriginApproval, Author: "approver", Expires: expiry},
 			Update: &policy.Update{RuleName: "approved", AddEndpoints: []string{"asked.example.com:443"}, Binaries: []string{"/usr/bin/curl"}},

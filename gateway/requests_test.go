@@ -104,7 +104,7 @@ func TestListPagesAndSelects(t *testing.T) {
 func TestSettings(t *testing.T) {
 	w := newWorld(t)
 	s := w.running("lab", nil, "")
-	const key = "ocsf_json_enabled"
+	const key = "ocsf_process_exec_enabled"
 	set := func(name, key, value string) (*gatewayv1.Settings, error) {
 		return w.SetSetting(w.ctx, &gatewayv1.SetSettingRequest{Scope: scope(name), Key: key, Value: value})
 	}
@@ -120,7 +120,7 @@ func TestSettings(t *testing.T) {
 		revision = got.GetRevision()
 		w.want(s.configured(func(c *sessionv1.Config) bool { return c.GetRevision() == revision }).GetSettings()[key], cmp.Or(value, "false"))
 	}
-	const noEffect = "[ocsf_json_enabled=true is stored, but has no effect in this version]"
+	const noEffect = "[ocsf_process_exec_enabled=true is stored, but has no effect in this version]"
 	check("", gatewayv1.Setting_SOURCE_UNSPECIFIED, "[]")
 	w.want(must(set("lab", key, " YES ")).GetWarnings(), noEffect)
 	check("true", gatewayv1.Setting_SOURCE_SANDBOX, noEffect)
@@ -142,6 +142,6 @@ func TestSettings(t *testing.T) {
 		_, err = set("lab", bad[0], bad[1])
 		w.wantError(err, codes.InvalidArgument, bad[2])
 	}
-	created := must(w.CreateSandbox(w.ctx, &gatewayv1.CreateSandboxRequest{Parent: parent, Settings: map[string]string{"ocsf_json_enabled": "on"}}))
-	w.wantText(created.GetWarnings(), "ocsf_json_enabled=true is stored, but has no effect")
+	created := must(w.CreateSandbox(w.ctx, &gatewayv1.CreateSandboxRequest{Parent: parent, Settings: map[string]string{"ocsf_process_exec_enabled": "on"}}))
+	w.wantText(created.GetWarnings(), "ocsf_process_exec_enabled=true is stored, but has no effect")
 }

@@ -1,22 +1,27 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/idle"
+	"github.com/openshell/openshell/gateway/internal/journal"
 )
 
 // rim is what every call passes: authorisation on the way in, and status codes on the way out.
 type rim struct {
-	door   authz.Door
-	idle   *idle.Tracker
-	logger *slog.Logger
+	door    authz.Door
+	idle    *idle.Tracker
+	logger  *slog.Logger
+	journal *journal.Journal
 	// serving ends when the gateway starts to go down, and takes every call with it.
 	serving context.Context
 }
@@ -48,7 +53,9 @@ func (r *rim) pass(call context.Context, method string, handle func(context.Cont
 	defer context.AfterFunc(r.serving, cancel)()
 	ctx, err := r.door.Admit(ctx, method)
 	if err == nil {
-		err = handle(ctx)
+		err = r.serve(ctx, method, handle)
+	} else if reason := fault.Refusal(err); reason != "" {
+		r.journal.NoteRefusal(ctx, err.Error(), &auditv1.Access{Login: fault.Unauthenticated.Is(err), Method: method, Reason: reason})
 	}
 	if err != nil && r.serving.Err() != nil {
 		err = fault.ServiceFailed.New("the gateway is stopping; sandboxes keep running, so try again")
@@ -58,6 +65,19 @@ func (r *rim) pass(call context.Context, method string, handle func(context.Cont
 		r.logger.Error("a call failed", "method", method, "error", err)
 	}
 	return shown.Err()
+}
+
+func (r *rim) serve(ctx context.Context, method string, handle func(context.Context) error) error {
+	caller := authz.Caller(ctx)
+	if caller.Subject != "" {
+		r.journal.NoteLogin(ctx, caller.Subject, method)
+	}
+	err := handle(ctx)
+	// The message stays out: it may quote the request. A supervisor whose run is over was let in, and did nothing wrong.
+	if reason := fault.Refusal(err); reason != "" && !fault.Unauthenticated.Is(err) {
+		r.journal.NoteRefusal(ctx, "", &auditv1.Access{Subject: cmp.Or(caller.Subject, "sandbox:"+caller.SandboxName), Method: method, Reason: reason})
+	}
+	return err
 }
 
 type admittedStream struct {

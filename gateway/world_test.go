@@ -92,7 +92,7 @@ func newWorld(t *testing.T, adjust ...func(*Config)) *world {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	dir := t.TempDir()
 	w := &world{t: t, ctx: ctx, driver: newScriptedDriver(ctx)}
-	events := must(audit.Open(ctx, audit.Config{Path: filepath.Join(dir, "audit.db")}))
+	events := must(audit.Open(ctx, audit.Config{Dir: dir}))
 	secrets, err := credstore.New(filepath.Join(dir, "credstore"), func(string) string { return "" })
 	if err != nil {
 		t.Fatal(err)

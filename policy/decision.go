@@ -17,6 +17,8 @@ type Decision struct {
 	// Detail is set by the connection gate. It ends the body's "detail", after "CONNECT host:port ".
 	Detail string
 	Cause  Cause
+	// Grant is what allowed it, if anything did.
+	Grant Grant
 }
 
 // A Verdict says whether traffic passes.

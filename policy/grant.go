@@ -62,18 +62,26 @@ func (p *Policy) Grants() []Grant {
 }
 
 func (e *Endpoint) requestTexts() []string {
+	texts := []string{""}
+	for _, m := range e.Allows() {
+		texts = append(texts, e.GrantText(&m))
+	}
+	if e.MCP.AllowsAll() {
+		texts = append(texts, e.GrantText(nil))
+	}
+	return texts
+}
+
+// GrantText returns the [Grant.Request] of one of the endpoint's allow rules or, for nil, of all known MCP methods.
+func (e *Endpoint) GrantText(m *Matcher) string {
 	scope := string(e.Protocol)
 	if e.Path != "**" && e.Path != "/**" {
 		scope += term("under", e.Path)
 	}
-	texts := []string{""}
-	for _, m := range e.Allows() {
-		texts = append(texts, scope+m.text(e.Protocol))
+	if m == nil {
+		return scope + " all_known_methods"
 	}
-	if e.MCP.AllowsAll() {
-		texts = append(texts, scope+" all_known_methods")
-	}
-	return texts
+	return scope + m.text(e.Protocol)
 }
 
 // text is the same for matchers that differ only in spelling or order.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/prover-svc/internal/check"
 	"github.com/openshell/openshell/prover-svc/internal/replica"
@@ -30,7 +31,7 @@ func Ready() error { return check.Ready() }
 // Serve runs one replica until ctx ends and the checks that it has accepted are answered.
 // Without Z3 it runs, but reports that it is not serving.
 func Serve(ctx context.Context, config ServeConfig) error {
-	listener, err := replica.Listen(config.Address, config.TLS)
+	listener, err := listen.On(config.Address, config.TLS)
 	if err != nil {
 		return err
 	}

@@ -12,11 +12,12 @@ case ${1:-} in
   test)
     needs=("${demo[@]}" "${node[@]}" gcc:/usr/bin/gcc libc6-dev:/usr/include/stdio.h git:/usr/bin/git
       default-jdk-headless:/usr/bin/javac musl-tools:/usr/bin/musl-gcc tmux:/usr/bin/tmux procps:/usr/bin/ps
-      'postgresql:/usr/lib/postgresql/*/bin/initdb' make:/usr/bin/make)
+      'postgresql:/usr/lib/postgresql/*/bin/initdb' make:/usr/bin/make rsyslog:/usr/sbin/rsyslogd
+      'rsyslog-gnutls:/usr/lib/*/rsyslog/lmnsd_gtls.so')
     ;;
   bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
   bench-prover) needs=("${z3[@]}" z3:/usr/bin/z3) ;;
-  lint) needs=(shellcheck:/usr/bin/shellcheck) ;;
+  lint) needs=("${node[@]}" shellcheck:/usr/bin/shellcheck) ;;
   *)
     echo "usage: $0 demo|test|bench|bench-prover|lint" >&2
     exit 2

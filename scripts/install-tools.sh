@@ -1,16 +1,27 @@
 #!/usr/bin/env bash
-# Builds the named development tools, at pinned versions, into .tools/bin.
+# Installs the named development tools, at pinned versions, into .tools/bin.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 declare -A modules=(
-  [buf]=github.com/bufbuild/buf/cmd/buf@v1.76.0
   [golangci-lint]=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
   [protoc-gen-go]=google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
   [protoc-gen-go-grpc]=google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 )
 
+buf=1.76.0
+
 for tool in "$@"; do
+  # Its makers' own build saves minutes.
+  if [[ $tool == buf ]]; then
+    if [[ $(.tools/bin/buf --version 2>/dev/null) != "$buf" ]]; then
+      echo "Installing buf $buf into .tools/bin"
+      npm install --prefix .tools/buf --no-fund --no-audit "@bufbuild/buf@$buf"
+      mkdir -p .tools/bin
+      ln -sf ../buf/node_modules/.bin/buf .tools/bin/buf
+    fi
+    continue
+  fi
   module=${modules[$tool]}
   installed=$(go version -m ".tools/bin/$tool" 2>/dev/null | awk '$1 == "mod" { print $3 }') || true
   if [[ $installed != "${module##*@}" ]]; then

@@ -8,14 +8,14 @@ export RAPID_SEED=${RAPID_SEED:-1}
 export PATH=$PATH:$PWD/.tools/vault/bin
 go_test=(scripts/with-namespaces.sh go test -race -count=1 -timeout 20m)
 
-agents=$PWD/.tools/agents
+outsiders=("OPENSHELL_TEST_AGENTS=$PWD/.tools/agents" "OPENSHELL_TEST_COLLECTOR=$PWD/.tools/bin/collector")
 
 if ((EUID != 0)); then
-  OPENSHELL_TEST_AGENTS=$agents "${go_test[@]}" ./... ./proto/... ./sdk/go/...
+  env "${outsiders[@]}" "${go_test[@]}" ./... ./proto/... ./sdk/go/...
 else
-  # The coding agents are for an ordinary user.
-  "${go_test[@]}" -skip RealAgent ./... ./proto/... ./sdk/go/...
+  # The coding agents and the real sinks are for an ordinary user.
+  "${go_test[@]}" -skip 'RealAgent|RealSink' ./... ./proto/... ./sdk/go/...
   echo "The whole-system tests again, as an ordinary user:"
   # Left out are those that read files beside the checkout, which that user may not reach.
-  OPENSHELL_TEST_AGENTS=$agents OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'InVault|AnotherStore|PublicProfile' ./e2e
+  env "${outsiders[@]}" OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'InVault|AnotherStore|PublicProfile' ./e2e
 fi

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -14,11 +15,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 	"github.com/openshell/openshell/supervisor/internal/advisor"
+	"github.com/openshell/openshell/supervisor/internal/guard"
 )
 
 const (
@@ -52,6 +55,12 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		return
 	}
 	l.seen = config
+	if parent := config.GetTraceparent(); parent != "" && config.GetPolicyVersion() != l.version {
+		_, _, end := telemetry.Step(ctx, parent, "load", "openshell.revision", strconv.FormatInt(config.GetPolicyVersion(), 10))
+		defer end()
+	}
+	spoolMiB, _ := strconv.Atoi(config.GetSettings()["audit_spool_mib"]) // the default serves otherwise
+	s.journal.Configure(spoolMiB<<20, config.GetSettings()["audit_spool_full"] == "block")
 
 	// Keys first: a revocation holds even if the policy then fails to load.
 	keysFailure := s.configureKeys(config)
@@ -60,19 +69,19 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	switch {
 	case err == nil:
 		l.policy, l.engine, l.version, l.global = next, engine, config.GetPolicyVersion(), config.GetPolicyGlobal()
-		s.guard.Load(ctx, l.version, engine)
+		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: engine, Attachers: config.GetAttachers()})
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
 			&auditv1.Config{PolicyVersion: l.version, PolicyHash: config.GetPolicyHash()}, "Policy loaded")
 	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "":
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
 		// The keys may have changed, and with them what must be inspected.
-		s.guard.Load(ctx, l.version, l.engine)
+		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: l.engine, Attachers: config.GetAttachers()})
 		s.recordConfig("RETAINED_PREVIOUS_POLICY", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
 			fmt.Sprintf("Policy not loaded, so version %d stays in force: %s", l.version, failure))
 	default:
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
 		l.policy, l.engine, l.version, l.global = nil, nil, 0, false
-		s.guard.Load(ctx, 0, nil)
+		s.guard.Load(ctx, guard.Revision{})
 		s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
 			"Policy not loaded, so all traffic is denied: "+failure)
 	}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/openshell/openshell/internal/egress"
+	"github.com/openshell/openshell/internal/telemetry"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -73,7 +74,7 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 		return errors.New("standard input holds no bootstrap; a driver starts this program, try `openshell sandbox create`")
 	}
 	s := &supervisor{
-		journal: journal.New(), names: &standin.Table{}, keys: &keys.Ring{},
+		journal: journal.New(boot.GetSpoolFolder()), names: &standin.Table{}, keys: &keys.Ring{},
 		workload: make(chan *runtimev1.Workload, 1), stop: make(chan time.Duration, 1),
 	}
 	outerProxy, err := egress.NewOuterProxy(boot.GetOuterProxy())
@@ -106,7 +107,7 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	background.Go(func() {
 		if errors.Is(s.session.Run(ctx, s), session.ErrOver) {
 			s.keys.Configure(nil)
-			s.guard.Load(ctx, 0, nil)
+			s.guard.Load(ctx, guard.Revision{})
 			s.Shutdown(0)
 			disowned()
 		}
@@ -116,9 +117,11 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	if err != nil {
 		s.session.Update(func(status *sessionv1.Status) { status.Failure = err.Error() })
 	}
+	s.journal.End(err != nil)
 	goodbye, stopWaiting := context.WithTimeout(heard, exitWait)
 	defer stopWaiting()
 	_ = s.FlushEvents(goodbye)
+	telemetry.Flush()
 	s.session.Close(goodbye)
 	return err
 }

@@ -5,9 +5,12 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
+
+	"github.com/openshell/openshell/internal/telemetry/metrics"
 
 	"golang.org/x/sys/unix"
 
@@ -44,5 +47,6 @@ func run(dir string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
 	defer stop()
+	defer metrics.Start("openshell-credstore", slog.Default())()
 	return credstore.Serve(ctx, dir, os.Getenv, func(socket string) { fmt.Println("OPENSHELL_CREDSTORE_ADDRESS=unix:" + socket) })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/openshell/openshell/gateway"
 	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/policy"
+	"github.com/openshell/openshell/services/allinone"
 )
 
 const (
@@ -26,6 +27,7 @@ const (
 type arguments struct {
 	options            gateway.Options
 	credentialStore    string
+	audit              allinone.Apart
 	provers            proverpool.Replicas
 	proxyResolvesNames bool
 	readyFD            int
@@ -53,6 +55,10 @@ func parseArguments(words []string, getenv func(string) string, help io.Writer) 
 		{"public-cidrs", "", "internal ranges to treat as public, separated by commas", ranges(&args.options.PublicCIDRs)},
 		{"credential-lease", "5m", "how long a sandbox that is cut off from the gateway keeps its keys", duration(time.Second, &args.options.CredentialLease)},
 		{"credstore-address", "", "unix:PATH of an openshell-credstore to use in place of the built-in one", socketPath(&args.credentialStore)},
+		{"audit-address", "", "unix:PATH or HOST:PORT of an openshell-audit to use in place of the built-in one", serviceAddress(&args.audit.Address)},
+		{"audit-tls-cert", "", "PEM file with the certificate to show to it", filePath(&args.audit.TLS.Certificate)},
+		{"audit-tls-key", "", "PEM file with its key", filePath(&args.audit.TLS.Key)},
+		{"audit-tls-ca", "", "PEM file with the authority that signs the audit service's certificate", filePath(&args.audit.TLS.Authority)},
 		{"prover-address", "", "provers to use in place of a child, separated by commas: unix:PATH, or HOST:PORT for every address of HOST", proverAddresses(&args.provers.Addresses)},
 		{"prover-tls-cert", "", "PEM file with the certificate to show to provers", filePath(&args.provers.TLS.Certificate)},
 		{"prover-tls-key", "", "PEM file with its key", filePath(&args.provers.TLS.Key)},
@@ -89,6 +95,9 @@ func parseArguments(words []string, getenv func(string) string, help io.Writer) 
 	}
 	if !poll {
 		args.options.PollInterval = 0
+	}
+	if address := args.audit.Address; address != "" && !strings.HasPrefix(address, "unix:") && !args.audit.TLS.Complete() {
+		return args, errors.New("an audit service on TCP needs mutual TLS; set OPENSHELL_AUDIT_TLS_CERT, OPENSHELL_AUDIT_TLS_KEY and OPENSHELL_AUDIT_TLS_CA")
 	}
 	return args, args.provers.Validate()
 }
@@ -128,6 +137,18 @@ func proverAddresses(result *[]proverpool.Address) func(string) error {
 	return func(value string) (err error) {
 		*result, err = proverpool.ParseAddresses(value)
 		return err
+	}
+}
+
+func serviceAddress(result *string) func(string) error {
+	return func(value string) error {
+		switch addresses, err := proverpool.ParseAddresses(value); {
+		case err != nil || len(addresses) > 1:
+			return fmt.Errorf("%q is not an address; write unix:/path/to/audit.sock or HOST:PORT", value)
+		case len(addresses) == 1:
+			*result = addresses[0].String()
+		}
+		return nil
 	}
 }
 

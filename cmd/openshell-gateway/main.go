@@ -15,6 +15,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/openshell/openshell/internal/telemetry/metrics"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/openshell/openshell/internal/safetext"
@@ -46,9 +48,11 @@ func run() int {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
+	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	defer metrics.Start("openshell-gateway", logger)()
 	err = allinone.Run(ctx, allinone.Config{
 		Options: args.options, CredentialStore: args.credentialStore, Provers: args.provers, ProxyResolvesNames: args.proxyResolvesNames,
-		Ready: ready, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		Audit: args.audit, Ready: ready, Logger: logger,
 	})
 	switch {
 	case errors.Is(err, allinone.ErrRunning):

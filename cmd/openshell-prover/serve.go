@@ -12,6 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/openshell/openshell/internal/telemetry"
+	"github.com/openshell/openshell/internal/telemetry/metrics"
+
 	"github.com/spf13/cobra"
 
 	prover "github.com/openshell/openshell/prover-svc"
@@ -75,6 +78,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		// The kernel closes the pipe however the parent ends, and then nobody is left to answer.
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin)
+			telemetry.Flush()
 			os.Exit(0)
 		}()
 	}
@@ -85,6 +89,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	f.config.Listening = func(address string) { fmt.Fprintln(cmd.OutOrStdout(), "OPENSHELL_PROVER_ADDRESS="+address) }
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
+	defer metrics.Start("openshell-prover", f.config.Logger)()
 	return prover.Serve(ctx, f.config)
 }
 

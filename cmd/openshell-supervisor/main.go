@@ -4,12 +4,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/internal/version"
 	"github.com/openshell/openshell/supervisor"
 )
@@ -40,5 +42,6 @@ func run() error {
 	debug.SetMemoryLimit(512 << 20)
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
 	defer stop()
+	telemetry.Start("openshell-supervisor", slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	return supervisor.Run(ctx, os.Stdin)
 }

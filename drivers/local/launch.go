@@ -67,6 +67,7 @@ func (s *sandbox) launch(b *blueprint, req *driverv1.StartSandboxRequest) (_ *ru
 
 	bootstrap := proto.CloneOf(req.GetSupervisor())
 	bootstrap.ChannelSocket, bootstrap.HandoffSocket = s.path(channelSocket), s.path(handoffSocket)
+	bootstrap.SpoolFolder = s.path(spoolDir)
 	forSupervisor, errSupervisor := proto.Marshal(bootstrap)
 	forRuntime, errRuntime := proto.Marshal(req.GetRuntime())
 	plan, errPlan := json.Marshal(b.plan)

@@ -23,6 +23,7 @@ import (
 // What a sandbox's folder holds beside its record. Only the home is seen inside.
 const (
 	homeDir       = "home"
+	spoolDir      = "spool"
 	channelSocket = "channel.sock"
 	handoffSocket = "handoff.sock"
 	runtimeLog    = "runtime.log"
@@ -77,7 +78,7 @@ func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) 
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(cgroup.Remove(s.record.Cgroups), os.MkdirAll(s.dir, 0o700)); err != nil {
+	if err := errors.Join(cgroup.Remove(s.record.Cgroups), os.RemoveAll(s.path(spoolDir)), os.MkdirAll(s.path(spoolDir), 0o700)); err != nil {
 		return refuse(codes.Internal, err)
 	}
 	s.stored = true

@@ -20,9 +20,6 @@ import (
 )
 
 const (
-	startRounds   = 21
-	trafficRounds = 3
-
 	host = "bench.example.com"
 
 	policyTemplate = `version: 1
@@ -36,6 +33,13 @@ network_policies:
 "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []}}`
 )
 
+var startRounds, trafficRounds = 21, 3
+
+// shrink does just enough of each measure to show that it works.
+func shrink() {
+	startRounds, trafficRounds, ruleCounts, trailSizes = 1, 1, ruleCounts[:1], [2]int{1000, 10_000}
+}
+
 // contender is one way of running a command. The first of a list is the yardstick.
 type contender struct {
 	name   string
@@ -44,9 +48,14 @@ type contender struct {
 
 func main() {
 	var err error
+	if os.Getenv("OPENSHELL_BENCH_QUICK") != "" {
+		shrink()
+	}
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == "client":
 		err = client(context.Background())
+	case len(os.Args) == 2 && os.Args[1] == "flood":
+		_, err = requestRate(context.Background())
 	case len(os.Args) == 3 && os.Args[1] == "prover":
 		err = compareProver(context.Background(), os.Args[2])
 	case len(os.Args) == 3:
@@ -97,12 +106,18 @@ func bench(ctx context.Context, bin, srtProgram string) (err error) {
 	}); err != nil {
 		return err
 	}
-	return compareTraffic(ctx, user, clientProgram, []contender{
+	if err := compareTraffic(ctx, user, clientProgram, []contender{
 		{"direct", []string{"env"}},
 		{"openshell, inspected", []string{openshell, "run", "--policy", "inspect.yaml", "--"}},
 		{"openshell, tls: skip", []string{openshell, "run", "--policy", "skip.yaml", "--"}},
 		{"srt, not inspected", srt.prefix},
-	})
+	}); err != nil {
+		return err
+	}
+	if err := countRecorded(ctx, user, clientProgram); err != nil {
+		return err
+	}
+	return compareQueries(ctx, user)
 }
 
 func (c contender) run(ctx context.Context, user *harness.User, argv ...string) ([]byte, error) {

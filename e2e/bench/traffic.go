@@ -30,10 +30,14 @@ var measures = [...]struct {
 	{"Bulk", "%.0f MB/s", bulkRate},
 }
 
+// served counts the requests that reached the server.
+var served atomic.Int64
+
 // server replies with as many bytes as the path says.
 func server() http.Handler {
 	block := make([]byte, 64<<10)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		served.Add(1)
 		size, _ := strconv.Atoi(r.URL.Path[1:])
 		w.Header().Set("Content-Length", strconv.Itoa(size))
 		for ; size > 0; size -= len(block) {

@@ -93,6 +93,9 @@ func (r Resolver) Recheck(route *Route, check Check) (denial *policy.Decision, h
 // Addresses returns what the host resolved to, which is nothing if only an outer proxy knows. Do not change it.
 func (r *Route) Addresses() []netip.Addr { return r.addrs }
 
+// Proxied reports whether the route leads through the outer proxy.
+func (r *Route) Proxied() bool { return r.proxy != nil }
+
 // StaysPrivate reports whether the route leads straight to addresses of which none is public.
 func (r *Route) StaysPrivate(isPublic func(netip.Addr) bool) bool {
 	return r.proxy == nil && !slices.ContainsFunc(r.addrs, isPublic)

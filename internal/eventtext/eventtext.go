@@ -116,6 +116,11 @@ func change(event *auditv1.Config, severity, message string) string {
 
 func network(event *auditv1.Network, severity, message string) string {
 	flow, decision := event.GetFlow(), event.GetDecision()
+	// The verdict has had its line.
+	if transfer := event.GetTransfer(); transfer != nil {
+		return join("NET:"+label(auditv1.Network_Activity_name, int32(event.GetActivity()), "OTHER"), severity, caller(flow), authority(flow, 0), rule(decision),
+			fmt.Sprintf("[sent:%d received:%d]", transfer.GetBytesSent(), transfer.GetBytesReceived()), bracket(tagged("msg", text(safetext.Clip(message, maxMessage)))))
+	}
 	// Without a verdict, as after a failed dial, only the message says what happened.
 	note := ""
 	if actions[decision.GetVerdict()] == "" {

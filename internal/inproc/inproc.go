@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/openshell/openshell/internal/telemetry"
 )
 
 const (
@@ -25,12 +27,12 @@ func Serve(register func(grpc.ServiceRegistrar)) (conn *grpc.ClientConn, stop fu
 	conn, err = grpc.NewClient("passthrough:///inproc",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
-		grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
+		grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0), telemetry.DialOption(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)))
 	if err != nil {
 		return nil, nil, err
 	}
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageBytes), grpc.WaitForHandlers(true))
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageBytes), grpc.WaitForHandlers(true), telemetry.ServerOption())
 	register(server)
 	var serving sync.WaitGroup
 	// The pipe fails only by being closed.

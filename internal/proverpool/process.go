@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/internal/telemetry"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 	maxLastWords = 2 << 10
 )
 
-// childVariables are all that a child gets of our environment: where Z3 is.
+// childVariables are what a child gets of our environment, besides where traces go: where Z3 is.
 var childVariables = []string{"OPENSHELL_Z3_LIBRARY", "LD_LIBRARY_PATH"}
 
 // process is one run of a child.
@@ -47,7 +49,7 @@ func start(child Child) (*process, error) {
 	// It prints its address once it listens.
 	p.cmd.Stdout = onWrite(sync.OnceFunc(func() { close(p.ready) }))
 	p.cmd.Stderr = io.MultiWriter(&p.lastWords, child.Stderr)
-	p.conn, err = grpc.NewClient("passthrough:///prover", grpc.WithTransportCredentials(insecure.NewCredentials()), liveness,
+	p.conn, err = grpc.NewClient("passthrough:///prover", grpc.WithTransportCredentials(insecure.NewCredentials()), liveness, telemetry.DialOption(),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dialSocket(ctx, child.Socket) }))
 	if err != nil {
 		return nil, err
@@ -65,7 +67,8 @@ func start(child Child) (*process, error) {
 }
 
 func childEnvironment() []string {
-	env := []string{} // nil would make os/exec pass everything
+	// It could not share our Prometheus port.
+	env := append(telemetry.ForChild(), "OTEL_METRICS_EXPORTER=none")
 	for _, name := range childVariables {
 		if value, set := os.LookupEnv(name); set {
 			env = append(env, name+"="+value)

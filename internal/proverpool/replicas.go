@@ -20,6 +20,7 @@ import (
 
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/peer"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/internal/unixsock"
 )
 
@@ -74,7 +75,7 @@ func Dial(replicas Replicas, logger *slog.Logger) (*Pool, error) {
 	var err error
 	// The dialer authenticates, since one pool can hold both sockets and hosts.
 	r.conn, err = grpc.NewClient(scheme+":///provers", grpc.WithResolvers(r.directory), grpc.WithDefaultServiceConfig(serviceConfig),
-		grpc.WithContextDialer(r.dial), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(reconnection), liveness)
+		grpc.WithContextDialer(r.dial), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(reconnection), liveness, telemetry.DialOption())
 	if err != nil {
 		return nil, err
 	}

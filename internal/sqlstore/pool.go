@@ -57,11 +57,23 @@ func (p *pool) borrow(ctx context.Context) (l *link, err error) {
 	return l, nil
 }
 
-func (p *pool) giveBack(l *link) {
+// giveBack closes a link that is not sound.
+func (p *pool) giveBack(l *link, sound bool) {
+	defer func() { <-p.slots }()
+	if !sound {
+		_ = l.close() // its failure has been reported
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, l)
-	<-p.slots
+}
+
+func (l *link) close() (err error) {
+	for _, statement := range l.statements {
+		err = errors.Join(err, statement.Close())
+	}
+	return errors.Join(err, l.conn.Close())
 }
 
 // close waits for every connection to come back.
@@ -78,10 +90,7 @@ func (p *pool) close() error {
 	}
 	var errs []error
 	for _, l := range p.idle {
-		for _, statement := range l.statements {
-			errs = append(errs, statement.Close())
-		}
-		errs = append(errs, l.conn.Close())
+		errs = append(errs, l.close())
 	}
 	for range cap(p.slots) {
 		<-p.slots

@@ -1,7 +1,7 @@
 // Package sqlstore opens a service's database and runs its transactions.
 //
-// Statements use $1 placeholders and SQL that PostgreSQL accepts too; everything
-// peculiar to SQLite is in this file. Write transactions run one at a time and never
+// Statements use $1 placeholders and SQL that both SQLite and PostgreSQL accept.
+// Write transactions run one at a time and never
 // delay a reader. A commit survives the death of the process; only [DB.WriteSynced]
 // also promises to survive a loss of power.
 package sqlstore
@@ -29,11 +29,14 @@ const (
 	readerOptions = "_pragma=busy_timeout(10000)&_pragma=query_only(1)"
 )
 
+var local = dialect{read: []string{`BEGIN`}, write: []string{`BEGIN IMMEDIATE`}, sync: `PRAGMA synchronous=FULL`, unsync: `PRAGMA synchronous=NORMAL`}
+
 // ErrNewer means that a later version of the program has migrated the database.
 var ErrNewer = errors.New("the database was written by a newer version of OpenShell")
 
 // DB is safe for concurrent use.
 type DB struct {
+	dialect         dialect
 	writer, readers *pool
 	topics
 }
@@ -41,11 +44,11 @@ type DB struct {
 // Open opens the database at path, making it owner-only if it is new, and applies the
 // goose migrations in the "migrations" folder of files.
 func Open(ctx context.Context, path string, files fs.FS) (_ *DB, err error) {
-	db := &DB{}
+	db := &DB{dialect: local}
 	defer func() {
 		if err != nil {
 			db.Close()
-			err = fmt.Errorf("open %s: %w", path, err)
+			err = fmt.Errorf("open %s: %w", path, explainFull(err))
 		}
 	}()
 	if err := makePrivate(path); err != nil {
@@ -54,7 +57,13 @@ func Open(ctx context.Context, path string, files fs.FS) (_ *DB, err error) {
 	if db.writer, err = connect(path, writerOptions, 1); err != nil {
 		return nil, err
 	}
-	if err := migrate(ctx, db.writer.db, files); err != nil {
+	// goose retries for seconds on a file that is no database.
+	if _, err := db.writer.db.ExecContext(ctx, "PRAGMA schema_version"); errors.Is(explainFull(err), ErrFull) {
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; restore the file from a backup, or move it away to start afresh", err)
+	}
+	if err := migrate(ctx, goose.DialectSQLite3, db.writer.db, files); err != nil {
 		return nil, err
 	}
 	if db.readers, err = connect(path, readerOptions, maxReaders); err != nil {
@@ -87,18 +96,14 @@ func connect(path, options string, size int) (*pool, error) {
 	return newPool(db, size), nil
 }
 
-func migrate(ctx context.Context, db *sql.DB, files fs.FS) error {
+func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, files fs.FS, options ...goose.ProviderOption) error {
 	migrations, err := fs.Sub(files, "migrations")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, migrations, goose.WithDisableGlobalRegistry(true))
+	provider, err := goose.NewProvider(dialect, db, migrations, append(options, goose.WithDisableGlobalRegistry(true))...)
 	if err != nil {
 		return err
-	}
-	// goose retries for seconds on a file that is no database.
-	if _, err := db.ExecContext(ctx, "PRAGMA schema_version"); err != nil {
-		return fmt.Errorf("%w; restore the file from a backup, or move it away to start afresh", err)
 	}
 	have, want, err := provider.GetVersions(ctx)
 	switch {
@@ -121,63 +126,4 @@ func (db *DB) Close() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// Read runs fn on one snapshot.
-func (db *DB) Read(ctx context.Context, fn func(*Tx) error) error {
-	return db.run(ctx, db.readers, `BEGIN`, false, fn)
-}
-
-// Write commits what fn did, unless it returns an error.
-func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
-	return db.run(ctx, db.writer, `BEGIN IMMEDIATE`, false, fn)
-}
-
-// WriteSynced is Write that also waits for the disk.
-func (db *DB) WriteSynced(ctx context.Context, fn func(*Tx) error) error {
-	return db.run(ctx, db.writer, `BEGIN IMMEDIATE`, true, fn)
-}
-
-func (db *DB) run(ctx context.Context, from *pool, begin string, synced bool, fn func(*Tx) error) error {
-	borrowed, err := from.borrow(ctx)
-	if err != nil {
-		return err
-	}
-	// Transactions are short. Once begun they finish, so a caller always knows the outcome.
-	tx := &Tx{ctx: context.WithoutCancel(ctx), link: borrowed}
-	if err := tx.run(from, begin, synced, fn); err != nil {
-		return err
-	}
-	db.Notify(tx.topics...)
-	for _, action := range tx.afterCommit {
-		action()
-	}
-	return nil
-}
-
-func (tx *Tx) run(from *pool, begin string, synced bool, fn func(*Tx) error) (err error) {
-	defer from.giveBack(tx.link)
-	if synced {
-		// This pragma acts when it is parsed, so it is not kept prepared.
-		if _, err := tx.link.conn.ExecContext(tx.ctx, `PRAGMA synchronous=FULL`); err != nil {
-			return err
-		}
-		// If this fails, later writes are only slower.
-		defer func() { _, _ = tx.link.conn.ExecContext(tx.ctx, `PRAGMA synchronous=NORMAL`) }()
-	}
-	if err := tx.Exec(begin); err != nil {
-		return err
-	}
-	committed := false
-	defer func() {
-		if !committed {
-			// This fails if the error has rolled back already.
-			_ = tx.Exec(`ROLLBACK`)
-		}
-	}()
-	if err = fn(tx); err == nil {
-		err = tx.Exec(`COMMIT`)
-	}
-	committed = err == nil
-	return err
 }

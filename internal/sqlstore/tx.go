@@ -8,10 +8,11 @@ import (
 // Tx is one transaction, valid until the function that was given it returns.
 // Statements are kept prepared, so their text must be fixed, with every value an argument.
 type Tx struct {
-	ctx         context.Context
-	link        *link
-	topics      []string
-	afterCommit []func()
+	ctx          context.Context
+	link         *link
+	topics       []string
+	beforeCommit []func() error
+	afterCommit  []func()
 }
 
 // Scanner reads the columns of one row.
@@ -77,6 +78,9 @@ func (tx *Tx) Each(visit func(Scanner) error, query string, args ...any) error {
 
 // Notify wakes the topic's listeners if the transaction commits.
 func (tx *Tx) Notify(topic string) { tx.topics = append(tx.topics, topic) }
+
+// BeforeCommit makes action the transaction's last part, unless it fails sooner.
+func (tx *Tx) BeforeCommit(action func() error) { tx.beforeCommit = append(tx.beforeCommit, action) }
 
 // AfterCommit runs action if the transaction commits, once its connection is free again.
 func (tx *Tx) AfterCommit(action func()) { tx.afterCommit = append(tx.afterCommit, action) }

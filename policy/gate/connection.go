@@ -37,9 +37,10 @@ type Connection struct {
 	Decision policy.Decision
 
 	mode                   Mode
-	routes                 []*route // the inspected endpoints that matched
-	encodedSlash           bool     // for Parsed mode
-	uninspectedCredentials bool     // every matching endpoint allows them
+	binaries               map[string]string // by rule, the pattern that matched the caller
+	routes                 []*route          // the inspected endpoints that matched
+	encodedSlash           bool              // for Parsed mode
+	uninspectedCredentials bool              // every matching endpoint allows them
 
 	// What Vet accepts.
 	fixed    netip.Addr     // if valid, only this
@@ -53,10 +54,11 @@ type Connection struct {
 
 // admit builds the connection for endpoints that matched. Validation has made sure
 // that they agree on tls and allowed_ips, so the first speaks for all.
-func (g *Engine) admit(f Flow, matched []*endpoint, declared bool) (*Connection, error) {
+func (g *Engine) admit(f Flow, matched []*endpoint, binaries map[string]string, declared bool) (*Connection, error) {
 	c := &Connection{
-		Decision: policy.Decision{Verdict: policy.Allow, Engine: policy.EngineOPA, Rule: matched[0].rule},
-		mode:     Parsed, declared: declared, public: g.options.PublicCIDRs, uninspectedCredentials: true,
+		Decision: policy.Decision{Verdict: policy.Allow, Engine: policy.EngineOPA, Rule: matched[0].rule,
+			Grant: policy.Grant{Binary: binaries[matched[0].rule], Host: matched[0].canonicalHost, Port: f.Port}},
+		mode: Parsed, binaries: binaries, declared: declared, public: g.options.PublicCIDRs, uninspectedCredentials: true,
 	}
 	for _, e := range matched {
 		c.uninspectedCredentials = c.uninspectedCredentials && e.AllowUninspectedCredentials

@@ -7,6 +7,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -66,11 +67,12 @@ type Engine struct {
 // An endpoint is one of the policy's, with its rule.
 type endpoint struct {
 	*policy.Endpoint
-	rule     string
-	order    int // by rule key, then by place in the rule
-	host     pattern.Host
-	binaries []policy.Binary
-	route    func() (*route, error) // compiled when first needed
+	rule          string
+	order         int // by rule key, then by place in the rule
+	host          pattern.Host
+	canonicalHost string
+	binaries      []policy.Binary
+	route         func() (*route, error) // compiled when first needed
 }
 
 // New validates p and indexes it. It keeps no reference to p or o.
@@ -96,7 +98,7 @@ func New(p *policy.Policy, o Options) (*Engine, error) {
 				return nil, err
 			}
 			order++
-			e := &endpoint{Endpoint: &rule.Endpoints[i], rule: key, order: order, host: host, binaries: rule.Binaries}
+			e := &endpoint{Endpoint: &rule.Endpoints[i], rule: key, order: order, host: host, canonicalHost: host.String(), binaries: rule.Binaries}
 			e.route = sync.OnceValues(e.compile)
 			index := g.wild
 			if host.Exact() {
@@ -186,15 +188,23 @@ func (g *Engine) judge(ctx context.Context, f Flow, candidates []*endpoint) (*Co
 		return refused(policy.CauseBinaryNotListed, binaryReason(f, slices.Compact(rules))), nil
 	}
 	var matched []*endpoint
-	declared := false
+	declared, binaries := false, map[string]string{}
 	for _, pair := range out.Admitted {
 		e := candidates[pair[0]]
 		matched = append(matched, e)
 		grant := policy.Grant{Binary: e.binaries[pair[1]].Path, Host: f.Host, Port: f.Port}
+		binaries[e.rule] = cmp.Or(binaries[e.rule], grant.Binary)
 		// Provenance is of the base policy, where an approval may repeat a provider's grant.
 		declared = declared || e.host.Exact() && (policy.IsProviderRule(e.rule) || g.authored(grant))
 	}
-	return g.admit(f, slices.Compact(matched), declared)
+	return g.admit(f, slices.Compact(matched), binaries, declared)
+}
+
+// Provenance says where a grant came from. Of one that a user wrote it may not know the author.
+func (g *Engine) Provenance(grant policy.Grant) policy.Provenance {
+	source := g.options.Provenance[grant]
+	source.Origin = cmp.Or(source.Origin, policy.OriginUser)
+	return source
 }
 
 // authored reports whether a user or a profile wrote the grant, rather than an agent proposing it.

@@ -50,7 +50,7 @@ func (in scope) judgeMCPCall(call Call) policy.Decision {
 	what := fmt.Sprintf("MCP method %.100q", call.Method)
 	switch {
 	case call.Method == "": // an answer to the server's own request
-		return allow(in.picked.rule)
+		return in.picked.allow("")
 	case call.Method != toolsCall:
 	case in.picked.MCP.StrictNames() && !strictToolName.MatchString(call.Tool):
 		return in.unreadable("a tool's name must be 1 to 128 letters, digits, '_', '.' or '-', unless mcp.strict_tool_names is false")
@@ -69,7 +69,7 @@ func (in scope) judgeMCPCall(call Call) policy.Decision {
 	for _, r := range in.covering {
 		narrowed := call.Method == toolsCall && slices.ContainsFunc(r.messages.allows, func(m messageMatcher) bool { return len(m.tools) > 0 })
 		if r.MCP.AllowsAll() && !narrowed {
-			return allow(r.rule)
+			return r.allow(r.GrantText(nil))
 		}
 	}
 	return d

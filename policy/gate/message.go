@@ -43,6 +43,8 @@ type Call struct {
 
 // A messageMatcher is a rule over an operation or a call. An empty part matches anything.
 type messageMatcher struct {
+	grant string
+
 	operationType string
 	names, fields []*pattern.Glob
 
@@ -104,7 +106,7 @@ func (in scope) unreadable(why string) policy.Decision {
 }
 
 // find returns the rule of the first route in the picked protocol with a deny, or an allow, that matches.
-func (in scope) find(denies bool, matches func(*messageMatcher) bool) (rule string, found bool) {
+func (in scope) find(denies bool, matches func(*messageMatcher) bool) (d policy.Decision, found bool) {
 	for _, r := range in.covering {
 		matchers := r.messages.allows
 		if denies {
@@ -112,16 +114,16 @@ func (in scope) find(denies bool, matches func(*messageMatcher) bool) (rule stri
 		}
 		for i := range matchers {
 			if r.Protocol == in.picked.Protocol && matches(&matchers[i]) {
-				return r.rule, true
+				return r.allow(matchers[i].grant), true
 			}
 		}
 	}
-	return "", false
+	return d, false
 }
 
 // sinkBatch judges every part. What cannot be read outranks what breaks a rule, which audit mode lets through.
 func sinkBatch[T any](in scope, parts []T, judge func(T) policy.Decision) policy.Decision {
-	worst := allow(in.picked.rule)
+	worst := in.picked.allow("")
 	for _, part := range parts {
 		switch d := judge(part); {
 		case d.Cause == policy.CauseProtocol:
@@ -153,13 +155,13 @@ func (in scope) judgeOperations(operations []Operation) policy.Decision {
 		fits := func(m *messageMatcher) bool {
 			return m.operationType == op.Type && (len(m.names) == 0 || matchesAny(m.names, op.Name))
 		}
-		if rule, found := in.find(true, func(m *messageMatcher) bool { return fits(m) && (len(m.fields) == 0 || listed(m) > 0) }); found {
-			return deny(rule, policy.CauseDenyRule, "GraphQL operation blocked by endpoint policy")
+		if d, found := in.find(true, func(m *messageMatcher) bool { return fits(m) && (len(m.fields) == 0 || listed(m) > 0) }); found {
+			return deny(d.Rule, policy.CauseDenyRule, "GraphQL operation blocked by endpoint policy")
 		}
-		if rule, found := in.find(false, func(m *messageMatcher) bool {
+		if d, found := in.find(false, func(m *messageMatcher) bool {
 			return fits(m) && (len(m.fields) == 0 || len(op.Fields) > 0 && listed(m) == len(op.Fields))
 		}); found {
-			return allow(rule)
+			return d
 		}
 		return deny(in.picked.rule, policy.CauseNoAllow, "GraphQL operation not permitted by policy")
 	})
@@ -177,11 +179,11 @@ func (in scope) judgeJSONRPC(calls []Call) policy.Decision {
 }
 
 func (in scope) judgeCall(what string, matches func(*messageMatcher) bool) policy.Decision {
-	if rule, found := in.find(true, matches); found {
-		return deny(rule, policy.CauseDenyRule, what+" blocked by deny rule")
+	if d, found := in.find(true, matches); found {
+		return deny(d.Rule, policy.CauseDenyRule, what+" blocked by deny rule")
 	}
-	if rule, found := in.find(false, matches); found {
-		return allow(rule)
+	if d, found := in.find(false, matches); found {
+		return d
 	}
 	return deny(in.picked.rule, policy.CauseNoAllow, what+" not permitted by policy")
 }
@@ -199,7 +201,7 @@ func (in scope) judgeWebSocket(s *subject, r Request) (d policy.Decision, needsM
 	_, allowsOperations := in.find(false, anyRule)
 	_, deniesOperations := in.find(true, anyRule)
 	if m.Binary && !allowsOperations && !deniesOperations {
-		return allow(in.picked.rule), false
+		return in.picked.allow(""), false
 	}
 	text := subject{Target: s.Target, method: "WEBSOCKET_TEXT"}
 	d = in.applyRules(&text, false)

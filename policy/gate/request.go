@@ -63,6 +63,11 @@ func (c *Connection) Request(r Request) RequestDecision {
 			target.Path = r.Redact(target.Path)
 		}
 		c.inspect(&subject{Target: target, method: strings.ToUpper(r.Method)}, r, &d)
+		if d.Verdict == policy.Allow {
+			d.Grant.Binary, d.Grant.Port = c.binaries[d.Rule], c.Decision.Grant.Port
+		} else if d.Verdict == policy.Audit {
+			d.Grant = c.Decision.Grant
+		}
 	case target.EncodedSlash && !c.encodedSlash:
 		d.Decision = denyEncodedSlash(c.Decision.Rule)
 	}
@@ -151,7 +156,7 @@ func (in scope) applyRules(s *subject, needsAnyMethod bool) policy.Decision {
 				continue
 			}
 			if !needsAnyMethod || r.allows[i].method == "*" {
-				return allow(r.rule)
+				return r.allow(r.allows[i].grant)
 			}
 			onlyWithoutUpgrade = true
 		}
@@ -170,8 +175,9 @@ func (in scope) refuse(code, reason string) policy.Decision {
 	return d
 }
 
-func allow(rule string) policy.Decision {
-	return policy.Decision{Verdict: policy.Allow, Engine: policy.EngineL7, Rule: rule}
+// allow leaves the grant's program and port to the connection.
+func (r *route) allow(request string) policy.Decision {
+	return policy.Decision{Verdict: policy.Allow, Engine: policy.EngineL7, Rule: r.rule, Grant: policy.Grant{Host: r.canonicalHost, Request: request}}
 }
 
 func denyEncodedSlash(rule string) policy.Decision {

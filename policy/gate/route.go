@@ -21,6 +21,7 @@ type route struct {
 
 // A matcher is a rule over method, path and query.
 type matcher struct {
+	grant  string
 	method string
 	path   *pattern.Glob
 	query  map[string][]*pattern.Glob
@@ -32,24 +33,26 @@ func (e *endpoint) compile() (*route, error) {
 	if r.selector, err = pattern.Selector(e.Path); err != nil {
 		return nil, err
 	}
-	if r.allows, r.messages.allows, err = compileMatchers(e.Protocol, e.Allows()); err != nil {
+	if r.allows, r.messages.allows, err = e.compileMatchers(e.Allows()); err != nil {
 		return nil, err
 	}
-	r.denies, r.messages.denies, err = compileMatchers(e.Protocol, e.Deny)
+	r.denies, r.messages.denies, err = e.compileMatchers(e.Deny)
 	return r, err
 }
 
-func compileMatchers(protocol policy.Protocol, rules []policy.Matcher) (requests []matcher, messages []messageMatcher, err error) {
+func (e *endpoint) compileMatchers(rules []policy.Matcher) (requests []matcher, messages []messageMatcher, err error) {
+	protocol := e.Protocol
 	for _, rule := range rules {
 		if rule.OperationType != "" || protocol != policy.REST && protocol != policy.WebSocket {
 			m, err := compileMessageMatcher(protocol, rule)
 			if err != nil {
 				return nil, nil, err
 			}
+			m.grant = e.GrantText(&rule)
 			messages = append(messages, m)
 			continue
 		}
-		m := matcher{method: strings.ToUpper(strings.TrimSpace(rule.Method)), query: map[string][]*pattern.Glob{}}
+		m := matcher{grant: e.GrantText(&rule), method: strings.ToUpper(strings.TrimSpace(rule.Method)), query: map[string][]*pattern.Glob{}}
 		if m.path, err = pattern.Path(rule.Path); err != nil {
 			return nil, nil, err
 		}

@@ -41,6 +41,7 @@ type Client struct {
 	Profiles  gatewayv1.ProfileServiceClient
 	Providers gatewayv1.ProviderServiceClient
 	Proposals gatewayv1.ProposalServiceClient
+	Trail     gatewayv1.TrailServiceClient
 
 	conn *grpc.ClientConn
 	// gRPC keeps only the text of a dialer's error, wrapped in its own.
@@ -98,6 +99,7 @@ func New(address string, with ...Option) (*Client, error) {
 	c.Profiles = gatewayv1.NewProfileServiceClient(conn)
 	c.Providers = gatewayv1.NewProviderServiceClient(conn)
 	c.Proposals = gatewayv1.NewProposalServiceClient(conn)
+	c.Trail = gatewayv1.NewTrailServiceClient(conn)
 	return c, nil
 }
 

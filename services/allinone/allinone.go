@@ -11,17 +11,18 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
 
-	"github.com/openshell/openshell/audit"
 	"github.com/openshell/openshell/drivers/local"
 	"github.com/openshell/openshell/gateway"
 	"github.com/openshell/openshell/internal/home"
 	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/internal/sibling"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
@@ -32,7 +33,7 @@ import (
 // ErrRunning means that another gateway has the state folder.
 var ErrRunning = errors.New("a gateway is already running")
 
-// supervisorVariables are all that a supervisor gets of the gateway's environment: whom to trust, and how to resolve names.
+// supervisorVariables are what a supervisor gets of the gateway's environment, besides where traces go: whom to trust, and how to resolve names.
 var supervisorVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN", "RES_OPTIONS"}
 
 // Config is what [Run] needs beyond the environment, which says where the state is.
@@ -40,6 +41,8 @@ type Config struct {
 	Options gateway.Options
 	// CredentialStore, if it is set, is the socket of a credential store that runs apart.
 	CredentialStore string
+	// Audit, if it has an address, takes the place of the built-in service.
+	Audit Apart
 	// Provers, if it has addresses, takes the place of a child.
 	Provers proverpool.Replicas
 	// ProxyResolvesNames leaves every address check to the outer proxy.
@@ -64,11 +67,11 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	events, err := audit.Open(ctx, audit.Config{Path: filepath.Join(dirs.State, "audit.db"), Logger: config.Logger})
+	events, closeEvents, err := openAudit(ctx, dirs, config)
 	if err != nil {
 		return err
 	}
-	defer events.Close()
+	defer closeEvents()
 	secrets, closeSecrets, err := openCredentialStore(dirs, config.CredentialStore)
 	if err != nil {
 		return err
@@ -79,7 +82,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer provers.Close()
-	hidden := append(hiddenDirs(dirs), proverFolders(config.Provers)...)
+	hidden := slices.Concat(hiddenDirs(dirs), proverFolders(config.Provers), config.Audit.folders())
 	if config.CredentialStore != "" {
 		hidden = append(hidden, filepath.Dir(config.CredentialStore))
 	}
@@ -92,7 +95,6 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer driver.Close()
 	services, stop, err := inproc.Serve(func(registrar grpc.ServiceRegistrar) {
-		auditv1.RegisterAuditServiceServer(registrar, events)
 		driverv1.RegisterDriverServiceServer(registrar, driver)
 	})
 	if err != nil {
@@ -101,7 +103,7 @@ func Run(ctx context.Context, config Config) error {
 	defer stop()
 	g, err := gateway.Open(ctx, gateway.Config{
 		StateDir: dirs.State, SocketPath: dirs.GatewaySocket(), Owner: ownerName(),
-		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(services),
+		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(events),
 		Secrets: credstorev1.NewCredentialStoreServiceClient(secrets), OuterProxy: outerProxy(config.ProxyResolvesNames),
 		Prover: provers, Options: config.Options, Logger: config.Logger,
 	})
@@ -125,7 +127,8 @@ func Run(ctx context.Context, config Config) error {
 	return g.Serve(ctx, listener)
 }
 
-func supervisorEnv() (env []string) {
+func supervisorEnv() []string {
+	env := telemetry.ForChild()
 	for _, name := range supervisorVariables {
 		if value, set := os.LookupEnv(name); set {
 			env = append(env, name+"="+value)

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/openshell/openshell/cli/internal/render"
+	"github.com/openshell/openshell/internal/ocsf"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -66,7 +67,7 @@ func (s *Summary) Add(event *auditv1.Event) {
 		s.denied.add("DENIED "+what, func() string { return s.remedy(flow, decision) })
 	case event.GetNetwork().GetActivity() == auditv1.Network_ACTIVITY_FAIL:
 		s.failed.add("FAILED "+what, func() string { return "the cause: " + quote(cmp.Or(event.GetMessage(), decision.GetReason())) })
-	case event.GetFinding().GetType() == "openshell.audit.events_dropped", event.GetDiagnostic().GetTarget() == "audit":
+	case ocsf.IsGap(event), event.GetDiagnostic().GetTarget() == "audit":
 		s.lost.add(safetext.Line(safetext.Clip(event.GetMessage(), maxField)), func() string { return "any denials among them are not listed" })
 	}
 }

@@ -14,7 +14,7 @@ const z3Library = "OPENSHELL_Z3_LIBRARY"
 // and none of the caller's secrets. Those of its options that are flags travel as such.
 var (
 	passedNames = []string{
-		"HOME", "PATH", "OPENSHELL_DB_URL", "OPENSHELL_CREDSTORE_BACKEND",
+		"HOME", "PATH", "OPENSHELL_DB_URL", "OPENSHELL_AUDIT_DB_URL", "OPENSHELL_CREDSTORE_BACKEND",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST",
 		"RES_OPTIONS", "LOCALDOMAIN", "LD_LIBRARY_PATH", z3Library,

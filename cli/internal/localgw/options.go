@@ -18,6 +18,10 @@ const (
 	IdleTimeout       = "idle-timeout"
 	CredentialLease   = "credential-lease"
 	CredentialStore   = "credstore-address"
+	AuditAddress      = "audit-address"
+	AuditCertificate  = "audit-tls-cert"
+	AuditKey          = "audit-tls-key"
+	AuditAuthority    = "audit-tls-ca"
 	ProverAddress     = "prover-address"
 	ProverCertificate = "prover-tls-cert"
 	ProverKey         = "prover-tls-key"
@@ -39,12 +43,12 @@ func Variable(option string) string {
 // OnDemand returns the options of a gateway that is started because a command needs one.
 func OnDemand() Options {
 	options := Options{IdleTimeout: defaultIdleTimeout}
-	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout, CredentialLease, CredentialStore, ProverAddress, ProxyResolves} {
+	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout, CredentialLease, CredentialStore, AuditAddress, ProverAddress, ProxyResolves} {
 		if value := os.Getenv(Variable(name)); value != "" {
 			options[name] = value
 		}
 	}
-	for _, name := range []string{ProverCertificate, ProverKey, ProverAuthority} {
+	for _, name := range []string{AuditCertificate, AuditKey, AuditAuthority, ProverCertificate, ProverKey, ProverAuthority} {
 		if value := os.Getenv(Variable(name)); value != "" {
 			options[name] = absolute(value)
 		}

@@ -17,6 +17,8 @@ import (
 
 var commands = map[string]func(args []string) error{
 	"get":              get,
+	"count":            count,
+	"health":           health,
 	"echo":             echo,
 	"grpc":             callGRPC,
 	"websocket":        callWebSocket,

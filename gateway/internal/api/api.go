@@ -28,7 +28,7 @@ type Config struct {
 	Proposals    *proposals.Desk
 	Sessions     *sessions.Hub
 	Reconciler   *lifecycle.Reconciler
-	Journal      journal.Journal
+	Journal      *journal.Journal
 	Driver       driverv1.DriverServiceClient
 	Capabilities *driverv1.Capabilities
 	Timing       lifecycle.Timing
@@ -46,6 +46,7 @@ type server struct {
 	gatewayv1.UnimplementedProfileServiceServer
 	gatewayv1.UnimplementedProviderServiceServer
 	gatewayv1.UnimplementedProposalServiceServer
+	gatewayv1.UnimplementedTrailServiceServer
 	Config
 }
 
@@ -59,6 +60,7 @@ func Register(registrar grpc.ServiceRegistrar, config Config) {
 	gatewayv1.RegisterProfileServiceServer(registrar, s)
 	gatewayv1.RegisterProviderServiceServer(registrar, s)
 	gatewayv1.RegisterProposalServiceServer(registrar, s)
+	gatewayv1.RegisterTrailServiceServer(registrar, s)
 }
 
 func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {

@@ -43,7 +43,9 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 		if response, err = checkNew(tx, sandbox); err != nil || response != nil {
 			return err
 		}
-		s.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_INSTALL, false, "created by "+change.From.Author))
+		created := journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_INSTALL, false, "created by "+change.From.Author)
+		created.GetLifecycle().Actor = change.From.Author
+		s.Journal.RecordOnCommit(tx, sandbox, created)
 		outcome, err := s.Policies.Admit(tx, change)
 		if err != nil {
 			return err

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"io"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
@@ -21,18 +25,32 @@ func (s *server) ReadSandboxEvents(request *gatewayv1.ReadSandboxEventsRequest, 
 	if err != nil {
 		return err
 	}
+	read := &auditv1.ReadEventsRequest{Workspace: at.workspace, Sandbox: at.uid, Query: request.GetQuery()}
 	if at.uid == "" {
-		sandbox, err := s.read(ctx, at)
-		if err != nil {
-			return err
+		sandbox, absent := s.read(ctx, at)
+		if fault.NoSandbox.Is(absent) {
+			read.Sandbox, read.Latest = at.name, true
+			if err := s.relayEvents(stream, read); !errors.Is(err, errNoEvents) {
+				return err
+			}
 		}
-		at.uid = sandbox.UID()
+		if absent != nil {
+			return absent
+		}
+		at.uid, read.Sandbox = sandbox.UID(), sandbox.UID()
 	}
 	if err := s.flush(ctx, at); err != nil {
 		return err
 	}
-	// The log is keyed by workspace, so a uid from another one finds nothing.
-	events, err := s.Journal.Audit.ReadEvents(ctx, &auditv1.ReadEventsRequest{Workspace: at.workspace, SandboxUid: at.uid, Query: request.GetQuery()})
+	return s.relayEvents(stream, read)
+}
+
+var errNoEvents = errors.New("no sandbox has had that name")
+
+// relayEvents sends what is stored even if the newest events cannot be, and then says so.
+func (s *server) relayEvents(stream grpc.ServerStreamingServer[auditv1.EventBatch], request *auditv1.ReadEventsRequest) error {
+	unshipped := s.Journal.Flush(stream.Context())
+	events, err := s.Journal.Audit.ReadEvents(stream.Context(), request)
 	for err == nil {
 		var batch *auditv1.EventBatch
 		if batch, err = events.Recv(); err == nil {
@@ -41,10 +59,18 @@ func (s *server) ReadSandboxEvents(request *gatewayv1.ReadSandboxEventsRequest, 
 			}
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		return nil
+	switch {
+	case status.Code(err) == codes.NotFound:
+		return errNoEvents
+	case !errors.Is(err, io.EOF):
+		return fault.Passed("QUERY_REFUSED", err)
+	case unshipped != nil:
+		return stream.Send(&auditv1.EventBatch{Events: []*auditv1.Event{{
+			Time: timestamppb.Now(), Origin: &auditv1.Origin{Source: auditv1.Source_SOURCE_GATEWAY}, Message: "the newest events are not stored yet: " + unshipped.Error(),
+			Detail: &auditv1.Event_Diagnostic{Diagnostic: &auditv1.Diagnostic{Level: auditv1.Level_LEVEL_WARN, Target: "audit"}},
+		}}})
 	}
-	return fault.Passed("QUERY_REFUSED", err)
+	return nil
 }
 
 // flush has a live supervisor report what it holds. One that does not answer in time must

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/openshell/openshell/gateway/internal/authz"
+	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/store"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -118,7 +119,12 @@ func (s *server) wish(ctx context.Context, name, uid string, record func(*store.
 			return err
 		}
 		resource = sandbox.Resource
-		return lifecycle.Edit(tx, sandbox, func() error { return record(sandbox) })
+		before, actor := sandbox.Desired, authz.Caller(ctx).Subject
+		err = lifecycle.Edit(tx, sandbox, func() error { return record(sandbox) })
+		if sandbox.Desired != before {
+			s.Journal.RecordOnCommit(tx, sandbox, journal.Config("REQUESTED", actor, nil, actor+" asked for the sandbox to be "+string(sandbox.Desired)))
+		}
+		return err
 	})
 	return resource, err
 }

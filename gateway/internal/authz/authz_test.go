@@ -16,7 +16,7 @@ import (
 
 func TestTableMatchesTheContracts(t *testing.T) {
 	methods := map[string]bool{}
-	for _, name := range []protoreflect.FullName{"openshell.gateway.v1", "openshell.session.v1"} {
+	for _, name := range []protoreflect.FullName{"openshell.gateway.v1", "openshell.session.v1", "grpc.health.v1"} {
 		protoregistry.GlobalFiles.RangeFilesByPackage(name, func(file protoreflect.FileDescriptor) bool {
 			for i := range file.Services().Len() {
 				service := file.Services().Get(i)

@@ -1,6 +1,8 @@
 package authz
 
 import (
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
@@ -68,6 +70,15 @@ var table = map[string]Role{
 	gatewayv1.ProposalService_ApproveAllProposals_FullMethodName:   Owner,
 	gatewayv1.ProposalService_ClearProposals_FullMethodName:        Owner,
 	gatewayv1.ProposalService_ListProposalDecisions_FullMethodName: Owner,
+
+	gatewayv1.TrailService_ExportEvents_FullMethodName:     Owner,
+	gatewayv1.TrailService_VerifyTrail_FullMethodName:      Owner,
+	gatewayv1.TrailService_CreateCheckpoint_FullMethodName: Owner,
+	gatewayv1.TrailService_GetTrailStatus_FullMethodName:   Owner,
+
+	healthv1.Health_Check_FullMethodName: Owner,
+	healthv1.Health_List_FullMethodName:  Owner,
+	healthv1.Health_Watch_FullMethodName: Owner,
 
 	sessionv1.SessionService_LeaseCredentials_FullMethodName: Supervisor,
 	sessionv1.SessionService_OpenSession_FullMethodName:      Supervisor,

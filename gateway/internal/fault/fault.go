@@ -6,12 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/sqlstore"
 )
 
 const (
@@ -56,6 +59,7 @@ var (
 	TooManyProcesses = Kind{codes.ResourceExhausted, "TOO_MANY_EXECS"}
 	Unauthenticated  = Kind{codes.Unauthenticated, "UNAUTHENTICATED"}
 	MethodNotAllowed = Kind{codes.PermissionDenied, "METHOD_NOT_ALLOWED"}
+	diskFull         = Kind{codes.ResourceExhausted, "DISK_FULL"}
 	internal         = Kind{codes.Internal, "INTERNAL"}
 )
 
@@ -84,6 +88,15 @@ func IsShown(err error) bool {
 	return shown
 }
 
+// Refusal returns the reason of an error by which the gateway turned a request down, or "" for any other.
+func Refusal(err error) string {
+	e, ok := errors.AsType[*Error](err)
+	if ok && slices.Contains([]codes.Code{codes.Unauthenticated, codes.PermissionDenied, codes.InvalidArgument, codes.FailedPrecondition}, e.kind.code) {
+		return e.kind.reason
+	}
+	return ""
+}
+
 // Within says what an error is about, and keeps its kind.
 func Within(subject string, err error) error {
 	if e, ok := errors.AsType[*Error](err); ok {
@@ -101,6 +114,10 @@ func Passed(reason string, err error) error {
 	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange, codes.ResourceExhausted, codes.NotFound:
 		return &Error{Kind{failure.Code(), reason}, failure.Message()}
 	default:
+		// gRPC wraps what our dialer said in words that help nobody.
+		if _, cause, found := strings.Cut(failure.Message(), "Error while dialing: "); found {
+			return &Error{ServiceFailed, strings.TrimSuffix(cause, `"`)}
+		}
 		return &Error{ServiceFailed, failure.Message()}
 	}
 }
@@ -114,7 +131,9 @@ func Status(ctx context.Context, err error) (_ *status.Status, unexpected bool) 
 		return status.FromContextError(ctx.Err()), false
 	}
 	e, expected := errors.AsType[*Error](err)
-	if !expected {
+	if errors.Is(err, sqlstore.ErrFull) {
+		e = &Error{diskFull, "the disk with the gateway's state is full, so nothing was changed; free some space there"}
+	} else if !expected {
 		e = &Error{internal, "the gateway failed; its log has the cause"}
 	}
 	plain := status.New(e.kind.code, safetext.Clip(e.message, maxMessageBytes))

@@ -1,77 +1,107 @@
-// Package journal takes events to the audit service: the gateway's own, and supervisors'.
+// Package journal takes events to the audit service. The gateway's own go through an outbox in its
+// database, so each commits with its change. A supervisor's go straight on, under what its token proves.
 package journal
 
 import (
 	"context"
 	"log/slog"
-	"strconv"
-	"time"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/google/uuid"
+	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/settings"
 	"github.com/openshell/openshell/gateway/internal/store"
-	"github.com/openshell/openshell/internal/token"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
-	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
-// appendTimeout bounds how long a change waits for its event to be stored.
-const appendTimeout = 5 * time.Second
+// What may wait in the outbox. The less urgent stop sooner, so that a permission can still be taken away.
+const (
+	maxAccessBytes   = 32 << 20
+	maxLeftoverBytes = 384 << 20
+	maxOutboxBytes   = 512 << 20
+)
 
 // Journal is safe for concurrent use.
 type Journal struct {
-	Audit  auditv1.AuditServiceClient
-	Logger *slog.Logger
+	Audit    auditv1.AuditServiceClient
+	db       *store.DB
+	logger   *slog.Logger
+	hostname string
+	access   accessLimits
+
+	// turn is held by whoever ships the outbox.
+	turn chan struct{}
+	// shipped is the id of the last delivery that the audit service has.
+	shipped  atomic.Int64
+	stop     func()
+	shipping sync.WaitGroup
 }
 
-// Record stores one of the gateway's own events, about a sandbox or, if that is nil, the
-// gateway as a whole. The change has been made by now, so a failure is only logged.
-func (j Journal) Record(about *store.Sandbox, event *auditv1.Event) {
-	origin := &auditv1.Origin{Workspace: store.AllWorkspaces, Source: auditv1.Source_SOURCE_GATEWAY}
-	if about != nil {
-		origin.Workspace, origin.SandboxUid, origin.SandboxName = about.Workspace, about.UID(), about.Name
+// Open starts to ship the outbox.
+func Open(ctx context.Context, db *store.DB, audit auditv1.AuditServiceClient, logger *slog.Logger) (*Journal, error) {
+	if err := db.Write(ctx, func(tx store.Tx) error { return tx.BeginStream("gateway/" + uuid.NewString()) }); err != nil {
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), appendTimeout)
+	j := &Journal{Audit: audit, db: db, logger: logger, turn: make(chan struct{}, 1), access: accessLimits{refusals: rate.NewLimiter(refusalsPerSecond, refusalBurst)}}
+	j.hostname, _ = os.Hostname() // an event can do without
+	ctx, j.stop = context.WithCancel(context.WithoutCancel(ctx))
+	j.shipping.Go(func() { j.keepShipping(ctx) })
+	return j, nil
+}
+
+// Close ships what it can in a moment. The rest waits for the next start.
+func (j *Journal) Close() {
+	j.stop()
+	j.shipping.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), lastShipWait)
 	defer cancel()
-	if err := j.append(ctx, origin, []*auditv1.Event{event}); err != nil {
-		j.Logger.Error("cannot store an event", "sandbox", origin.GetSandboxName(), "event", event.GetMessage(), "error", err)
+	_ = j.Flush(ctx)
+}
+
+// origin is for an event about a sandbox or, if that is nil, the gateway as a whole.
+func (j *Journal) origin(tx store.Tx, about *store.Sandbox, source auditv1.Source) (*auditv1.Origin, error) {
+	origin, scope := &auditv1.Origin{Workspace: store.AllWorkspaces, Source: source, Hostname: j.hostname}, store.Global
+	if about != nil {
+		origin.Workspace, origin.SandboxUid, origin.SandboxName, scope = about.Workspace, about.UID(), about.Name, about.Scope()
+		origin.Creator, origin.Labels = about.Resource.GetCreator(), about.Resource.GetLabels()
 	}
+	toFiles, err := settings.Lookup(tx, scope, settings.JSONEnabled)
+	origin.ToFiles = toFiles.GetValue() == "true"
+	return origin, err
 }
 
-// RecordOnCommit is [Journal.Record] for an event that is true only if the transaction commits.
-func (j Journal) RecordOnCommit(tx store.Tx, about *store.Sandbox, event *auditv1.Event) {
-	tx.AfterCommit(func() { j.Record(about, event) })
+// RecordOnCommit makes an event part of a transaction, which fails if the event cannot be kept.
+func (j *Journal) RecordOnCommit(tx store.Tx, about *store.Sandbox, event *auditv1.Event) {
+	tx.BeforeCommit(func() error { return j.add(tx, about, event, maxOutboxBytes) })
 }
 
-// Report stores a supervisor's events under the origin that its token proves.
-func (j Journal) Report(ctx context.Context, run token.Subject, sandboxName string, events []*auditv1.Event) error {
-	return j.append(ctx, &auditv1.Origin{
-		Workspace: run.Workspace, SandboxUid: run.SandboxUID, SandboxName: sandboxName,
-		Source: auditv1.Source_SOURCE_SANDBOX, Stream: strconv.FormatInt(run.Generation, 10),
-	}, events)
+// RecordNow is for a transaction that goes on to remove the sandbox's settings.
+func (j *Journal) RecordNow(tx store.Tx, about *store.Sandbox, event *auditv1.Event) error {
+	return j.add(tx, about, event, maxOutboxBytes)
 }
 
-func (j Journal) append(ctx context.Context, origin *auditv1.Origin, events []*auditv1.Event) error {
-	for _, event := range events {
-		tidy(event)
+func (j *Journal) add(tx store.Tx, about *store.Sandbox, event *auditv1.Event, limit int64) error {
+	origin, err := j.origin(tx, about, auditv1.Source_SOURCE_GATEWAY)
+	if err != nil {
+		return err
 	}
-	_, err := j.Audit.AppendEvents(ctx, &auditv1.AppendEventsRequest{Origin: origin, Events: events})
-	return fault.Passed("EVENTS_REFUSED", err)
-}
-
-// Lifecycle makes an event about a sandbox's life.
-func Lifecycle(activity auditv1.Lifecycle_Activity, failed bool, message string) *auditv1.Event {
-	severity := auditv1.Severity_SEVERITY_INFO
-	if failed {
-		severity = auditv1.Severity_SEVERITY_LOW
+	event = proto.CloneOf(event)
+	if origin.Stream, event.Sequence, err = tx.NextSequence(); err != nil {
+		return err
 	}
-	return &auditv1.Event{Severity: severity, Message: message, Detail: &auditv1.Event_Lifecycle{
-		Lifecycle: &auditv1.Lifecycle{Activity: activity, Application: "sandbox", Failed: failed},
-	}}
+	tidy(event)
+	return post(tx, &auditv1.Delivery{Origin: origin, Events: []*auditv1.Event{event}}, limit)
 }
 
-// Config makes an event about a change of policy or settings. The revision is the one that applies afterwards.
-func Config(state, actor string, revision *gatewayv1.PolicyRevision, message string) *auditv1.Event {
-	return &auditv1.Event{Severity: auditv1.Severity_SEVERITY_INFO, Message: message, Detail: &auditv1.Event_Config{
-		Config: &auditv1.Config{State: state, Actor: actor, PolicyVersion: revision.GetVersion(), PolicyHash: revision.GetHash()},
-	}}
+func post(tx store.Tx, delivery *auditv1.Delivery, limit int64) error {
+	waiting, err := tx.AddToOutbox(delivery)
+	if err == nil && waiting > limit {
+		return fault.ServiceFailed.New("%d MiB of events wait for the audit service, and nothing changes without its event; see `openshell audit status`", waiting>>20)
+	}
+	return err
 }

@@ -49,7 +49,7 @@ type Config struct {
 	Driver   driverv1.DriverServiceClient
 	Sessions *sessions.Hub
 	Policies *policies.Keeper
-	Journal  journal.Journal
+	Journal  *journal.Journal
 	Idle     *idle.Tracker
 	Key      ed25519.PrivateKey
 	// Address is where supervisors find the gateway.

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -38,15 +39,50 @@ func (w *worker) drained(sandbox *store.Sandbox) bool {
 	return w.passed(&p.endingSince, p.grace+w.Timing.Patience)
 }
 
+// collect ends a generation's processes, and takes over the events that its supervisor could not deliver.
+func (w *worker) collect(ctx context.Context, sandbox *store.Sandbox) error {
+	if sandbox.Stage == store.Over {
+		return nil
+	}
+	stream, err := w.Driver.DrainSandbox(ctx, &driverv1.DrainSandboxRequest{Uid: w.uid, Generation: sandbox.Run().Generation})
+	for batch := 0; err == nil; batch++ {
+		var left *driverv1.DrainSandboxResponse
+		if left, err = stream.Recv(); err == nil && batch >= w.progress.collected {
+			if err = w.Journal.KeepLeftovers(ctx, sandbox.Run(), left.GetEvents()); err == nil {
+				w.progress.collected++
+			}
+		}
+	}
+	// What a driver cannot hand over is recorded as a gap.
+	if code := status.Code(err); errors.Is(err, io.EOF) || code == codes.Unimplemented || code == codes.NotFound || code == codes.Internal {
+		return nil
+	}
+	return err
+}
+
+// noteGone is for the transaction that ends a generation. A supervisor that never reported in has lost nothing.
+func (w *worker) noteGone(tx store.Tx, sandbox *store.Sandbox) error {
+	if sandbox.Stage == store.Over || !HasStarted(sandbox) {
+		return nil
+	}
+	return w.Journal.NoteGone(tx, sandbox.Run())
+}
+
 // halt has the driver end what is left of a generation.
 func (w *worker) halt(sandbox *store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
 	defer cancel()
 	_, err := w.Driver.StopSandbox(ctx, &driverv1.StopSandboxRequest{Uid: w.uid})
-	if err != nil && status.Code(err) != codes.NotFound {
+	if err == nil || status.Code(err) == codes.NotFound {
+		err = w.collect(ctx, sandbox)
+	}
+	if err != nil {
 		return w.cleanupFailed(sandbox, err)
 	}
 	return w.advance(sandbox, func(tx store.Tx, sandbox *store.Sandbox) error {
+		if err := w.noteGone(tx, sandbox); err != nil {
+			return err
+		}
 		sandbox.Stage = store.Over
 		current := sandbox.Status()
 		current.PolicyVersion, current.PolicyGlobal, current.DriverDetails = 0, false, nil
@@ -67,6 +103,9 @@ func (w *worker) halt(sandbox *store.Sandbox) error {
 func (w *worker) remove(sandbox *store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
 	defer cancel()
+	if err := w.collect(ctx, sandbox); err != nil {
+		return w.cleanupFailed(sandbox, err)
+	}
 	if _, err := w.Driver.DeleteSandbox(ctx, &driverv1.DeleteSandboxRequest{Uid: w.uid}); err != nil {
 		return w.cleanupFailed(sandbox, err)
 	}
@@ -74,8 +113,10 @@ func (w *worker) remove(sandbox *store.Sandbox) error {
 	if why := sandbox.Status().GetMessage(); why != "" && sandbox.Status().GetReason() != reasonCleanupFailed {
 		message += ": " + why
 	}
-	w.Journal.Record(sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_REMOVE, false, message))
-	if err := w.DB.Write(w.ctx, func(tx store.Tx) error { return tx.DeleteSandbox(sandbox) }); err != nil {
+	if err := w.DB.Write(w.ctx, func(tx store.Tx) error {
+		removed := journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_REMOVE, false, message)
+		return errors.Join(w.noteGone(tx, sandbox), w.Journal.RecordNow(tx, sandbox, removed), tx.DeleteSandbox(sandbox))
+	}); err != nil {
 		return err
 	}
 	w.Sessions.Forget(sandbox.Run())
@@ -87,7 +128,7 @@ func (w *worker) remove(sandbox *store.Sandbox) error {
 func (w *worker) cleanupFailed(read *store.Sandbox, cause error) error {
 	return errors.Join(cause, w.advance(read, func(_ store.Tx, sandbox *store.Sandbox) error {
 		if phase := sandbox.Status().GetPhase(); phase == gatewayv1.Phase_PHASE_STOPPING || phase == gatewayv1.Phase_PHASE_DELETING {
-			setPhase(sandbox, phase, reasonCleanupFailed, "the driver failed, and is being asked again: "+status.Convert(cause).Message())
+			setPhase(sandbox, phase, reasonCleanupFailed, "that failed, and is being tried again: "+status.Convert(cause).Message())
 		}
 		return nil
 	}))

@@ -53,6 +53,8 @@ type progress struct {
 	// told was asked to shut down, with that grace.
 	told  *sessions.Session
 	grace time.Duration
+	// collected is how many batches of its spool are taken over, so that a retry copies none again.
+	collected int
 }
 
 func (w *worker) run() {

@@ -29,7 +29,7 @@ const (
 
 // Keeper holds what is the same for every sandbox.
 type Keeper struct {
-	Journal journal.Journal
+	Journal *journal.Journal
 	// Home is the driver's private folder.
 	Home            string
 	RetainLastValid bool
@@ -183,7 +183,7 @@ func (k *Keeper) Announce(tx store.Tx, sandbox *store.Sandbox, event *auditv1.Ev
 		return nil
 	}
 	return tx.Sandboxes(store.AllWorkspaces, "", "", func(each *store.Sandbox) bool {
-		k.Journal.RecordOnCommit(tx, &store.Sandbox{Workspace: each.Workspace, Name: each.Name, Resource: &gatewayv1.Sandbox{Uid: each.UID()}}, event)
+		k.Journal.RecordOnCommit(tx, each, event)
 		return true
 	})
 }

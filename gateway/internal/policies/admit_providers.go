@@ -25,13 +25,13 @@ func (k *Keeper) admitProviders(tx store.Tx, change Change, current *store.Revis
 	if outcome.Unchanged = wasAttached == (len(change.Attach) > 0) && change.Altered == ""; outcome.Unchanged {
 		return outcome, nil
 	}
-	next := store.Attachment{Scope: scope, Provider: name, Attached: change.Detach == "", Seed: rand.Text()}
+	next := store.Attachment{Scope: scope, Provider: name, Attached: change.Detach == "", Seed: rand.Text(), Attacher: change.From.Author}
 	state, verb := "PROVIDER_ATTACHED", "attached"
 	switch {
 	case change.Detach != "":
 		state, verb = "PROVIDER_DETACHED", "detached"
 	case change.Altered != "":
-		state, verb, next.Seed = "PROVIDER_UPDATED", "updated", existing.Seed
+		state, verb, next.Seed, next.Attacher = "PROVIDER_UPDATED", "updated", existing.Seed, existing.Attacher
 	}
 	if err := putAttachment(tx, next); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (k *Keeper) attachAtCreation(tx store.Tx, change Change, outcome *Outcome) 
 		return nil
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(change.Attach))) {
-		if err := putAttachment(tx, store.Attachment{Scope: change.Sandbox.Scope(), Provider: name, Attached: true, Seed: rand.Text()}); err != nil {
+		if err := putAttachment(tx, store.Attachment{Scope: change.Sandbox.Scope(), Provider: name, Attached: true, Seed: rand.Text(), Attacher: change.From.Author}); err != nil {
 			return err
 		}
 		k.Journal.RecordOnCommit(tx, change.Sandbox,

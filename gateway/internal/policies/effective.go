@@ -126,6 +126,13 @@ func (k *Keeper) Config(tx store.Tx, sandbox *store.Sandbox) (*sessionv1.Config,
 	if config.Revision, err = ConfigRevision(tx, sandbox.Scope()); err != nil {
 		return nil, err
 	}
+	state, err := tx.ScopeState(scope)
+	if config.Traceparent = state.Traceparent; err != nil {
+		return nil, err
+	}
+	if config.Attachers, err = attachers(tx, sandbox, attached); err != nil {
+		return nil, err
+	}
 	config.Grants, err = notableGrants(tx, scope, revision)
 	return config, err
 }

@@ -143,3 +143,23 @@ func notableGrants(tx store.Tx, scope store.Scope, revision *store.Revision) ([]
 	}
 	return grants, nil
 }
+
+// attachers says, by the key of each provider's rule, who attached it.
+func attachers(tx store.Tx, sandbox *store.Sandbox, attached []Attached) (map[string]string, error) {
+	var providers []policy.Provider
+	byRule := map[string]string{}
+	for _, a := range attached {
+		attachment, err := tx.Attachment(sandbox.Scope(), a.Name)
+		if err != nil {
+			return nil, err
+		}
+		providers = append(providers, a.Provider)
+		// If they do not fit together, all traffic stops anyway.
+		if composed, err := new(policy.Policy{Version: 1}).WithProviders(providers); err == nil && attachment != nil {
+			for key := range composed.Rules {
+				byRule[key] = cmp.Or(byRule[key], attachment.Attacher)
+			}
+		}
+	}
+	return byRule, nil
+}

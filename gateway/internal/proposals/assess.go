@@ -19,6 +19,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
@@ -40,12 +41,13 @@ type hearing struct {
 	// covered says that the policy has the rule already, and through what.
 	covered string
 	// question is nil if there is nothing to prove.
-	question *proverv1.CheckRiskRequest
+	question    *proverv1.CheckRiskRequest
+	traceparent string
 }
 
 // prepare finds all that needs no prover. The accepted rules are taken to be in the policy already.
 func (d *Desk) prepare(k docket, p *store.Proposal, accepted map[string]policy.Rule) (*hearing, error) {
-	h := &hearing{Assessment: &gatewayv1.Assessment{}}
+	h := &hearing{Assessment: &gatewayv1.Assessment{}, traceparent: p.GetTraceparent()}
 	var err error
 	if h.ConfigRevision, err = policies.ConfigRevision(k.Tx, k.scope); err != nil {
 		return nil, err
@@ -118,6 +120,8 @@ func (d *Desk) prove(ctx context.Context, h *hearing) {
 	if h.question == nil {
 		return
 	}
+	ctx, _, end := telemetry.Step(ctx, h.traceparent, "proof")
+	defer end()
 	ctx, cancel := context.WithTimeout(ctx, proverTimeout)
 	defer cancel()
 	report, err := d.config.Prover.CheckRisk(ctx, h.question)

@@ -11,6 +11,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -54,6 +55,7 @@ func (d *Desk) Submit(ctx context.Context, uid string, request *sessionv1.Submit
 		open, err := k.Proposals(k.scope, store.Pending)
 		for i := 0; i < len(rules) && err == nil; i++ {
 			p := newProposal(agentAuthored, rules[i], safetext.Clip(request.GetRationale(), maxNoteBytes))
+			p.Traceparent = telemetry.Mark("", "proposal", "openshell.proposal", p.GetId())
 			if err = k.accept(p, rules[i], open); err == nil {
 				response.AcceptedIds = append(response.AcceptedIds, p.GetId())
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -92,7 +93,8 @@ func (k docket) markApproved(p *store.Proposal, h *hearing, actor string, revisi
 	if actor == "" {
 		action = "auto_approved"
 	}
-	return errors.Join(k.close(p, approved, store.Decided, actor, ""), k.note(p, action, actor, "", revision.GetVersion()))
+	traced := k.SetTraceparent(k.scope, telemetry.Mark(p.GetTraceparent(), "approval", "user.name", cmp.Or(actor, autoApprover)))
+	return errors.Join(traced, k.close(p, approved, store.Decided, actor, ""), k.note(p, action, actor, "", revision.GetVersion()))
 }
 
 func approvalEvent(p *store.Proposal, h *hearing, actor, lead string) *auditv1.Event {

@@ -14,6 +14,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
@@ -97,7 +98,7 @@ func (k docket) fold(rule proposal.Rule, draft *sessionv1.Draft, open map[string
 			return nil, err
 		}
 	}
-	p.HitCount, p.Fingerprint = hits, fingerprint
+	p.HitCount, p.Fingerprint, p.Traceparent = hits, fingerprint, telemetry.Mark(draft.GetTraceparent(), "draft", "openshell.proposal", p.GetId())
 	return p, k.PutProposal(k.scope, p)
 }
 

@@ -61,7 +61,7 @@ var at = Ref{"default", "api"}
 func newKeeper(t *testing.T, issuer http.HandlerFunc) (*Keeper, *faultyStore) {
 	dir, ctx := t.TempDir(), t.Context()
 	secrets := must(credstore.New(dir, func(string) string { return "" }))
-	events := must(audit.Open(ctx, audit.Config{Path: filepath.Join(dir, "audit.db")}))
+	events := must(audit.Open(ctx, audit.Config{Dir: dir}))
 	conn, stop, err := inproc.Serve(func(r grpc.ServiceRegistrar) {
 		credstorev1.RegisterCredentialStoreServiceServer(r, secrets)
 		auditv1.RegisterAuditServiceServer(r, events)
@@ -72,9 +72,11 @@ func newKeeper(t *testing.T, issuer http.HandlerFunc) (*Keeper, *faultyStore) {
 		stop()
 		_, _, _ = db.Close(), secrets.Close(), events.Close()
 	})
+	outbox := must(journal.Open(ctx, db, auditv1.NewAuditServiceClient(conn), slog.Default()))
+	t.Cleanup(outbox.Close)
 	faulty := &faultyStore{credstorev1.NewCredentialStoreServiceClient(must(conn, err)), 100, map[string]bool{}}
 	k := &Keeper{
-		DB: db, Secrets: faulty, Logger: slog.Default(), Journal: journal.Journal{Audit: auditv1.NewAuditServiceClient(conn), Logger: slog.Default()},
+		DB: db, Secrets: faulty, Logger: slog.Default(), Journal: outbox,
 		Issuers: &Issuers{
 			Resolver: egress.Resolver{Lookup: func(context.Context, string) ([]netip.Addr, error) {
 				return []netip.Addr{netip.MustParseAddr("203.0.113.9")}, nil

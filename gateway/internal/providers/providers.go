@@ -37,7 +37,7 @@ type Keeper struct {
 	DB       *store.DB
 	Secrets  credstorev1.CredentialStoreServiceClient
 	Policies *policies.Keeper
-	Journal  journal.Journal
+	Journal  *journal.Journal
 	Logger   *slog.Logger
 	// Lease is how long a supervisor may keep keys without asking again.
 	Lease time.Duration
@@ -255,18 +255,16 @@ func storeFailure(err error) error {
 	if status.Code(err) == codes.NotFound {
 		return fault.SecretMissing.New("the credential store does not have the value; restore its earlier settings or data, or else delete the provider and create it again")
 	}
-	// gRPC wraps what our dialer said in words that help nobody.
-	if _, cause, found := strings.Cut(status.Convert(err).Message(), "Error while dialing: "); found {
-		return fault.ServiceFailed.New("%s", strings.TrimSuffix(cause, `"`))
-	}
 	return fault.Passed("CREDENTIAL_STORE_REFUSED", err)
 }
 
 // RotateStoreKey puts every secret under a new encryption key, and says how many there are.
 func (k *Keeper) RotateStoreKey(ctx context.Context, author string) (int64, error) {
 	response, err := k.Secrets.RotateKey(ctx, &credstorev1.RotateKeyRequest{})
-	if err == nil {
-		k.Journal.Record(nil, journal.Config("STORE_KEY_ROTATED", author, nil, "the credential store's key was rotated by "+author))
+	if err != nil {
+		return 0, storeFailure(err)
 	}
-	return response.GetSecrets(), storeFailure(err)
+	return response.GetSecrets(), k.DB.WriteSynced(context.WithoutCancel(ctx), func(tx store.Tx) error {
+		return k.Journal.RecordNow(tx, nil, journal.Config("STORE_KEY_ROTATED", author, nil, "the credential store's key was rotated by "+author))
+	})
 }

@@ -24,7 +24,7 @@ type Config struct {
 	Policies  *policies.Keeper
 	Providers *providers.Keeper
 	Proposals *proposals.Desk
-	Journal   journal.Journal
+	Journal   *journal.Journal
 	// PollInterval is zero when changes are pushed.
 	PollInterval time.Duration
 }

@@ -116,6 +116,5 @@ func (h *Hub) LeaseCredentials(ctx context.Context, _ *sessionv1.LeaseCredential
 
 // ReportEvents stores the caller's events.
 func (h *Hub) ReportEvents(ctx context.Context, request *sessionv1.ReportEventsRequest) (*sessionv1.ReportEventsResponse, error) {
-	caller := authz.Caller(ctx)
-	return &sessionv1.ReportEventsResponse{}, h.config.Journal.Report(ctx, caller.Run, caller.SandboxName, request.GetEvents())
+	return &sessionv1.ReportEventsResponse{}, h.config.Journal.Report(ctx, authz.Caller(ctx).Run, request.GetEvents())
 }

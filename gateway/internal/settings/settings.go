@@ -26,12 +26,15 @@ type setting struct {
 const (
 	AdvisorEnabled = "agent_policy_proposals_enabled"
 	ApprovalMode   = "proposal_approval_mode"
+	JSONEnabled    = "ocsf_json_enabled"
 )
 
 var known = map[string]setting{
 	AdvisorEnabled:                 {fallback: "false", honoured: true},
 	ApprovalMode:                   {choices: []string{"manual", "auto"}, fallback: "manual", honoured: true},
-	"ocsf_json_enabled":            {fallback: "false"},
+	JSONEnabled:                    {fallback: "false", honoured: true},
+	"audit_spool_full":             {choices: []string{"drop", "block"}, fallback: "drop", honoured: true},
+	"audit_spool_mib":              {choices: []string{"1", "16", "64", "256"}, fallback: "64", honoured: true},
 	"ocsf_schema_version":          {choices: []string{"", "1.1", "1.3"}},
 	"ocsf_process_exec_enabled":    {fallback: "false"},
 	"ocsf_process_cmdline_enabled": {fallback: "false"},

@@ -14,6 +14,7 @@ type Attachment struct {
 	Provider string
 	Attached bool
 	Seed     string
+	Attacher string
 	// ConfigRevision is the first that has the change.
 	ConfigRevision int64
 	// LeaseEnd is when the last keys given to the sandbox lapse. It is nil if there were none.
@@ -24,11 +25,11 @@ func (tx Tx) attachments(where string, args ...any) (attachments []Attachment, e
 	err = tx.sql.Each(func(row sqlstore.Scanner) error {
 		var a Attachment
 		var leaseEnd int64
-		err := row.Scan(&a.Scope.Workspace, &a.Scope.ID, &a.Provider, &a.Attached, &a.Seed, &a.ConfigRevision, &leaseEnd)
+		err := row.Scan(&a.Scope.Workspace, &a.Scope.ID, &a.Provider, &a.Attached, &a.Seed, &a.Attacher, &a.ConfigRevision, &leaseEnd)
 		a.LeaseEnd = fromNanos(leaseEnd)
 		attachments = append(attachments, a)
 		return err
-	}, `SELECT workspace, scope, provider, attached, seed, config_revision, lease_end FROM attachments `+where, args...)
+	}, `SELECT workspace, scope, provider, attached, seed, attacher, config_revision, lease_end FROM attachments `+where, args...)
 	return attachments, err
 }
 
@@ -53,10 +54,10 @@ func (tx Tx) AttachmentsOf(p *Provider) ([]Attachment, error) {
 
 // PutAttachment stores a change, and keeps the end of any lease. Only admission may call it.
 func (tx Tx) PutAttachment(a Attachment) error {
-	return tx.sql.Exec(`INSERT INTO attachments (workspace, scope, provider, attached, seed, config_revision, lease_end)
-		VALUES ($1, $2, $3, $4, $5, $6, 0) ON CONFLICT (workspace, scope, provider) DO UPDATE
-		SET attached = excluded.attached, seed = excluded.seed, config_revision = excluded.config_revision`,
-		a.Scope.Workspace, a.Scope.ID, a.Provider, a.Attached, a.Seed, a.ConfigRevision)
+	return tx.sql.Exec(`INSERT INTO attachments (workspace, scope, provider, attached, seed, attacher, config_revision, lease_end)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, 0) ON CONFLICT (workspace, scope, provider) DO UPDATE
+		SET attached = excluded.attached, seed = excluded.seed, attacher = excluded.attacher, config_revision = excluded.config_revision`,
+		a.Scope.Workspace, a.Scope.ID, a.Provider, a.Attached, a.Seed, a.Attacher, a.ConfigRevision)
 }
 
 // ExtendLease notes that a sandbox may hold the keys of what is attached now until the given time.

@@ -49,6 +49,12 @@ func (tx Tx) GrantsOtherThan(scope Scope, origin string) (map[Atom]Provenance, e
 		WHERE workspace = $1 AND scope = $2 AND (origin <> $3 OR expire_time <> 0)`, scope.Workspace, scope.ID, origin)
 }
 
+// GrantAuthor returns "" for a grant that is not known.
+func (tx Tx) GrantAuthor(scope Scope, atom Atom) (author string, err error) {
+	err = tx.sql.Row(`SELECT COALESCE(MAX(author), '') FROM grants WHERE workspace = $1 AND scope = $2 AND digest = $3`, scope.Workspace, scope.ID, atom.digest()).Scan(&author)
+	return author, err
+}
+
 // AddGrants records where grants came from. One that is known already keeps its provenance.
 func (tx Tx) AddGrants(scope Scope, atoms []Atom, from Provenance) error {
 	rows := make([][]any, len(atoms))

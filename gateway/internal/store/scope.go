@@ -25,13 +25,15 @@ type ScopeState struct {
 	PolicyVersion int64
 	// ConfigRevision grows with every change.
 	ConfigRevision int64
+	// Traceparent is that of the approval that made the latest change, if one did.
+	Traceparent string
 }
 
 // ScopeState returns the scope's counters.
 func (tx Tx) ScopeState(scope Scope) (ScopeState, error) {
 	var state ScopeState
-	err := tx.sql.Row(`SELECT policy_version, config_revision FROM scopes WHERE workspace = $1 AND scope = $2`,
-		scope.Workspace, scope.ID).Scan(&state.PolicyVersion, &state.ConfigRevision)
+	err := tx.sql.Row(`SELECT policy_version, config_revision, traceparent FROM scopes WHERE workspace = $1 AND scope = $2`,
+		scope.Workspace, scope.ID).Scan(&state.PolicyVersion, &state.ConfigRevision, &state.Traceparent)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = nil
 	}
@@ -42,7 +44,12 @@ func (tx Tx) ScopeState(scope Scope) (ScopeState, error) {
 func (tx Tx) Touch(scope Scope) error {
 	tx.sql.Notify(scope.ConfigTopic())
 	return tx.sql.Exec(`INSERT INTO scopes (workspace, scope, policy_version, config_revision) VALUES ($1, $2, 0, 1)
-		ON CONFLICT (workspace, scope) DO UPDATE SET config_revision = scopes.config_revision + 1`, scope.Workspace, scope.ID)
+		ON CONFLICT (workspace, scope) DO UPDATE SET config_revision = scopes.config_revision + 1, traceparent = ''`, scope.Workspace, scope.ID)
+}
+
+// SetTraceparent ties the scope's latest change to a trace.
+func (tx Tx) SetTraceparent(scope Scope, traceparent string) error {
+	return tx.sql.Exec(`UPDATE scopes SET traceparent = $3 WHERE workspace = $1 AND scope = $2`, scope.Workspace, scope.ID, traceparent)
 }
 
 // SetPolicyVersion makes a revision the scope's current one. Only admission may call it.

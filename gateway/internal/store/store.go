@@ -48,6 +48,9 @@ func wrap(fn func(Tx) error) func(*sqlstore.Tx) error {
 	return func(tx *sqlstore.Tx) error { return fn(Tx{tx}) }
 }
 
+// BeforeCommit makes action the last part of the transaction.
+func (tx Tx) BeforeCommit(action func() error) { tx.sql.BeforeCommit(action) }
+
 // AfterCommit runs action if the transaction commits.
 func (tx Tx) AfterCommit(action func()) { tx.sql.AfterCommit(action) }
 

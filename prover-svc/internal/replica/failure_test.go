@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/internal/testenv"
@@ -31,7 +32,7 @@ const (
 )
 
 func runReplica(address string) error {
-	listener, err := Listen(address, mtls.Files{})
+	listener, err := listen.On(address, mtls.Files{})
 	if err != nil {
 		return err
 	}

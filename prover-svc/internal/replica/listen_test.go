@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/mtls/mtlstest"
 	"github.com/openshell/openshell/internal/proverpool"
@@ -37,9 +38,9 @@ func TestListenRefusesWhatIsUnsafeOrTaken(t *testing.T) {
 		{"unix:" + private + "/s", files, "has no TLS"},
 		{"unix:" + shared + "/s", mtls.Files{}, "yours alone"},
 		{"unix:" + private + "/notes", mtls.Files{}, "not a socket"},
-		{serve(t, signing("a"), roomy).address, mtls.Files{}, "another prover"},
+		{serve(t, signing("a"), roomy).address, mtls.Files{}, "another service"},
 	} {
-		if _, err := Listen(c.address, c.files); !strings.Contains(fmt.Sprint(err), c.cause) {
+		if _, err := listen.On(c.address, c.files); !strings.Contains(fmt.Sprint(err), c.cause) {
 			t.Errorf("%s: got %v, want %q", c.address, err, c.cause)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/proverpool"
 	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
@@ -81,7 +82,7 @@ type served struct {
 
 func serveAt(t *testing.T, address string, files mtls.Files, engine Engine, limits Limits) served {
 	t.Helper()
-	listener, err := Listen(address, files)
+	listener, err := listen.On(address, files)
 	must(t, err)
 	ctx, drain := context.WithCancel(t.Context())
 	ended := make(chan error)

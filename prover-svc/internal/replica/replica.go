@@ -12,6 +12,8 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/openshell/openshell/internal/listen"
+	"github.com/openshell/openshell/internal/telemetry"
 	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 )
 
@@ -57,11 +59,11 @@ type Config struct {
 
 // Serve answers until ctx ends, and then finishes the checks that it has accepted.
 // It fails if a check cannot be brought back within the limits; the process must then exit.
-func Serve(ctx context.Context, listener *Listener, config Config) error {
+func Serve(ctx context.Context, listener *listen.Listener, config Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	checks := newService(config)
-	server := grpc.NewServer(grpc.Creds(listener.credentials), grpc.InTapHandle(checks.admit),
+	server := grpc.NewServer(grpc.Creds(listener.Credentials), telemetry.ServerOption(), grpc.InTapHandle(checks.admit),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeLimit),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: silenceLimit}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}))

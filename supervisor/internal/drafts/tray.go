@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/openshell/openshell/internal/proposal"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
@@ -40,6 +41,7 @@ type batch struct {
 	denials []proposal.Denial
 	hits    map[proposal.Denial]int64
 	perHost map[string]int
+	traces  map[proposal.Denial]string
 	sent    chan struct{}
 }
 
@@ -63,7 +65,7 @@ func (t *Tray) Add(denial proposal.Denial) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.filling == nil {
-		t.filling = &batch{hits: map[proposal.Denial]int64{}, perHost: map[string]int{}, sent: make(chan struct{})}
+		t.filling = &batch{hits: map[proposal.Denial]int64{}, perHost: map[string]int{}, traces: map[proposal.Denial]string{}, sent: make(chan struct{})}
 		signal(t.filled)
 	}
 	b := t.filling
@@ -73,6 +75,7 @@ func (t *Tray) Add(denial proposal.Denial) {
 		}
 		b.denials = append(b.denials, denial)
 		b.perHost[denial.Host]++
+		b.traces[denial] = telemetry.Mark("", "denial", "server.address", denial.Host, "process.executable.path", denial.Binary)
 	}
 	b.hits[denial]++
 }
@@ -117,7 +120,7 @@ func (b *batch) draft(effective *policy.Policy) (drafts []*sessionv1.Draft) {
 		}
 		document := rule.Document()
 		if size := len(document) + len(rationale); len(document) <= proposal.MaxBytes && bytes+size <= maxReportBytes {
-			drafts, bytes = append(drafts, &sessionv1.Draft{Rule: document, Rationale: rationale, Hits: b.hits[denial]}), bytes+size
+			drafts, bytes = append(drafts, &sessionv1.Draft{Rule: document, Rationale: rationale, Hits: b.hits[denial], Traceparent: b.traces[denial]}), bytes+size
 		}
 	}
 	return drafts

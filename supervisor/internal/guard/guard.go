@@ -35,33 +35,38 @@ type Guard struct {
 	loading sync.Mutex // keeps revisions in order on every pass
 
 	mu      sync.Mutex
-	current *revision
+	current *Revision
 	passes  map[*Pass]struct{}
 	// serving ends when all traffic stops. It is nil until a policy is loaded.
 	serving     context.Context
 	stopServing context.CancelFunc
 }
 
-type revision struct {
-	version int64
-	engine  *gate.Engine // nil denies everything
+// A Revision is a policy to put in force.
+type Revision struct {
+	Version int64
+	Global  bool
+	// Engine is nil to stop all traffic.
+	Engine *gate.Engine
+	// Attachers says, by a provider's rule, who attached it.
+	Attachers map[string]string
 }
 
 // New returns a guard that records its rulings in the journal.
 func New(j *journal.Journal, resolver egress.Resolver, ring *keys.Ring) *Guard {
-	return &Guard{journal: j, resolver: resolver, keys: ring, current: &revision{}, passes: map[*Pass]struct{}{}}
+	return &Guard{journal: j, resolver: resolver, keys: ring, current: &Revision{}, passes: map[*Pass]struct{}{}}
 }
 
-// Load puts a policy in force; a nil engine stops all traffic. It returns once
+// Load puts a policy in force. It returns once
 // the connections and requests whose treatment changed have been ended.
-func (g *Guard) Load(ctx context.Context, version int64, engine *gate.Engine) {
+func (g *Guard) Load(ctx context.Context, revision Revision) {
 	g.loading.Lock()
 	defer g.loading.Unlock()
-	next := &revision{version, engine}
+	next, engine := &revision, revision.Engine
 	g.mu.Lock()
-	if engine != nil && g.current.engine == nil {
+	if engine != nil && g.current.Engine == nil {
 		g.serving, g.stopServing = context.WithCancel(context.WithoutCancel(ctx))
-	} else if engine == nil && g.current.engine != nil {
+	} else if engine == nil && g.current.Engine != nil {
 		g.stopServing()
 	}
 	g.current = next
@@ -86,9 +91,20 @@ func (g *Guard) Load(ctx context.Context, version int64, engine *gate.Engine) {
 // The pass is nil if the flow is refused; otherwise it lasts until ctx ends at the
 // latest, and must be released.
 func (g *Guard) Admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
+	if ruling, refused := g.Unrecordable(Ruling{Flow: flow}); refused {
+		return nil, ruling
+	}
 	pass, ruling := g.admit(ctx, flow)
 	g.Record(ruling)
 	return pass, ruling
+}
+
+// Unrecordable refuses new traffic while the spool is full, if the operator has asked for that.
+func (g *Guard) Unrecordable(r Ruling) (_ Ruling, refused bool) {
+	if !g.journal.Refuses() {
+		return r, false
+	}
+	return r.Refuse("audit", CodeUnrecordable, "the audit trail cannot take more events, and audit_spool_full is block; see `openshell audit status`"), true
 }
 
 func (g *Guard) admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
@@ -147,32 +163,34 @@ func (g *Guard) AdmitToHost(flow Flow) (context.Context, Ruling) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	ruling, sound := g.current.screen(flow)
-	if sound {
+	if refusal, refused := g.Unrecordable(ruling); refused {
+		return nil, refusal
+	} else if sound {
 		ruling.Decision = policy.Decision{Verdict: policy.Allow, Rule: "host-port", Engine: OwnerEngine}
 	}
 	return g.serving, ruling
 }
 
 // connect makes every check that needs no lookup.
-func (r *revision) connect(ctx context.Context, flow Flow) (*gate.Connection, Ruling) {
+func (r *Revision) connect(ctx context.Context, flow Flow) (*gate.Connection, Ruling) {
 	ruling, sound := r.screen(flow)
 	if !sound {
 		return nil, ruling
 	}
-	conn := r.engine.Connect(ctx, gate.Flow{Binary: flow.Executable, Ancestors: flow.Ancestors, Host: flow.Host, Port: flow.Port})
+	conn := r.Engine.Connect(ctx, gate.Flow{Binary: flow.Executable, Ancestors: flow.Ancestors, Host: flow.Host, Port: flow.Port})
 	ruling.Decision = conn.Decision
 	return conn, ruling
 }
 
 // screen refuses what no rule can allow.
-func (r *revision) screen(flow Flow) (_ Ruling, sound bool) {
-	ruling := Ruling{Flow: flow, Revision: r.version, Decision: policy.Decision{Gate: policy.GateConnection}}
+func (r *Revision) screen(flow Flow) (_ Ruling, sound bool) {
+	ruling := Ruling{Flow: flow, Revision: r, Decision: policy.Decision{Gate: policy.GateConnection}}
 	switch {
 	case flow.distrust != "":
 		ruling = ruling.Refuse("identity", policy.CodePolicyDenied, flow.distrust)
 		ruling.Cause = "untrusted_caller"
 		return ruling, false
-	case r.engine == nil:
+	case r.Engine == nil:
 		ruling = ruling.Refuse(policy.EngineOPA, policy.CodePolicyDenied, fmt.Sprintf("no valid policy is loaded, so %s is refused like all else; see `openshell policy list`", flow.Host))
 		ruling.Cause = "fail_closed"
 		return ruling, false

@@ -31,7 +31,7 @@ func engine(t *testing.T, endpoint string) *gate.Engine {
 }
 
 func newGuard(lookup egress.Lookup) *Guard {
-	return New(journal.New(), egress.Resolver{Lookup: lookup}, &keys.Ring{})
+	return New(journal.New(""), egress.Resolver{Lookup: lookup}, &keys.Ring{})
 }
 
 func private(context.Context, string) ([]netip.Addr, error) {
@@ -59,13 +59,13 @@ func TestRevisionRejudgesOpenConnections(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newGuard(private)
-			g.Load(t.Context(), 1, engine(t, c.before))
+			g.Load(t.Context(), Revision{Version: 1, Engine: engine(t, c.before)})
 			pass, ruling := g.Admit(t.Context(), flow)
 			if pass == nil || (c.raw && !pass.AllowRawBytes()) {
 				t.Fatalf("not admitted: %+v", ruling)
 			}
 			context.AfterFunc(pass.Context(), pass.Release)
-			g.Load(t.Context(), 2, engine(t, c.after))
+			g.Load(t.Context(), Revision{Version: 2, Engine: engine(t, c.after)})
 			if survives := pass.Context().Err() == nil; survives != c.survives {
 				t.Errorf("survives: %v", survives)
 			}
@@ -76,18 +76,18 @@ func TestRevisionRejudgesOpenConnections(t *testing.T) {
 func TestRevisionDuringALookupDecides(t *testing.T) {
 	var g *Guard
 	g = newGuard(func(ctx context.Context, host string) ([]netip.Addr, error) {
-		g.Load(ctx, 2, nil)
+		g.Load(ctx, Revision{Version: 2, Engine: nil})
 		return private(ctx, host)
 	})
-	g.Load(t.Context(), 1, engine(t, plain))
-	if pass, ruling := g.Admit(t.Context(), flow); pass != nil || ruling.Revision != 2 {
+	g.Load(t.Context(), Revision{Version: 1, Engine: engine(t, plain)})
+	if pass, ruling := g.Admit(t.Context(), flow); pass != nil || ruling.Revision.Version != 2 {
 		t.Errorf("got %+v", ruling)
 	}
 }
 
 func TestPins(t *testing.T) {
 	g := newGuard(private)
-	g.Load(t.Context(), 1, engine(t, plain))
+	g.Load(t.Context(), Revision{Version: 1, Engine: engine(t, plain)})
 	// Each executable is PATH=CONTENT.
 	refusal := func(chain ...string) string {
 		attempt := &runtimev1.ConnectAttempt{}

@@ -26,6 +26,7 @@ type Pass struct {
 	ruling    Ruling
 	rawBytes  bool // it carries something that is not HTTP
 	exchanges map[*Exchange]struct{}
+	tally     *Tally
 }
 
 // Exchange is one request that is under way.
@@ -98,10 +99,27 @@ func (p *Pass) AllowRawBytes() bool {
 	return p.rawBytes
 }
 
+// Tally adds up the flow's traffic that has no events of its own. The total is recorded when the pass is released.
+func (p *Pass) Tally() *Tally {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tally == nil {
+		p.tally = NewTally()
+	}
+	return p.tally
+}
+
 // Release says that the flow's connections are closed. It may be called again.
 func (p *Pass) Release() {
 	p.release.Do(func() {
 		p.revoke()
+		p.mu.Lock()
+		closed := p.ruling
+		closed.Tally = p.tally
+		p.mu.Unlock()
+		if closed.Tally != nil {
+			p.guard.RecordClose(closed)
+		}
 		p.guard.mu.Lock()
 		delete(p.guard.passes, p)
 		p.guard.mu.Unlock()
@@ -204,7 +222,7 @@ func (p *Pass) mustSeeAll(endpoint *policy.Endpoint) bool {
 }
 
 // rejudge ends what the revision would not have started, and returns channels that close when it has ended.
-func (p *Pass) rejudge(ctx context.Context, rev *revision) (ending []<-chan struct{}) {
+func (p *Pass) rejudge(ctx context.Context, rev *Revision) (ending []<-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil {

@@ -19,6 +19,7 @@ const (
 	CodeMalformed         = "malformed_request"
 	CodeHeadersTooLarge   = "request_headers_too_large"
 	CodeUninspected       = "uninspected_credentials"
+	CodeUnrecordable      = "audit_unavailable"
 	CodeTLS               = "tls_handshake_failed"
 )
 
@@ -39,7 +40,10 @@ type Flow struct {
 type Ruling struct {
 	Flow
 	policy.Decision
-	Revision int64
+	// Revision is nil if no policy had a say.
+	Revision *Revision
+	// Tally is nil until the traffic has begun.
+	Tally *Tally
 	// Method is empty in a ruling on the connection as a whole.
 	Method, Path string
 	TLS          bool
@@ -69,6 +73,9 @@ func (r Ruling) failed() bool {
 
 // Record writes a ruling to the log.
 func (g *Guard) Record(r Ruling) {
+	if r.Code == CodeUnrecordable {
+		return // the journal has counted it
+	}
 	if r.Denied() && g.OnDenial != nil {
 		// First, so that whoever can read the denial can have its draft.
 		g.OnDenial(proposal.Denial{
@@ -80,18 +87,32 @@ func (g *Guard) Record(r Ruling) {
 
 // RecordMessage writes a ruling on a WebSocket message to the log, with nothing of the message.
 func (g *Guard) RecordMessage(r Ruling) {
-	message := "WebSocket message on " + r.Path
-	r.Method = ""
-	event := r.event(auditv1.Network_ACTIVITY_OTHER)
-	event.Message = message
-	g.journal.Record(event)
+	g.recordAs(r, auditv1.Network_ACTIVITY_OTHER, "WebSocket message on "+r.Path)
+}
+
+// grant is nil unless something allowed the traffic.
+func (r Ruling) grant() *auditv1.Grant {
+	switch {
+	case r.Engine == OwnerEngine:
+		return &auditv1.Grant{Origin: OwnerEngine}
+	case r.Denied() && !r.failed() || r.Grant.Binary == "":
+		return nil
+	}
+	from := r.Revision.Engine.Provenance(r.Grant)
+	if policy.IsProviderRule(r.Rule) {
+		from = policy.Provenance{Origin: policy.OriginProfile, Author: r.Revision.Attachers[r.Rule]}
+	}
+	return &auditv1.Grant{Binary: r.Grant.Binary, Host: r.Grant.Host, Request: r.Grant.Request, Origin: string(from.Origin), Author: from.Author}
 }
 
 func (r Ruling) event(activity auditv1.Network_Activity) *auditv1.Event {
 	clip := func(s string) string { return safetext.Clip(s, maxFieldBytes) }
 	flow := &auditv1.Flow{Executable: clip(r.Executable), Pid: r.PID, Host: clip(r.Host), Port: uint32(r.Port)}
 	decision := &auditv1.Decision{
-		Rule: r.Rule, Engine: r.Engine, Reason: clip(r.Reason), Cause: string(r.Cause), Revision: r.Revision,
+		Rule: r.Rule, Engine: r.Engine, Reason: clip(r.Reason), Cause: string(r.Cause), Grant: r.grant(),
+	}
+	if r.Revision != nil {
+		decision.Revision, decision.Global = r.Revision.Version, r.Revision.Global
 	}
 	event := &auditv1.Event{Severity: auditv1.Severity_SEVERITY_INFO}
 	switch {
@@ -105,10 +126,10 @@ func (r Ruling) event(activity auditv1.Network_Activity) *auditv1.Event {
 		decision.Verdict = auditv1.Verdict_VERDICT_ALLOWED
 	}
 	if r.Method == "" || r.failed() {
-		event.Detail = &auditv1.Event_Network{Network: &auditv1.Network{Activity: activity, Flow: flow, Decision: decision}}
+		event.Detail = &auditv1.Event_Network{Network: &auditv1.Network{Activity: activity, Flow: flow, Decision: decision, Transfer: r.Tally.transfer()}}
 	} else {
 		event.Detail = &auditv1.Event_Http{Http: &auditv1.Http{
-			Flow: flow, Decision: decision, Method: clip(keys.Redact(r.Method)), Path: clip(r.Path), Tls: r.TLS,
+			Flow: flow, Decision: decision, Method: clip(keys.Redact(r.Method)), Path: clip(r.Path), Tls: r.TLS, Transfer: r.Tally.transfer(),
 		}}
 	}
 	return event

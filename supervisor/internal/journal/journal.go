@@ -1,38 +1,26 @@
-// Package journal queues a supervisor's events and ships them to the gateway in
-// order. Recording never blocks enforcement: when the queue is full, events are
-// dropped and the log says how many.
+// Package journal spools a supervisor's events and ships them to the gateway in order. Recording
+// never waits for the gateway. An event that finds no room still takes its sequence number, so
+// the audit service sees exactly which are missing.
 package journal
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/spool"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
 
 const (
-	// maxQueuedBytes bounds what waits, as encoded, while the gateway is slow or away.
-	maxQueuedBytes = 8 << 20
-	// Allowed traffic stops short of that, so that it cannot crowd out denials.
-	maxRoutineBytes = maxQueuedBytes / 4 * 3
-
-	maxBatchEvents  = 1024
-	maxBatchBytes   = 1 << 20
-	maxMessageBytes = 1024
-
-	// gather lets a batch build up. Readers do not notice it, since they ask for a Flush.
-	gather     = 50 * time.Millisecond
-	retryDelay = 500 * time.Millisecond
-
+	defaultSpoolBytes = 64 << 20
+	maxMessageBytes   = 1024
 	// KeptDenials is how many of the latest denials stay readable after they are shipped.
 	KeptDenials = 100
 )
@@ -41,41 +29,100 @@ const (
 type Journal struct {
 	queued chan struct{} // there is something to ship
 	urgent chan struct{} // and it should not wait
+	// blocking says that new traffic must be refused, and refused counts it.
+	blocking atomic.Bool
+	refused  atomic.Int64
 
-	mu       sync.Mutex
-	queue    []entry
-	denials  []*auditv1.Event
-	bytes    int
-	dropped  int
-	recorded uint64        // the last sequence number given out
-	stored   uint64        // the last one acknowledged
-	progress chan struct{} // closed and replaced when stored moves
+	mu        sync.Mutex
+	queue     queue
+	block     bool
+	frame     []byte
+	denials   []*auditv1.Event
+	fullSince time.Time
+	numbered  uint64        // the last sequence number given out
+	spooled   uint64        // the last one that found room
+	stored    uint64        // the last one acknowledged
+	progress  chan struct{} // closed and replaced when stored moves
 }
 
-type entry struct {
-	event *auditv1.Event
-	size  int
+// New returns an empty journal that spools in a folder or, if that is "", in memory.
+func New(folder string) *Journal {
+	return &Journal{
+		queued: make(chan struct{}, 1), urgent: make(chan struct{}, 1), progress: make(chan struct{}),
+		queue: queue{folder: folder, limit: defaultSpoolBytes},
+	}
 }
 
-// New returns an empty journal.
-func New() *Journal {
-	return &Journal{queued: make(chan struct{}, 1), urgent: make(chan struct{}, 1), progress: make(chan struct{})}
+// Configure sets the size of the spool, and whether new traffic stops when that is nearly full.
+func (j *Journal) Configure(spoolBytes int, block bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.queue.limit, j.block = cmp.Or(spoolBytes, defaultSpoolBytes), block
+	j.blocking.Store(block && j.queue.nearlyFull())
+}
+
+// Refuses reports whether a new connection or request must be refused, since its events might not be kept. It counts those.
+func (j *Journal) Refuses() bool {
+	if !j.blocking.Load() {
+		return false
+	}
+	j.refused.Add(1)
+	return true
 }
 
 // Record takes over the event, and gives it its time and sequence number.
 func (j *Journal) Record(event *auditv1.Event) {
 	event.Message = safetext.Clip(event.GetMessage(), maxMessageBytes)
-	size, limit := proto.Size(event), maxQueuedBytes
-	if isRoutine(event) {
-		limit = maxRoutineBytes
-	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.bytes+size > limit {
-		j.dropped++
+	// The last quarter is for what is not routine. When traffic stops instead, what was under way always has room, within the limits on that.
+	if j.block {
+		j.push(event, j.queue.full() && cmp.Or(event.GetHttp().GetTransfer(), event.GetNetwork().GetTransfer()) == nil)
+	} else {
+		j.push(event, j.queue.full() || j.queue.nearlyFull() && isRoutine(event))
+	}
+	if j.queue.nearlyFull() && j.fullSince.IsZero() {
+		j.fullSince = time.Now()
+	}
+	j.blocking.Store(j.block && j.queue.nearlyFull())
+	if verdictOf(event) == auditv1.Verdict_VERDICT_DENIED {
+		j.denials = append(j.denials[max(len(j.denials)+1-KeptDenials, 0):], event)
+	}
+}
+
+// End records that no event is missing after this one.
+func (j *Journal) End(failed bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.noteFullness()
+	j.push(&auditv1.Event{Severity: auditv1.Severity_SEVERITY_INFO, EndsStream: true, Detail: &auditv1.Event_Lifecycle{
+		Lifecycle: &auditv1.Lifecycle{Activity: auditv1.Lifecycle_ACTIVITY_STOP, Application: "supervisor", Failed: failed},
+	}}, false)
+}
+
+func (j *Journal) push(event *auditv1.Event, drop bool) {
+	j.numbered++
+	event.Sequence, event.Time = j.numbered, timestamppb.Now()
+	var err error
+	if j.frame, err = spool.AppendFrame(j.frame[:0], event); drop || err != nil {
 		return
 	}
-	j.push(event, size)
+	j.spooled = j.numbered
+	if j.queue.add(j.frame, j.numbered); len(j.queue.segments) > 1 {
+		nudge(j.urgent)
+	}
+	nudge(j.queued)
+}
+
+// noteFullness runs once for each time that the spool has filled, so it cannot itself flood it.
+func (j *Journal) noteFullness() {
+	if j.fullSince.IsZero() {
+		return
+	}
+	event := warning("spool", fmt.Sprintf("the spool of events was full from %s until now; %d connections and requests were refused for that",
+		j.fullSince.UTC().Format(time.RFC3339), j.refused.Swap(0)))
+	j.fullSince = time.Time{}
+	j.push(event, false)
 }
 
 // isRoutine leaves out what broke a rule in audit mode, and changes of policy, though they too are informational.
@@ -96,142 +143,22 @@ func (j *Journal) Denials() []*auditv1.Event {
 
 // Finding records a High detection finding.
 func (j *Journal) Finding(kind, title string, evidence map[string]string) {
-	j.Record(finding(kind, title, evidence))
-}
-
-// Warn records a diagnostic for the sandbox's owner.
-func (j *Journal) Warn(target, message string) {
-	j.Record(&auditv1.Event{
-		Severity: auditv1.Severity_SEVERITY_LOW,
-		Message:  message,
-		Detail: &auditv1.Event_Diagnostic{
-			Diagnostic: &auditv1.Diagnostic{Level: auditv1.Level_LEVEL_WARN, Target: target},
-		},
-	})
-}
-
-func finding(kind, title string, evidence map[string]string) *auditv1.Event {
 	for key, value := range evidence {
 		evidence[key] = safetext.Clip(value, maxMessageBytes)
 	}
+	j.Record(&auditv1.Event{
+		Severity: auditv1.Severity_SEVERITY_HIGH, Message: title, Detail: &auditv1.Event_Finding{Finding: &auditv1.Finding{Type: kind, Evidence: evidence}},
+	})
+}
+
+// Warn records a diagnostic for the sandbox's owner.
+func (j *Journal) Warn(target, message string) { j.Record(warning(target, message)) }
+
+func warning(target, message string) *auditv1.Event {
 	return &auditv1.Event{
-		Severity: auditv1.Severity_SEVERITY_HIGH,
-		Message:  title,
-		Detail:   &auditv1.Event_Finding{Finding: &auditv1.Finding{Type: kind, Evidence: evidence}},
+		Severity: auditv1.Severity_SEVERITY_LOW, Message: message,
+		Detail: &auditv1.Event_Diagnostic{Diagnostic: &auditv1.Diagnostic{Level: auditv1.Level_LEVEL_WARN, Target: target}},
 	}
-}
-
-func (j *Journal) push(event *auditv1.Event, size int) {
-	j.recorded++
-	event.Sequence, event.Time = j.recorded, timestamppb.Now()
-	j.queue = append(j.queue, entry{event, size})
-	j.bytes += size
-	if verdictOf(event) == auditv1.Verdict_VERDICT_DENIED {
-		j.denials = append(j.denials[max(len(j.denials)+1-KeptDenials, 0):], event)
-	}
-	nudge(j.queued)
-	if len(j.queue) >= maxBatchEvents {
-		nudge(j.urgent)
-	}
-}
-
-// noteDropped runs only when a batch has left or a reader waits, so it cannot itself flood the queue.
-func (j *Journal) noteDropped() {
-	if j.dropped == 0 {
-		return
-	}
-	event := finding("openshell.audit.events_dropped",
-		fmt.Sprintf("%d events were dropped while the gateway could not take them", j.dropped),
-		map[string]string{"count": strconv.Itoa(j.dropped)})
-	j.dropped = 0
-	j.push(event, proto.Size(event))
-}
-
-// Ship hands batches to store until ctx ends. A batch that fails is offered again.
-func (j *Journal) Ship(ctx context.Context, store func(context.Context, []*auditv1.Event) error) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-j.queued:
-		}
-		j.pause(ctx, gather)
-		batch := j.peek()
-		if len(batch) == 0 {
-			continue
-		}
-		if err := store(ctx, batch); err != nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(retryDelay):
-			}
-			nudge(j.queued)
-			continue
-		}
-		j.acknowledge(len(batch))
-	}
-}
-
-func (j *Journal) pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-j.urgent:
-	case <-time.After(d):
-	}
-}
-
-func (j *Journal) peek() []*auditv1.Event {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	var batch []*auditv1.Event
-	size := 0
-	for _, e := range j.queue {
-		if len(batch) == maxBatchEvents || size >= maxBatchBytes {
-			break
-		}
-		batch, size = append(batch, e.event), size+e.size
-	}
-	return batch
-}
-
-func (j *Journal) acknowledge(count int) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for _, e := range j.queue[:count] {
-		j.bytes -= e.size
-		j.stored = e.event.GetSequence()
-	}
-	clear(j.queue[:count])
-	j.queue = j.queue[count:]
-	j.noteDropped()
-	if len(j.queue) > 0 {
-		nudge(j.queued)
-	}
-	if len(j.queue) >= maxBatchEvents {
-		nudge(j.urgent)
-	}
-	close(j.progress)
-	j.progress = make(chan struct{})
-}
-
-// Flush returns once every event recorded before the call is stored.
-func (j *Journal) Flush(ctx context.Context) error {
-	j.mu.Lock()
-	j.noteDropped()
-	target := j.recorded
-	for j.stored < target {
-		progress := j.progress
-		j.mu.Unlock()
-		nudge(j.urgent)
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-progress:
-		}
-		j.mu.Lock()
-	}
-	j.mu.Unlock()
-	return nil
 }
 
 func nudge(c chan<- struct{}) {

@@ -3,11 +3,13 @@ package journal
 import (
 	"context"
 	"errors"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 
+	"github.com/openshell/openshell/internal/spool"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
 
@@ -19,51 +21,71 @@ func drain(t *testing.T, j *Journal, failures int) (stored []*auditv1.Event) {
 		if failures--; failures >= 0 {
 			return errors.New("away")
 		}
-		if len(batch) > maxBatchEvents {
-			t.Errorf("a batch of %d", len(batch))
-		}
 		stored = append(stored, batch...)
 		return nil
 	})
+	j.End(false)
 	if err := j.Flush(ctx); err != nil {
 		t.Fatal(err)
-	}
-	for i, event := range stored {
-		if event.GetSequence() != uint64(i+1) {
-			t.Fatalf("event %d has sequence number %d", i+1, event.GetSequence())
-		}
 	}
 	return stored
 }
 
 func TestEventsSurviveAnOutageInOrder(t *testing.T) {
+	for name, folder := range map[string]string{"on disk": t.TempDir(), "in memory": "", "on a disk that fails": "/proc/absent"} {
+		synctest.Test(t, func(t *testing.T) {
+			j, onDisk := New(folder), 0
+			for i := range 3000 {
+				j.Warn("test", strconv.Itoa(i))
+			}
+			_ = spool.Each(folder, func(events []*auditv1.Event) error { onDisk += len(events); return nil })
+			stored := drain(t, j, 3)
+			if len(stored) != 3001 || !stored[3000].GetEndsStream() || (onDisk == 3000) != (name == "on disk") {
+				t.Fatalf("%s: %d events stored, and %d were on disk", name, len(stored), onDisk)
+			}
+			for i, event := range stored[:3000] {
+				if event.GetSequence() != uint64(i+1) || event.GetMessage() != strconv.Itoa(i) {
+					t.Fatalf("%s: event %d is %v", name, i+1, event)
+				}
+			}
+			if left, _ := os.ReadDir(folder); len(left) > 0 {
+				t.Errorf("%s: %v are left", name, left)
+			}
+		})
+	}
+}
+
+func padded(severity auditv1.Severity) *auditv1.Event {
+	return &auditv1.Event{Severity: severity, Message: strings.Repeat("x", 1000)}
+}
+
+func TestAFloodSkipsNumbersAndSparesDenials(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j := New()
-		for i := range 3000 {
-			j.Warn("test", strconv.Itoa(i))
+		const flood = 2000
+		j := New(t.TempDir())
+		j.Configure(1<<20, false)
+		for range flood {
+			j.Record(padded(auditv1.Severity_SEVERITY_INFO))
 		}
-		if stored := drain(t, j, 3); len(stored) != 3000 || stored[2999].GetMessage() != "2999" {
-			t.Fatalf("%d events stored", len(stored))
+		j.Record(padded(auditv1.Severity_SEVERITY_MEDIUM))
+		refused, stored := j.Refuses(), drain(t, j, 0)
+		routine, denial := stored[:len(stored)-3], stored[len(stored)-3]
+		if refused || len(routine) > 800 || routine[len(routine)-1].GetSequence() != uint64(len(routine)) || denial.GetSequence() != flood+1 {
+			t.Errorf("refused: %v; %d routine events, then number %d", refused, len(routine), denial.GetSequence())
 		}
 	})
 }
 
-func TestFloodIsBoundedCountedAndSparesDenials(t *testing.T) {
+func TestBlockingStopsTrafficBeforeAnyEventIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const flood = 20_000
-		j := New()
-		for range flood {
-			j.Record(&auditv1.Event{Severity: auditv1.Severity_SEVERITY_INFO, Message: strings.Repeat("x", 1000)})
+		j, n := New(t.TempDir()), 0
+		for j.Configure(1<<20, true); !j.Refuses() && n < 2000; n++ {
+			j.Record(padded(auditv1.Severity_SEVERITY_INFO))
 		}
-		j.Record(&auditv1.Event{Severity: auditv1.Severity_SEVERITY_MEDIUM, Message: strings.Repeat("d", 1000)})
-
-		stored := drain(t, j, 0)
-		routine, denial, gap := stored[:len(stored)-2], stored[len(stored)-2], stored[len(stored)-1]
-		if len(routine)*1000 > maxRoutineBytes || denial.GetSeverity() != auditv1.Severity_SEVERITY_MEDIUM {
-			t.Errorf("%d routine events, then %v", len(routine), denial.GetSeverity())
-		}
-		if got := gap.GetFinding().GetEvidence()["count"]; got != strconv.Itoa(flood-len(routine)) {
-			t.Errorf("%d of %d are stored, and the log says that %s were dropped", len(routine), flood, got)
+		j.Record(padded(auditv1.Severity_SEVERITY_INFO)) // of a request that was under way
+		stored := drain(t, j, 1)
+		if len(stored) != n+3 || stored[n+2].GetSequence() != uint64(n+3) || !strings.Contains(stored[n+1].GetMessage(), "1 connections and requests were refused") || j.Refuses() {
+			t.Errorf("%d were recorded and %d stored, ending in %v", n, len(stored), stored[len(stored)-2:])
 		}
 	})
 }

@@ -37,6 +37,7 @@ type Ring struct {
 
 // key is immutable.
 type key struct {
+	provider string
 	variable string
 	reaches  []reach
 	entry    string
@@ -57,7 +58,7 @@ func (r *Ring) Configure(credentials []*sessionv1.Credential) {
 	r.mu.Lock()
 	next := make(map[string]*key, len(credentials))
 	for _, c := range credentials {
-		k := &key{variable: c.GetVariable(), reaches: compileReaches(c.GetReaches()), entry: c.GetEntry()}
+		k := &key{provider: c.GetProvider(), variable: c.GetVariable(), reaches: compileReaches(c.GetReaches()), entry: c.GetEntry()}
 		// A value that was entered for fewer places must not go on under the reach of its successor.
 		if old := r.keys[c.GetPlaceholder()]; old != nil && old.entry == k.entry {
 			k.value, k.expires, k.mask = old.value, old.expires, old.mask
@@ -90,7 +91,7 @@ func (r *Ring) forgetIfLapsed() {
 func (r *Ring) withValues(leased map[string]*sessionv1.LeasedKey) map[string]*key {
 	next := make(map[string]*key, len(r.keys))
 	for placeholder, old := range r.keys {
-		k := &key{variable: old.variable, reaches: old.reaches, entry: old.entry}
+		k := &key{provider: old.provider, variable: old.variable, reaches: old.reaches, entry: old.entry}
 		// A line break would let a value write headers of its own.
 		if value := string(leased[placeholder].GetValue()); value != "" && leased[placeholder].GetEntry() == k.entry && !strings.ContainsAny(value, "\r\n\x00") {
 			k.value, k.mask = func() string { return value }, old.mask

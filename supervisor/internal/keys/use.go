@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -35,6 +36,7 @@ type Use struct {
 	// Both are set on the first substitution, and guarded by ring.usesMu.
 	placeholders map[string]bool
 	ended        chan struct{}
+	providers    []string
 }
 
 // Use starts an exchange, which must be ended. If a key that went out in it is revoked, cancel is called.
@@ -51,6 +53,13 @@ func (u *Use) End() {
 	delete(u.ring.uses, u)
 	u.ring.usesMu.Unlock()
 	close(u.ended)
+}
+
+// Providers returns whose keys have been put in so far.
+func (u *Use) Providers() []string {
+	u.ring.usesMu.Lock()
+	defer u.ring.usesMu.Unlock()
+	return slices.Clone(u.providers)
 }
 
 // resolve is the only way to a key's value.
@@ -86,7 +95,9 @@ func (u *Use) resolve(handle string, at place) (string, *Error) {
 		}
 		r.uses[u] = struct{}{}
 	}
-	u.placeholders[placeholder] = true
+	if u.placeholders[placeholder] = true; !slices.Contains(u.providers, k.provider) {
+		u.providers = append(u.providers, k.provider)
+	}
 	return k.value(), nil
 }
 

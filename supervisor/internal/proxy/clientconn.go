@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/openshell/openshell/supervisor/internal/guard"
 )
 
 // lingerTime bounds how long a refused client may go on sending before it is cut off.
@@ -17,11 +19,29 @@ const lingerTime = 5 * time.Second
 type clientConn struct {
 	net.Conn
 	ahead []byte
+	// tally, if it is set, counts the bytes each way.
+	tally *guard.Tally
 }
 
 func newClientConn(conn net.Conn) *clientConn { return &clientConn{Conn: conn} }
 
+func (c *clientConn) Write(b []byte) (int, error) {
+	n, err := c.Conn.Write(b)
+	if c.tally != nil {
+		c.tally.Received.Add(int64(n))
+	}
+	return n, err
+}
+
 func (c *clientConn) Read(b []byte) (int, error) {
+	n, err := c.read(b)
+	if c.tally != nil {
+		c.tally.Sent.Add(int64(n))
+	}
+	return n, err
+}
+
+func (c *clientConn) read(b []byte) (int, error) {
 	if len(c.ahead) == 0 {
 		return c.Conn.Read(b)
 	}

@@ -33,7 +33,8 @@ type call struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	conn     *httpConn
-	route    *egress.Route
+	pass     *guard.Pass
+	account  *account
 	exchange *guard.Exchange
 	ruling   guard.Ruling
 	keys     *keys.Use
@@ -51,8 +52,11 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		c.conn.refuse(c.w, *refusal)
 		return
 	}
-	if c.exchange.Endpoint != nil {
-		p.Guard.Record(c.ruling)
+	c.account = p.openAccount(c)
+	defer c.account.settle()
+	out = out.WithContext(c.account.watch(ctx, c.pass.Route.Proxied()))
+	if c.account.Sent.Add(int64(len(c.body.start))); c.body.whole {
+		c.account.Sent.Add(int64(fieldBytes(c.r.Trailer)))
 	}
 	var body *requestBody
 	switch {
@@ -62,7 +66,7 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		out.ContentLength, out.TransferEncoding = 0, nil
 	case c.r.ContentLength != 0:
 		_ = control.EnableFullDuplex()
-		body = &requestBody{src: c.r.Body}
+		body = &requestBody{src: counted{c.r.Body, &c.account.Sent, &c.r.Trailer}}
 		out.Body = body
 		if len(c.body.start) > 0 {
 			out.Body = io.NopCloser(io.MultiReader(bytes.NewReader(c.body.start), body))
@@ -70,12 +74,13 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		defer body.detach(control)
 	}
 
-	response, err := p.Dialer.RoundTrip(c.route, out)
+	response, err := p.Dialer.RoundTrip(c.pass.Route, out)
 	// Taken after the request has gone, so that it knows every key that went with it.
 	liveMask := p.maskFor(c)
 	masking := liveMask()
 	if err == nil {
 		defer response.Body.Close()
+		c.account.answered(response)
 		err = unpack(response, liveMask, masking != nil)
 	}
 	if err != nil {
@@ -86,6 +91,7 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		if body != nil && body.broken.Load() {
 			ruling = c.ruling.Refuse(policy.EngineL7, guard.CodeMalformed, "malformed HTTP request: its body is cut short or wrongly chunked")
 		}
+		c.account.settle()
 		p.Guard.Record(ruling)
 		c.conn.refuse(c.w, ruling)
 		return
@@ -99,6 +105,7 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 
 	if c.readsOutsideMCP(response) {
 		ruling := c.ruling.Refuse("l7-mcp", policy.CodePolicyDenied, "on an MCP endpoint, GET is only for an event stream, and the server sent something else")
+		c.account.settle()
 		p.Guard.Record(ruling)
 		c.conn.refuse(c.w, ruling)
 		return
@@ -126,7 +133,7 @@ func (p *Proxy) carry(ctx context.Context, c call) {
 		}
 	}()
 	c.w.WriteHeader(response.StatusCode)
-	if err := streamBody(ctx, c.w, control, response.ContentLength, liveMask.Reader(response.Body)); err != nil {
+	if err := streamBody(ctx, c.w, control, response.ContentLength, counted{liveMask.Reader(response.Body), &c.account.Received, &response.Trailer}); err != nil {
 		// Anything gentler would let a truncated body pass for a whole one. In HTTP/1.0 even a close would.
 		if !c.r.ProtoAtLeast(1, 1) {
 			abort(c.conn.clientConn)

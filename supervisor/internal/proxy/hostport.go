@@ -42,6 +42,9 @@ func (p *Proxy) openHostPort(ctx context.Context, flow guard.Flow, to netip.Addr
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(serving, cancel)()
-		splice(ctx, newClientConn(conn), newClientConn(server))
+		ruling.Tally = guard.NewTally()
+		ruling.Tally.Dialled(server, false)
+		splice(ctx, &clientConn{Conn: conn, tally: ruling.Tally}, newClientConn(server))
+		p.Guard.RecordClose(ruling)
 	}, runtimev1.ConnectVerdict_OUTCOME_ALLOWED
 }

@@ -94,6 +94,10 @@ func New(config Config) *Proxy {
 func (p *Proxy) Close() {
 	p.server.Close()
 	p.Dialer.CloseIdle()
+	// Each records its last event as it ends.
+	ctx, cancel := context.WithTimeout(context.Background(), lastEventWait)
+	defer cancel()
+	_, _ = p.connections.Acquire(ctx, maxConnections), p.requests.Acquire(ctx, maxRequests)
 }
 
 // AddEnv points the clients that honour proxy variables at us, so that a denial

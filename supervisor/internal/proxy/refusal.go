@@ -30,6 +30,7 @@ var statuses = map[string]int{
 	policy.CodeInvalidMCP:        http.StatusBadRequest,
 	policy.CodeUnknownMCPVersion: http.StatusBadRequest,
 	keys.CodeUnavailable:         http.StatusInternalServerError,
+	guard.CodeUnrecordable:       http.StatusServiceUnavailable,
 	guard.CodeBusy:               http.StatusServiceUnavailable,
 }
 

@@ -54,6 +54,10 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 
 // forward takes one request through the request gate to its server.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pass *guard.Pass, tls bool) {
+	if ruling, refused := p.Guard.Unrecordable(pass.Ruling()); refused {
+		c.refuse(w, ruling)
+		return
+	}
 	if ruling, refused := p.screen(r, pass, tls); refused {
 		p.Guard.Record(ruling)
 		c.refuse(w, ruling)
@@ -82,7 +86,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pas
 		return
 	}
 	defer exchange.End()
-	call := call{w: w, r: r, conn: c, route: pass.Route, exchange: exchange, ruling: ruling, keys: p.Keys.Use(exchange.To, cancel), body: body}
+	call := call{w: w, r: r, conn: c, pass: pass, exchange: exchange, ruling: ruling, keys: p.Keys.Use(exchange.To, cancel), body: body}
 	defer call.keys.End()
 	call.unwatch = context.AfterFunc(r.Context(), func() {
 		// An HTTP/1 client that has left looks like one that closed only its sending
@@ -133,8 +137,11 @@ func authorityOf(flow guard.Flow, tls bool) string {
 }
 
 func headerBytes(r *http.Request) int {
-	size := len(r.Method) + len(r.RequestURI) + len(r.Host)
-	for name, values := range r.Header {
+	return len(r.Method) + len(r.RequestURI) + len(r.Host) + fieldBytes(r.Header)
+}
+
+func fieldBytes(header http.Header) (size int) {
+	for name, values := range header {
 		for _, value := range values {
 			size += len(name) + len(": \r\n") + len(value)
 		}

@@ -79,7 +79,7 @@ func newRig(t testing.TB, endpoint string, handler http.HandlerFunc) *rig {
 	files, err := authority.Files("")
 	r.check(err)
 	r.roots.AppendCertsFromPEM(files["ca.crt"])
-	events, ring := journal.New(), &keys.Ring{}
+	events, ring := journal.New(""), &keys.Ring{}
 	r.Proxy = New(Config{
 		Authority: authority, Names: &standin.Table{}, Journal: events, Keys: ring, Advisor: advisor.New(nil, events),
 		Guard: guard.New(events, egress.Resolver{Lookup: func(context.Context, string) ([]netip.Addr, error) {
@@ -118,7 +118,7 @@ func (r *rig) load(endpoint string) {
 	r.check(err)
 	engine, err := gate.New(parsed, gate.Options{PublicCIDRs: r.public})
 	r.check(err)
-	r.Guard.Load(r.t.Context(), 1, engine)
+	r.Guard.Load(r.t.Context(), guard.Revision{Version: 1, Engine: engine})
 }
 
 // open plays the runtime's part in one connection.

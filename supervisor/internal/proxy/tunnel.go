@@ -150,7 +150,9 @@ func (p *Proxy) relay(l leg, server *clientConn) {
 		}
 		server = newClientConn(conn)
 	}
-	splice(l.pass.Context(), l.client, server)
+	tally := l.pass.Tally()
+	tally.Dialled(server, l.pass.Route.Proxied())
+	splice(l.pass.Context(), &clientConn{Conn: l.client, tally: tally}, server)
 }
 
 func (p *Proxy) terminateTLS(l leg) {

@@ -19,6 +19,7 @@ import (
 
 // switchProtocols relays a connection that both ends have agreed to upgrade.
 func (p *Proxy) switchProtocols(ctx context.Context, c call, response *http.Response) {
+	c.account.settle()
 	server, writable := response.Body.(io.ReadWriteCloser)
 	if asked := upgradeOf(c.r); !writable || asked == "" || !strings.EqualFold(asked, response.Header.Get("Upgrade")) {
 		ruling := c.ruling.Fail(guard.CodeUnreachable, errors.New("the server switched to a protocol that was not asked for"))
@@ -38,6 +39,12 @@ func (p *Proxy) switchProtocols(ctx context.Context, c call, response *http.Resp
 		return
 	}
 	defer c.conn.done()
+	client.tally = c.account.Tally
+	if c.exchange.Endpoint != nil {
+		defer p.Guard.RecordClose(c.account.ruling)
+	}
+	// A key may have gone out in a message.
+	defer func() { c.account.Used(c.keys.Providers()) }()
 	var head strings.Builder
 	fmt.Fprint(&head, "HTTP/1.1 101 Switching Protocols\r\n")
 	_ = response.Header.Write(&head)
@@ -117,7 +124,7 @@ func rewritesMessages(decision gate.RequestDecision) bool {
 }
 
 func (j *messageJudge) record(ruling guard.Ruling) *websocket.Refusal {
-	if ruling.Decision != j.logged {
+	if ruling, _ = j.proxy.Guard.Unrecordable(ruling); ruling.Decision != j.logged {
 		j.logged = ruling.Decision
 		j.proxy.Guard.RecordMessage(ruling)
 	}

@@ -9,6 +9,7 @@ package auditv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,10 +23,9 @@ const (
 )
 
 type AppendEventsRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
-	// At most 1,024.
-	Events        []*Event `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With at most 1,024 events each, and 4,096 in all.
+	Deliveries    []*Delivery `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -60,18 +60,72 @@ func (*AppendEventsRequest) Descriptor() ([]byte, []int) {
 	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *AppendEventsRequest) GetOrigin() *Origin {
+func (x *AppendEventsRequest) GetDeliveries() []*Delivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
+type Delivery struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Events []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	// The stream's sender is gone. Unless it had ended in order, that is recorded as a gap.
+	SenderGone    bool `protobuf:"varint,3,opt,name=sender_gone,json=senderGone,proto3" json:"sender_gone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Delivery) Reset() {
+	*x = Delivery{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Delivery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Delivery) ProtoMessage() {}
+
+func (x *Delivery) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
+func (*Delivery) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Delivery) GetOrigin() *Origin {
 	if x != nil {
 		return x.Origin
 	}
 	return nil
 }
 
-func (x *AppendEventsRequest) GetEvents() []*Event {
+func (x *Delivery) GetEvents() []*Event {
 	if x != nil {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *Delivery) GetSenderGone() bool {
+	if x != nil {
+		return x.SenderGone
+	}
+	return false
 }
 
 type AppendEventsResponse struct {
@@ -82,7 +136,7 @@ type AppendEventsResponse struct {
 
 func (x *AppendEventsResponse) Reset() {
 	*x = AppendEventsResponse{}
-	mi := &file_openshell_audit_v1_audit_proto_msgTypes[1]
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -94,7 +148,7 @@ func (x *AppendEventsResponse) String() string {
 func (*AppendEventsResponse) ProtoMessage() {}
 
 func (x *AppendEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_audit_proto_msgTypes[1]
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -107,21 +161,25 @@ func (x *AppendEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendEventsResponse.ProtoReflect.Descriptor instead.
 func (*AppendEventsResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{1}
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{2}
 }
 
 type ReadEventsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Workspace     string                 `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	SandboxUid    string                 `protobuf:"bytes,2,opt,name=sandbox_uid,json=sandboxUid,proto3" json:"sandbox_uid,omitempty"`
-	Query         *Query                 `protobuf:"bytes,3,opt,name=query,proto3" json:"query,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty means all, and the gateway's own events.
+	Workspace string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// A uid, or a name for every sandbox that has had it. Empty means all.
+	Sandbox string `protobuf:"bytes,2,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Query   *Query `protobuf:"bytes,3,opt,name=query,proto3" json:"query,omitempty"`
+	// Takes only the last sandbox of that name, and fails with NOT_FOUND if there was none.
+	Latest        bool `protobuf:"varint,4,opt,name=latest,proto3" json:"latest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadEventsRequest) Reset() {
 	*x = ReadEventsRequest{}
-	mi := &file_openshell_audit_v1_audit_proto_msgTypes[2]
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -133,7 +191,7 @@ func (x *ReadEventsRequest) String() string {
 func (*ReadEventsRequest) ProtoMessage() {}
 
 func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_audit_proto_msgTypes[2]
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -146,7 +204,7 @@ func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadEventsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{2}
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReadEventsRequest) GetWorkspace() string {
@@ -156,9 +214,9 @@ func (x *ReadEventsRequest) GetWorkspace() string {
 	return ""
 }
 
-func (x *ReadEventsRequest) GetSandboxUid() string {
+func (x *ReadEventsRequest) GetSandbox() string {
 	if x != nil {
-		return x.SandboxUid
+		return x.Sandbox
 	}
 	return ""
 }
@@ -170,24 +228,494 @@ func (x *ReadEventsRequest) GetQuery() *Query {
 	return nil
 }
 
+func (x *ReadEventsRequest) GetLatest() bool {
+	if x != nil {
+		return x.Latest
+	}
+	return false
+}
+
+type VerifyTrailRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000 tokens of checkpoints that were kept elsewhere.
+	Checkpoints   []string `protobuf:"bytes,1,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyTrailRequest) Reset() {
+	*x = VerifyTrailRequest{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyTrailRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyTrailRequest) ProtoMessage() {}
+
+func (x *VerifyTrailRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyTrailRequest.ProtoReflect.Descriptor instead.
+func (*VerifyTrailRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *VerifyTrailRequest) GetCheckpoints() []string {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return nil
+}
+
+type Verification struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if the trail is intact.
+	FirstBreak *Break `protobuf:"bytes,1,opt,name=first_break,json=firstBreak,proto3" json:"first_break,omitempty"`
+	// Up to the break, if there is one.
+	Verified int64 `protobuf:"varint,2,opt,name=verified,proto3" json:"verified,omitempty"`
+	Trimmed  int64 `protobuf:"varint,3,opt,name=trimmed,proto3" json:"trimmed,omitempty"`
+	// Checkpoints whose hash the trail has, and those whose place in it has been trimmed.
+	CheckpointsMatched int64 `protobuf:"varint,4,opt,name=checkpoints_matched,json=checkpointsMatched,proto3" json:"checkpoints_matched,omitempty"`
+	CheckpointsTrimmed int64 `protobuf:"varint,5,opt,name=checkpoints_trimmed,json=checkpointsTrimmed,proto3" json:"checkpoints_trimmed,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Verification) Reset() {
+	*x = Verification{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verification) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verification) ProtoMessage() {}
+
+func (x *Verification) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verification.ProtoReflect.Descriptor instead.
+func (*Verification) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Verification) GetFirstBreak() *Break {
+	if x != nil {
+		return x.FirstBreak
+	}
+	return nil
+}
+
+func (x *Verification) GetVerified() int64 {
+	if x != nil {
+		return x.Verified
+	}
+	return 0
+}
+
+func (x *Verification) GetTrimmed() int64 {
+	if x != nil {
+		return x.Trimmed
+	}
+	return 0
+}
+
+func (x *Verification) GetCheckpointsMatched() int64 {
+	if x != nil {
+		return x.CheckpointsMatched
+	}
+	return 0
+}
+
+func (x *Verification) GetCheckpointsTrimmed() int64 {
+	if x != nil {
+		return x.CheckpointsTrimmed
+	}
+	return 0
+}
+
+type Break struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Position int64                  `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	// changed, missing, reordered or checkpoint.
+	Kind          string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Break) Reset() {
+	*x = Break{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Break) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Break) ProtoMessage() {}
+
+func (x *Break) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Break.ProtoReflect.Descriptor instead.
+func (*Break) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Break) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Break) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Break) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type CreateCheckpointRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateCheckpointRequest) Reset() {
+	*x = CreateCheckpointRequest{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateCheckpointRequest) ProtoMessage() {}
+
+func (x *CreateCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*CreateCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{7}
+}
+
+type GetTrailStatusRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTrailStatusRequest) Reset() {
+	*x = GetTrailStatusRequest{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTrailStatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTrailStatusRequest) ProtoMessage() {}
+
+func (x *GetTrailStatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTrailStatusRequest.ProtoReflect.Descriptor instead.
+func (*GetTrailStatusRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{8}
+}
+
+type TrailStatus struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	LastPosition int64                  `protobuf:"varint,1,opt,name=last_position,json=lastPosition,proto3" json:"last_position,omitempty"`
+	// As retention counts them.
+	Bytes int64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Of the key that signs the trail, in hex.
+	PublicKey string        `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	Sinks     []*SinkStatus `protobuf:"bytes,4,rep,name=sinks,proto3" json:"sinks,omitempty"`
+	// Why the last append failed, if it did.
+	StoreError    string `protobuf:"bytes,5,opt,name=store_error,json=storeError,proto3" json:"store_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrailStatus) Reset() {
+	*x = TrailStatus{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrailStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrailStatus) ProtoMessage() {}
+
+func (x *TrailStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrailStatus.ProtoReflect.Descriptor instead.
+func (*TrailStatus) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *TrailStatus) GetLastPosition() int64 {
+	if x != nil {
+		return x.LastPosition
+	}
+	return 0
+}
+
+func (x *TrailStatus) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *TrailStatus) GetPublicKey() string {
+	if x != nil {
+		return x.PublicKey
+	}
+	return ""
+}
+
+func (x *TrailStatus) GetSinks() []*SinkStatus {
+	if x != nil {
+		return x.Sinks
+	}
+	return nil
+}
+
+func (x *TrailStatus) GetStoreError() string {
+	if x != nil {
+		return x.StoreError
+	}
+	return ""
+}
+
+type SinkStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Type  string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// It has all that it wants up to here.
+	Position int64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	// Why its last delivery failed, and since when they have.
+	Error        string                 `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	FailingSince *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=failing_since,json=failingSince,proto3" json:"failing_since,omitempty"`
+	// The last events that it refused for good since the service started, and why.
+	Rejection     string `protobuf:"bytes,6,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SinkStatus) Reset() {
+	*x = SinkStatus{}
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SinkStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SinkStatus) ProtoMessage() {}
+
+func (x *SinkStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_audit_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SinkStatus.ProtoReflect.Descriptor instead.
+func (*SinkStatus) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_audit_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SinkStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SinkStatus) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *SinkStatus) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *SinkStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *SinkStatus) GetFailingSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FailingSince
+	}
+	return nil
+}
+
+func (x *SinkStatus) GetRejection() string {
+	if x != nil {
+		return x.Rejection
+	}
+	return ""
+}
+
 var File_openshell_audit_v1_audit_proto protoreflect.FileDescriptor
 
 const file_openshell_audit_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x1eopenshell/audit/v1/audit.proto\x12\x12openshell.audit.v1\x1a\x1eopenshell/audit/v1/event.proto\"|\n" +
-	"\x13AppendEventsRequest\x122\n" +
+	"\x1eopenshell/audit/v1/audit.proto\x12\x12openshell.audit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\"S\n" +
+	"\x13AppendEventsRequest\x12<\n" +
+	"\n" +
+	"deliveries\x18\x01 \x03(\v2\x1c.openshell.audit.v1.DeliveryR\n" +
+	"deliveries\"\x92\x01\n" +
+	"\bDelivery\x122\n" +
 	"\x06origin\x18\x01 \x01(\v2\x1a.openshell.audit.v1.OriginR\x06origin\x121\n" +
-	"\x06events\x18\x02 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\"\x16\n" +
-	"\x14AppendEventsResponse\"\x83\x01\n" +
+	"\x06events\x18\x02 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\x12\x1f\n" +
+	"\vsender_gone\x18\x03 \x01(\bR\n" +
+	"senderGone\"\x16\n" +
+	"\x14AppendEventsResponse\"\x94\x01\n" +
 	"\x11ReadEventsRequest\x12\x1c\n" +
-	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x1f\n" +
-	"\vsandbox_uid\x18\x02 \x01(\tR\n" +
-	"sandboxUid\x12/\n" +
-	"\x05query\x18\x03 \x01(\v2\x19.openshell.audit.v1.QueryR\x05query2\xc8\x01\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x18\n" +
+	"\asandbox\x18\x02 \x01(\tR\asandbox\x12/\n" +
+	"\x05query\x18\x03 \x01(\v2\x19.openshell.audit.v1.QueryR\x05query\x12\x16\n" +
+	"\x06latest\x18\x04 \x01(\bR\x06latest\"6\n" +
+	"\x12VerifyTrailRequest\x12 \n" +
+	"\vcheckpoints\x18\x01 \x03(\tR\vcheckpoints\"\xe2\x01\n" +
+	"\fVerification\x12:\n" +
+	"\vfirst_break\x18\x01 \x01(\v2\x19.openshell.audit.v1.BreakR\n" +
+	"firstBreak\x12\x1a\n" +
+	"\bverified\x18\x02 \x01(\x03R\bverified\x12\x18\n" +
+	"\atrimmed\x18\x03 \x01(\x03R\atrimmed\x12/\n" +
+	"\x13checkpoints_matched\x18\x04 \x01(\x03R\x12checkpointsMatched\x12/\n" +
+	"\x13checkpoints_trimmed\x18\x05 \x01(\x03R\x12checkpointsTrimmed\"Q\n" +
+	"\x05Break\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x03R\bposition\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"\x19\n" +
+	"\x17CreateCheckpointRequest\"\x17\n" +
+	"\x15GetTrailStatusRequest\"\xbe\x01\n" +
+	"\vTrailStatus\x12#\n" +
+	"\rlast_position\x18\x01 \x01(\x03R\flastPosition\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x1d\n" +
+	"\n" +
+	"public_key\x18\x03 \x01(\tR\tpublicKey\x124\n" +
+	"\x05sinks\x18\x04 \x03(\v2\x1e.openshell.audit.v1.SinkStatusR\x05sinks\x12\x1f\n" +
+	"\vstore_error\x18\x05 \x01(\tR\n" +
+	"storeError\"\xc5\x01\n" +
+	"\n" +
+	"SinkStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12?\n" +
+	"\rfailing_since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\ffailingSince\x12\x1c\n" +
+	"\trejection\x18\x06 \x01(\tR\trejection2\xdb\x03\n" +
 	"\fAuditService\x12a\n" +
 	"\fAppendEvents\x12'.openshell.audit.v1.AppendEventsRequest\x1a(.openshell.audit.v1.AppendEventsResponse\x12U\n" +
 	"\n" +
-	"ReadEvents\x12%.openshell.audit.v1.ReadEventsRequest\x1a\x1e.openshell.audit.v1.EventBatch0\x01B\xd3\x01\n" +
+	"ReadEvents\x12%.openshell.audit.v1.ReadEventsRequest\x1a\x1e.openshell.audit.v1.EventBatch0\x01\x12W\n" +
+	"\vVerifyTrail\x12&.openshell.audit.v1.VerifyTrailRequest\x1a .openshell.audit.v1.Verification\x12Z\n" +
+	"\x10CreateCheckpoint\x12+.openshell.audit.v1.CreateCheckpointRequest\x1a\x19.openshell.audit.v1.Event\x12\\\n" +
+	"\x0eGetTrailStatus\x12).openshell.audit.v1.GetTrailStatusRequest\x1a\x1f.openshell.audit.v1.TrailStatusB\xd3\x01\n" +
 	"\x16com.openshell.audit.v1B\n" +
 	"AuditProtoP\x01ZCgithub.com/openshell/openshell/proto/openshell/audit/v1;auditv1\xa2\x02\x03OAX\xaa\x02\x12Openshell.Audit.V1\xca\x02\x12Openshell\\Audit\\V1\xe2\x02\x1eOpenshell\\Audit\\V1\\GPBMetadata\xea\x02\x14Openshell::Audit::V1b\x06proto3"
 
@@ -203,29 +731,48 @@ func file_openshell_audit_v1_audit_proto_rawDescGZIP() []byte {
 	return file_openshell_audit_v1_audit_proto_rawDescData
 }
 
-var file_openshell_audit_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_openshell_audit_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_openshell_audit_v1_audit_proto_goTypes = []any{
-	(*AppendEventsRequest)(nil),  // 0: openshell.audit.v1.AppendEventsRequest
-	(*AppendEventsResponse)(nil), // 1: openshell.audit.v1.AppendEventsResponse
-	(*ReadEventsRequest)(nil),    // 2: openshell.audit.v1.ReadEventsRequest
-	(*Origin)(nil),               // 3: openshell.audit.v1.Origin
-	(*Event)(nil),                // 4: openshell.audit.v1.Event
-	(*Query)(nil),                // 5: openshell.audit.v1.Query
-	(*EventBatch)(nil),           // 6: openshell.audit.v1.EventBatch
+	(*AppendEventsRequest)(nil),     // 0: openshell.audit.v1.AppendEventsRequest
+	(*Delivery)(nil),                // 1: openshell.audit.v1.Delivery
+	(*AppendEventsResponse)(nil),    // 2: openshell.audit.v1.AppendEventsResponse
+	(*ReadEventsRequest)(nil),       // 3: openshell.audit.v1.ReadEventsRequest
+	(*VerifyTrailRequest)(nil),      // 4: openshell.audit.v1.VerifyTrailRequest
+	(*Verification)(nil),            // 5: openshell.audit.v1.Verification
+	(*Break)(nil),                   // 6: openshell.audit.v1.Break
+	(*CreateCheckpointRequest)(nil), // 7: openshell.audit.v1.CreateCheckpointRequest
+	(*GetTrailStatusRequest)(nil),   // 8: openshell.audit.v1.GetTrailStatusRequest
+	(*TrailStatus)(nil),             // 9: openshell.audit.v1.TrailStatus
+	(*SinkStatus)(nil),              // 10: openshell.audit.v1.SinkStatus
+	(*Origin)(nil),                  // 11: openshell.audit.v1.Origin
+	(*Event)(nil),                   // 12: openshell.audit.v1.Event
+	(*Query)(nil),                   // 13: openshell.audit.v1.Query
+	(*timestamppb.Timestamp)(nil),   // 14: google.protobuf.Timestamp
+	(*EventBatch)(nil),              // 15: openshell.audit.v1.EventBatch
 }
 var file_openshell_audit_v1_audit_proto_depIdxs = []int32{
-	3, // 0: openshell.audit.v1.AppendEventsRequest.origin:type_name -> openshell.audit.v1.Origin
-	4, // 1: openshell.audit.v1.AppendEventsRequest.events:type_name -> openshell.audit.v1.Event
-	5, // 2: openshell.audit.v1.ReadEventsRequest.query:type_name -> openshell.audit.v1.Query
-	0, // 3: openshell.audit.v1.AuditService.AppendEvents:input_type -> openshell.audit.v1.AppendEventsRequest
-	2, // 4: openshell.audit.v1.AuditService.ReadEvents:input_type -> openshell.audit.v1.ReadEventsRequest
-	1, // 5: openshell.audit.v1.AuditService.AppendEvents:output_type -> openshell.audit.v1.AppendEventsResponse
-	6, // 6: openshell.audit.v1.AuditService.ReadEvents:output_type -> openshell.audit.v1.EventBatch
-	5, // [5:7] is the sub-list for method output_type
-	3, // [3:5] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	1,  // 0: openshell.audit.v1.AppendEventsRequest.deliveries:type_name -> openshell.audit.v1.Delivery
+	11, // 1: openshell.audit.v1.Delivery.origin:type_name -> openshell.audit.v1.Origin
+	12, // 2: openshell.audit.v1.Delivery.events:type_name -> openshell.audit.v1.Event
+	13, // 3: openshell.audit.v1.ReadEventsRequest.query:type_name -> openshell.audit.v1.Query
+	6,  // 4: openshell.audit.v1.Verification.first_break:type_name -> openshell.audit.v1.Break
+	10, // 5: openshell.audit.v1.TrailStatus.sinks:type_name -> openshell.audit.v1.SinkStatus
+	14, // 6: openshell.audit.v1.SinkStatus.failing_since:type_name -> google.protobuf.Timestamp
+	0,  // 7: openshell.audit.v1.AuditService.AppendEvents:input_type -> openshell.audit.v1.AppendEventsRequest
+	3,  // 8: openshell.audit.v1.AuditService.ReadEvents:input_type -> openshell.audit.v1.ReadEventsRequest
+	4,  // 9: openshell.audit.v1.AuditService.VerifyTrail:input_type -> openshell.audit.v1.VerifyTrailRequest
+	7,  // 10: openshell.audit.v1.AuditService.CreateCheckpoint:input_type -> openshell.audit.v1.CreateCheckpointRequest
+	8,  // 11: openshell.audit.v1.AuditService.GetTrailStatus:input_type -> openshell.audit.v1.GetTrailStatusRequest
+	2,  // 12: openshell.audit.v1.AuditService.AppendEvents:output_type -> openshell.audit.v1.AppendEventsResponse
+	15, // 13: openshell.audit.v1.AuditService.ReadEvents:output_type -> openshell.audit.v1.EventBatch
+	5,  // 14: openshell.audit.v1.AuditService.VerifyTrail:output_type -> openshell.audit.v1.Verification
+	12, // 15: openshell.audit.v1.AuditService.CreateCheckpoint:output_type -> openshell.audit.v1.Event
+	9,  // 16: openshell.audit.v1.AuditService.GetTrailStatus:output_type -> openshell.audit.v1.TrailStatus
+	12, // [12:17] is the sub-list for method output_type
+	7,  // [7:12] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_openshell_audit_v1_audit_proto_init() }
@@ -240,7 +787,7 @@ func file_openshell_audit_v1_audit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_audit_v1_audit_proto_rawDesc), len(file_openshell_audit_v1_audit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

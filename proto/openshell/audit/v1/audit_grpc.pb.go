@@ -19,20 +19,27 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AuditService_AppendEvents_FullMethodName = "/openshell.audit.v1.AuditService/AppendEvents"
-	AuditService_ReadEvents_FullMethodName   = "/openshell.audit.v1.AuditService/ReadEvents"
+	AuditService_AppendEvents_FullMethodName     = "/openshell.audit.v1.AuditService/AppendEvents"
+	AuditService_ReadEvents_FullMethodName       = "/openshell.audit.v1.AuditService/ReadEvents"
+	AuditService_VerifyTrail_FullMethodName      = "/openshell.audit.v1.AuditService/VerifyTrail"
+	AuditService_CreateCheckpoint_FullMethodName = "/openshell.audit.v1.AuditService/CreateCheckpoint"
+	AuditService_GetTrailStatus_FullMethodName   = "/openshell.audit.v1.AuditService/GetTrailStatus"
 )
 
 // AuditServiceClient is the client API for AuditService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Stores events. Only the gateway calls it.
+// Keeps the trail of events and exports it. Only the gateway calls it.
 type AuditServiceClient interface {
-	// Returns once the events are stored. Those whose sequence number is already
+	// Returns once the events are on disk. Those whose sequence number is already
 	// stored for their stream are skipped, so a retry is safe.
 	AppendEvents(ctx context.Context, in *AppendEventsRequest, opts ...grpc.CallOption) (*AppendEventsResponse, error)
 	ReadEvents(ctx context.Context, in *ReadEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventBatch], error)
+	VerifyTrail(ctx context.Context, in *VerifyTrailRequest, opts ...grpc.CallOption) (*Verification, error)
+	// Adds a checkpoint to the trail, and returns it.
+	CreateCheckpoint(ctx context.Context, in *CreateCheckpointRequest, opts ...grpc.CallOption) (*Event, error)
+	GetTrailStatus(ctx context.Context, in *GetTrailStatusRequest, opts ...grpc.CallOption) (*TrailStatus, error)
 }
 
 type auditServiceClient struct {
@@ -72,16 +79,50 @@ func (c *auditServiceClient) ReadEvents(ctx context.Context, in *ReadEventsReque
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AuditService_ReadEventsClient = grpc.ServerStreamingClient[EventBatch]
 
+func (c *auditServiceClient) VerifyTrail(ctx context.Context, in *VerifyTrailRequest, opts ...grpc.CallOption) (*Verification, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Verification)
+	err := c.cc.Invoke(ctx, AuditService_VerifyTrail_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *auditServiceClient) CreateCheckpoint(ctx context.Context, in *CreateCheckpointRequest, opts ...grpc.CallOption) (*Event, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Event)
+	err := c.cc.Invoke(ctx, AuditService_CreateCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *auditServiceClient) GetTrailStatus(ctx context.Context, in *GetTrailStatusRequest, opts ...grpc.CallOption) (*TrailStatus, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TrailStatus)
+	err := c.cc.Invoke(ctx, AuditService_GetTrailStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AuditServiceServer is the server API for AuditService service.
 // All implementations must embed UnimplementedAuditServiceServer
 // for forward compatibility.
 //
-// Stores events. Only the gateway calls it.
+// Keeps the trail of events and exports it. Only the gateway calls it.
 type AuditServiceServer interface {
-	// Returns once the events are stored. Those whose sequence number is already
+	// Returns once the events are on disk. Those whose sequence number is already
 	// stored for their stream are skipped, so a retry is safe.
 	AppendEvents(context.Context, *AppendEventsRequest) (*AppendEventsResponse, error)
 	ReadEvents(*ReadEventsRequest, grpc.ServerStreamingServer[EventBatch]) error
+	VerifyTrail(context.Context, *VerifyTrailRequest) (*Verification, error)
+	// Adds a checkpoint to the trail, and returns it.
+	CreateCheckpoint(context.Context, *CreateCheckpointRequest) (*Event, error)
+	GetTrailStatus(context.Context, *GetTrailStatusRequest) (*TrailStatus, error)
 	mustEmbedUnimplementedAuditServiceServer()
 }
 
@@ -97,6 +138,15 @@ func (UnimplementedAuditServiceServer) AppendEvents(context.Context, *AppendEven
 }
 func (UnimplementedAuditServiceServer) ReadEvents(*ReadEventsRequest, grpc.ServerStreamingServer[EventBatch]) error {
 	return status.Error(codes.Unimplemented, "method ReadEvents not implemented")
+}
+func (UnimplementedAuditServiceServer) VerifyTrail(context.Context, *VerifyTrailRequest) (*Verification, error) {
+	return nil, status.Error(codes.Unimplemented, "method VerifyTrail not implemented")
+}
+func (UnimplementedAuditServiceServer) CreateCheckpoint(context.Context, *CreateCheckpointRequest) (*Event, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateCheckpoint not implemented")
+}
+func (UnimplementedAuditServiceServer) GetTrailStatus(context.Context, *GetTrailStatusRequest) (*TrailStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTrailStatus not implemented")
 }
 func (UnimplementedAuditServiceServer) mustEmbedUnimplementedAuditServiceServer() {}
 func (UnimplementedAuditServiceServer) testEmbeddedByValue()                      {}
@@ -148,6 +198,60 @@ func _AuditService_ReadEvents_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AuditService_ReadEventsServer = grpc.ServerStreamingServer[EventBatch]
 
+func _AuditService_VerifyTrail_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VerifyTrailRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuditServiceServer).VerifyTrail(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuditService_VerifyTrail_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuditServiceServer).VerifyTrail(ctx, req.(*VerifyTrailRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuditService_CreateCheckpoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateCheckpointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuditServiceServer).CreateCheckpoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuditService_CreateCheckpoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuditServiceServer).CreateCheckpoint(ctx, req.(*CreateCheckpointRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuditService_GetTrailStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTrailStatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuditServiceServer).GetTrailStatus(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuditService_GetTrailStatus_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuditServiceServer).GetTrailStatus(ctx, req.(*GetTrailStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AuditService_ServiceDesc is the grpc.ServiceDesc for AuditService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -158,6 +262,18 @@ var AuditService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AppendEvents",
 			Handler:    _AuditService_AppendEvents_Handler,
+		},
+		{
+			MethodName: "VerifyTrail",
+			Handler:    _AuditService_VerifyTrail_Handler,
+		},
+		{
+			MethodName: "CreateCheckpoint",
+			Handler:    _AuditService_CreateCheckpoint_Handler,
+		},
+		{
+			MethodName: "GetTrailStatus",
+			Handler:    _AuditService_GetTrailStatus_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

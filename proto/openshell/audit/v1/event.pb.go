@@ -254,6 +254,7 @@ const (
 	Network_ACTIVITY_CLOSE       Network_Activity = 2
 	Network_ACTIVITY_FAIL        Network_Activity = 4
 	Network_ACTIVITY_REFUSE      Network_Activity = 5
+	Network_ACTIVITY_TRAFFIC     Network_Activity = 6
 	Network_ACTIVITY_OTHER       Network_Activity = 99
 )
 
@@ -265,6 +266,7 @@ var (
 		2:  "ACTIVITY_CLOSE",
 		4:  "ACTIVITY_FAIL",
 		5:  "ACTIVITY_REFUSE",
+		6:  "ACTIVITY_TRAFFIC",
 		99: "ACTIVITY_OTHER",
 	}
 	Network_Activity_value = map[string]int32{
@@ -273,6 +275,7 @@ var (
 		"ACTIVITY_CLOSE":       2,
 		"ACTIVITY_FAIL":        4,
 		"ACTIVITY_REFUSE":      5,
+		"ACTIVITY_TRAFFIC":     6,
 		"ACTIVITY_OTHER":       99,
 	}
 )
@@ -301,7 +304,7 @@ func (x Network_Activity) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Network_Activity.Descriptor instead.
 func (Network_Activity) EnumDescriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{4, 0}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // The values are OCSF's activity_id.
@@ -351,7 +354,7 @@ func (x Process_Activity) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Process_Activity.Descriptor instead.
 func (Process_Activity) EnumDescriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{6, 0}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // The values are OCSF's activity_id.
@@ -407,20 +410,25 @@ func (x Lifecycle_Activity) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Lifecycle_Activity.Descriptor instead.
 func (Lifecycle_Activity) EnumDescriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{10, 0}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // One security event. Its strings may come from a workload: escape them on display.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	// Counts from 1 without gaps within one Origin.stream. Zero if there is no stream.
+	// Counts from 1 within one Origin.stream, and skips only events that were lost.
+	// Zero in the audit service's own events.
 	Sequence uint64   `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Severity Severity `protobuf:"varint,3,opt,name=severity,proto3,enum=openshell.audit.v1.Severity" json:"severity,omitempty"`
 	// A sentence for people.
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// Filled in on reading, from the request that appended the event.
 	Origin *Origin `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Filled in on reading. A notice that stands in for trimmed events has none.
+	Record *Record `protobuf:"bytes,6,opt,name=record,proto3" json:"record,omitempty"`
+	// Marks the last event of a sender that ended in order.
+	EndsStream bool `protobuf:"varint,7,opt,name=ends_stream,json=endsStream,proto3" json:"ends_stream,omitempty"`
 	// Types that are valid to be assigned to Detail:
 	//
 	//	*Event_Network
@@ -430,6 +438,8 @@ type Event struct {
 	//	*Event_Config
 	//	*Event_Lifecycle
 	//	*Event_Diagnostic
+	//	*Event_Access
+	//	*Event_Checkpoint
 	Detail        isEvent_Detail `protobuf_oneof:"detail"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -498,6 +508,20 @@ func (x *Event) GetOrigin() *Origin {
 		return x.Origin
 	}
 	return nil
+}
+
+func (x *Event) GetRecord() *Record {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *Event) GetEndsStream() bool {
+	if x != nil {
+		return x.EndsStream
+	}
+	return false
 }
 
 func (x *Event) GetDetail() isEvent_Detail {
@@ -570,6 +594,24 @@ func (x *Event) GetDiagnostic() *Diagnostic {
 	return nil
 }
 
+func (x *Event) GetAccess() *Access {
+	if x != nil {
+		if x, ok := x.Detail.(*Event_Access); ok {
+			return x.Access
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetCheckpoint() *Checkpoint {
+	if x != nil {
+		if x, ok := x.Detail.(*Event_Checkpoint); ok {
+			return x.Checkpoint
+		}
+	}
+	return nil
+}
+
 type isEvent_Detail interface {
 	isEvent_Detail()
 }
@@ -602,6 +644,14 @@ type Event_Diagnostic struct {
 	Diagnostic *Diagnostic `protobuf:"bytes,16,opt,name=diagnostic,proto3,oneof"`
 }
 
+type Event_Access struct {
+	Access *Access `protobuf:"bytes,17,opt,name=access,proto3,oneof"`
+}
+
+type Event_Checkpoint struct {
+	Checkpoint *Checkpoint `protobuf:"bytes,18,opt,name=checkpoint,proto3,oneof"`
+}
+
 func (*Event_Network) isEvent_Detail() {}
 
 func (*Event_Http) isEvent_Detail() {}
@@ -616,6 +666,82 @@ func (*Event_Lifecycle) isEvent_Detail() {}
 
 func (*Event_Diagnostic) isEvent_Detail() {}
 
+func (*Event_Access) isEvent_Detail() {}
+
+func (*Event_Checkpoint) isEvent_Detail() {}
+
+// An event's place in the trail.
+type Record struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counts all events of all sources from 1, in the order they were stored.
+	Position int64 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	// A UUID, the same in every copy.
+	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// Resumes a query after this event.
+	Cursor        string                 `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	StoreTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=store_time,json=storeTime,proto3" json:"store_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Record) Reset() {
+	*x = Record{}
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Record) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Record) ProtoMessage() {}
+
+func (x *Record) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Record.ProtoReflect.Descriptor instead.
+func (*Record) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Record) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Record) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Record) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *Record) GetStoreTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StoreTime
+	}
+	return nil
+}
+
 // Where events come from. The gateway sets it from the sender's token.
 type Origin struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -624,15 +750,22 @@ type Origin struct {
 	SandboxUid  string `protobuf:"bytes,2,opt,name=sandbox_uid,json=sandboxUid,proto3" json:"sandbox_uid,omitempty"`
 	SandboxName string `protobuf:"bytes,3,opt,name=sandbox_name,json=sandboxName,proto3" json:"sandbox_name,omitempty"`
 	Source      Source `protobuf:"varint,4,opt,name=source,proto3,enum=openshell.audit.v1.Source" json:"source,omitempty"`
-	// Names one sender's run of sequence numbers. Empty turns de-duplication off.
-	Stream        string `protobuf:"bytes,5,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Names one sender's run of sequence numbers, among all senders. Empty turns de-duplication off.
+	Stream string `protobuf:"bytes,5,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Of the sandbox.
+	Creator string            `protobuf:"bytes,6,opt,name=creator,proto3" json:"creator,omitempty"`
+	Labels  map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The gateway's machine.
+	Hostname string `protobuf:"bytes,8,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	// The setting ocsf_json_enabled was on.
+	ToFiles       bool `protobuf:"varint,9,opt,name=to_files,json=toFiles,proto3" json:"to_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[1]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +777,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[1]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +790,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{1}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Origin) GetWorkspace() string {
@@ -695,6 +828,34 @@ func (x *Origin) GetStream() string {
 	return ""
 }
 
+func (x *Origin) GetCreator() string {
+	if x != nil {
+		return x.Creator
+	}
+	return ""
+}
+
+func (x *Origin) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Origin) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *Origin) GetToFiles() bool {
+	if x != nil {
+		return x.ToFiles
+	}
+	return false
+}
+
 type Decision struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Verdict Verdict                `protobuf:"varint,1,opt,name=verdict,proto3,enum=openshell.audit.v1.Verdict" json:"verdict,omitempty"`
@@ -706,14 +867,18 @@ type Decision struct {
 	// The reason for programs, such as no_rule or encoded_slash.
 	Cause string `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
 	// The policy revision in force.
-	Revision      int64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision int64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
+	// It counts global revisions, not the sandbox's.
+	Global bool `protobuf:"varint,7,opt,name=global,proto3" json:"global,omitempty"`
+	// What allowed the traffic, if anything did.
+	Grant         *Grant `protobuf:"bytes,8,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[2]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +890,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[2]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +903,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Decision) GetVerdict() Verdict {
@@ -783,6 +948,206 @@ func (x *Decision) GetRevision() int64 {
 	return 0
 }
 
+func (x *Decision) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *Decision) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+// One permission of a policy, and who gave it.
+type Grant struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Patterns, as the policy has them.
+	Binary string `protobuf:"bytes,1,opt,name=binary,proto3" json:"binary,omitempty"`
+	Host   string `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	// The allow rule, or empty for the connection itself.
+	Request string `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
+	// user, approval, profile or owner.
+	Origin string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Who wrote it, approved it, attached its provider or opened its port.
+	Author        string `protobuf:"bytes,5,opt,name=author,proto3" json:"author,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Grant) Reset() {
+	*x = Grant{}
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Grant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Grant) ProtoMessage() {}
+
+func (x *Grant) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Grant.ProtoReflect.Descriptor instead.
+func (*Grant) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Grant) GetBinary() string {
+	if x != nil {
+		return x.Binary
+	}
+	return ""
+}
+
+func (x *Grant) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Grant) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *Grant) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Grant) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+// What came of allowed traffic.
+type Transfer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was really dialled: the server or, with proxied, the operator's own proxy.
+	Ip      string `protobuf:"bytes,1,opt,name=ip,proto3" json:"ip,omitempty"`
+	Port    uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	Proxied bool   `protobuf:"varint,3,opt,name=proxied,proto3" json:"proxied,omitempty"`
+	// Whose keys went out.
+	Providers []string `protobuf:"bytes,4,rep,name=providers,proto3" json:"providers,omitempty"`
+	// The last HTTP status, or zero.
+	Status uint32 `protobuf:"varint,5,opt,name=status,proto3" json:"status,omitempty"`
+	// From and to the workload. For HTTP these are heads and bodies, without TLS or framing.
+	BytesSent      int64 `protobuf:"varint,6,opt,name=bytes_sent,json=bytesSent,proto3" json:"bytes_sent,omitempty"`
+	BytesReceived  int64 `protobuf:"varint,7,opt,name=bytes_received,json=bytesReceived,proto3" json:"bytes_received,omitempty"`
+	DurationMillis int64 `protobuf:"varint,8,opt,name=duration_millis,json=durationMillis,proto3" json:"duration_millis,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Transfer) Reset() {
+	*x = Transfer{}
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transfer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transfer) ProtoMessage() {}
+
+func (x *Transfer) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
+func (*Transfer) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Transfer) GetIp() string {
+	if x != nil {
+		return x.Ip
+	}
+	return ""
+}
+
+func (x *Transfer) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Transfer) GetProxied() bool {
+	if x != nil {
+		return x.Proxied
+	}
+	return false
+}
+
+func (x *Transfer) GetProviders() []string {
+	if x != nil {
+		return x.Providers
+	}
+	return nil
+}
+
+func (x *Transfer) GetStatus() uint32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *Transfer) GetBytesSent() int64 {
+	if x != nil {
+		return x.BytesSent
+	}
+	return 0
+}
+
+func (x *Transfer) GetBytesReceived() int64 {
+	if x != nil {
+		return x.BytesReceived
+	}
+	return 0
+}
+
+func (x *Transfer) GetDurationMillis() int64 {
+	if x != nil {
+		return x.DurationMillis
+	}
+	return 0
+}
+
 // Who connected to what.
 type Flow struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -796,7 +1161,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[3]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +1173,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[3]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +1186,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Flow) GetExecutable() string {
@@ -857,13 +1222,14 @@ type Network struct {
 	Activity      Network_Activity       `protobuf:"varint,1,opt,name=activity,proto3,enum=openshell.audit.v1.Network_Activity" json:"activity,omitempty"`
 	Flow          *Flow                  `protobuf:"bytes,2,opt,name=flow,proto3" json:"flow,omitempty"`
 	Decision      *Decision              `protobuf:"bytes,3,opt,name=decision,proto3" json:"decision,omitempty"`
+	Transfer      *Transfer              `protobuf:"bytes,4,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[4]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +1241,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[4]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +1254,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Network) GetActivity() Network_Activity {
@@ -912,21 +1278,29 @@ func (x *Network) GetDecision() *Decision {
 	return nil
 }
 
+func (x *Network) GetTransfer() *Transfer {
+	if x != nil {
+		return x.Transfer
+	}
+	return nil
+}
+
 type Http struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Flow     *Flow                  `protobuf:"bytes,1,opt,name=flow,proto3" json:"flow,omitempty"`
 	Decision *Decision              `protobuf:"bytes,2,opt,name=decision,proto3" json:"decision,omitempty"`
 	Method   string                 `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
 	// Never includes the query, which may hold secrets.
-	Path          string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
-	Tls           bool   `protobuf:"varint,5,opt,name=tls,proto3" json:"tls,omitempty"`
+	Path          string    `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
+	Tls           bool      `protobuf:"varint,5,opt,name=tls,proto3" json:"tls,omitempty"`
+	Transfer      *Transfer `protobuf:"bytes,6,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Http) Reset() {
 	*x = Http{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[5]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1312,7 @@ func (x *Http) String() string {
 func (*Http) ProtoMessage() {}
 
 func (x *Http) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[5]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1325,7 @@ func (x *Http) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Http.ProtoReflect.Descriptor instead.
 func (*Http) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Http) GetFlow() *Flow {
@@ -989,6 +1363,13 @@ func (x *Http) GetTls() bool {
 	return false
 }
 
+func (x *Http) GetTransfer() *Transfer {
+	if x != nil {
+		return x.Transfer
+	}
+	return nil
+}
+
 type Process struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Activity Process_Activity       `protobuf:"varint,1,opt,name=activity,proto3,enum=openshell.audit.v1.Process_Activity" json:"activity,omitempty"`
@@ -1002,7 +1383,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[6]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1395,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[6]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1408,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Process) GetActivity() Process_Activity {
@@ -1069,7 +1450,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[7]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1462,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[7]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1475,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Finding) GetType() string {
@@ -1129,7 +1510,7 @@ type Config struct {
 
 func (x *Config) Reset() {
 	*x = Config{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[8]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1522,7 @@ func (x *Config) String() string {
 func (*Config) ProtoMessage() {}
 
 func (x *Config) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[8]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1535,7 @@ func (x *Config) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Config.ProtoReflect.Descriptor instead.
 func (*Config) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Config) GetState() string {
@@ -1211,7 +1592,7 @@ type AutoApproval struct {
 
 func (x *AutoApproval) Reset() {
 	*x = AutoApproval{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1604,7 @@ func (x *AutoApproval) String() string {
 func (*AutoApproval) ProtoMessage() {}
 
 func (x *AutoApproval) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[9]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1617,7 @@ func (x *AutoApproval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AutoApproval.ProtoReflect.Descriptor instead.
 func (*AutoApproval) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AutoApproval) GetSource() string {
@@ -1254,17 +1635,19 @@ func (x *AutoApproval) GetResolvedFrom() string {
 }
 
 type Lifecycle struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Activity      Lifecycle_Activity     `protobuf:"varint,1,opt,name=activity,proto3,enum=openshell.audit.v1.Lifecycle_Activity" json:"activity,omitempty"`
-	Application   string                 `protobuf:"bytes,2,opt,name=application,proto3" json:"application,omitempty"`
-	Failed        bool                   `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Activity    Lifecycle_Activity     `protobuf:"varint,1,opt,name=activity,proto3,enum=openshell.audit.v1.Lifecycle_Activity" json:"activity,omitempty"`
+	Application string                 `protobuf:"bytes,2,opt,name=application,proto3" json:"application,omitempty"`
+	Failed      bool                   `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Who asked for it, if a person did.
+	Actor         string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lifecycle) Reset() {
 	*x = Lifecycle{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1276,7 +1659,7 @@ func (x *Lifecycle) String() string {
 func (*Lifecycle) ProtoMessage() {}
 
 func (x *Lifecycle) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[10]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,7 +1672,7 @@ func (x *Lifecycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lifecycle.ProtoReflect.Descriptor instead.
 func (*Lifecycle) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Lifecycle) GetActivity() Lifecycle_Activity {
@@ -1313,6 +1696,156 @@ func (x *Lifecycle) GetFailed() bool {
 	return false
 }
 
+func (x *Lifecycle) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+// A login at the gateway, or a call that it refused.
+type Access struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Login  bool                   `protobuf:"varint,1,opt,name=login,proto3" json:"login,omitempty"`
+	Denied bool                   `protobuf:"varint,2,opt,name=denied,proto3" json:"denied,omitempty"`
+	// Empty if the caller is unknown.
+	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The gRPC method.
+	Method string `protobuf:"bytes,4,opt,name=method,proto3" json:"method,omitempty"`
+	// The error's reason for programs, such as MANAGED_GLOBALLY.
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How many refusals before this one have no event, since they came too fast.
+	Unrecorded    int64 `protobuf:"varint,6,opt,name=unrecorded,proto3" json:"unrecorded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Access) Reset() {
+	*x = Access{}
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Access) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Access) ProtoMessage() {}
+
+func (x *Access) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Access.ProtoReflect.Descriptor instead.
+func (*Access) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Access) GetLogin() bool {
+	if x != nil {
+		return x.Login
+	}
+	return false
+}
+
+func (x *Access) GetDenied() bool {
+	if x != nil {
+		return x.Denied
+	}
+	return false
+}
+
+func (x *Access) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Access) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Access) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Access) GetUnrecorded() int64 {
+	if x != nil {
+		return x.Unrecorded
+	}
+	return 0
+}
+
+// The audit service's signed word on the trail up to a position.
+type Checkpoint struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Position int64                  `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	// What VerifyTrail takes.
+	Token         string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checkpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checkpoint) ProtoMessage() {}
+
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Checkpoint) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
 // A log line that is not a security event. Every other event counts as LEVEL_INFO.
 type Diagnostic struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1324,7 +1857,7 @@ type Diagnostic struct {
 
 func (x *Diagnostic) Reset() {
 	*x = Diagnostic{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1869,7 @@ func (x *Diagnostic) String() string {
 func (*Diagnostic) ProtoMessage() {}
 
 func (x *Diagnostic) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[11]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1882,7 @@ func (x *Diagnostic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diagnostic.ProtoReflect.Descriptor instead.
 func (*Diagnostic) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Diagnostic) GetLevel() Level {
@@ -1376,14 +1909,23 @@ type Filter struct {
 	// Keeps denials, and the notices of trimmed or dropped events, which may have been denials.
 	DeniedOnly bool `protobuf:"varint,4,opt,name=denied_only,json=deniedOnly,proto3" json:"denied_only,omitempty"`
 	// With denied_only, also keeps connections that were allowed and then failed.
-	WithFailures  bool `protobuf:"varint,5,opt,name=with_failures,json=withFailures,proto3" json:"with_failures,omitempty"`
+	WithFailures bool `protobuf:"varint,5,opt,name=with_failures,json=withFailures,proto3" json:"with_failures,omitempty"`
+	// Keeps events from before this time.
+	Until *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	// In each list of at most 32, one entry must match. These are OCSF's class_uid.
+	Classes  []uint32  `protobuf:"varint,7,rep,packed,name=classes,proto3" json:"classes,omitempty"`
+	Verdicts []Verdict `protobuf:"varint,8,rep,packed,name=verdicts,proto3,enum=openshell.audit.v1.Verdict" json:"verdicts,omitempty"`
+	// Exact, in lower case.
+	Hosts []string `protobuf:"bytes,9,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	// A person who acted, created the sandbox or gave the grant, or a program's path.
+	Actors        []string `protobuf:"bytes,10,rep,name=actors,proto3" json:"actors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1937,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[12]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1950,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Filter) GetSince() *timestamppb.Timestamp {
@@ -1446,7 +1988,42 @@ func (x *Filter) GetWithFailures() bool {
 	return false
 }
 
-// Which of one sandbox's events to read.
+func (x *Filter) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *Filter) GetClasses() []uint32 {
+	if x != nil {
+		return x.Classes
+	}
+	return nil
+}
+
+func (x *Filter) GetVerdicts() []Verdict {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
+func (x *Filter) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *Filter) GetActors() []string {
+	if x != nil {
+		return x.Actors
+	}
+	return nil
+}
+
+// Which events to read.
 type Query struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Filter *Filter                `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
@@ -1462,7 +2039,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +2051,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[13]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +2064,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Query) GetFilter() *Filter {
@@ -1529,7 +2106,7 @@ type EventBatch struct {
 
 func (x *EventBatch) Reset() {
 	*x = EventBatch{}
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[14]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1541,7 +2118,7 @@ func (x *EventBatch) String() string {
 func (*EventBatch) ProtoMessage() {}
 
 func (x *EventBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_audit_v1_event_proto_msgTypes[14]
+	mi := &file_openshell_audit_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1554,7 +2131,7 @@ func (x *EventBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventBatch.ProtoReflect.Descriptor instead.
 func (*EventBatch) Descriptor() ([]byte, []int) {
-	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_openshell_audit_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *EventBatch) GetEvents() []*Event {
@@ -1575,13 +2152,16 @@ var File_openshell_audit_v1_event_proto protoreflect.FileDescriptor
 
 const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x1eopenshell/audit/v1/event.proto\x12\x12openshell.audit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf7\x04\n" +
+	"\x1eopenshell/audit/v1/event.proto\x12\x12openshell.audit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x06\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x128\n" +
 	"\bseverity\x18\x03 \x01(\x0e2\x1c.openshell.audit.v1.SeverityR\bseverity\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x122\n" +
-	"\x06origin\x18\x05 \x01(\v2\x1a.openshell.audit.v1.OriginR\x06origin\x127\n" +
+	"\x06origin\x18\x05 \x01(\v2\x1a.openshell.audit.v1.OriginR\x06origin\x122\n" +
+	"\x06record\x18\x06 \x01(\v2\x1a.openshell.audit.v1.RecordR\x06record\x12\x1f\n" +
+	"\vends_stream\x18\a \x01(\bR\n" +
+	"endsStream\x127\n" +
 	"\anetwork\x18\n" +
 	" \x01(\v2\x1b.openshell.audit.v1.NetworkH\x00R\anetwork\x12.\n" +
 	"\x04http\x18\v \x01(\v2\x18.openshell.audit.v1.HttpH\x00R\x04http\x127\n" +
@@ -1591,46 +2171,84 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\tlifecycle\x18\x0f \x01(\v2\x1d.openshell.audit.v1.LifecycleH\x00R\tlifecycle\x12@\n" +
 	"\n" +
 	"diagnostic\x18\x10 \x01(\v2\x1e.openshell.audit.v1.DiagnosticH\x00R\n" +
-	"diagnosticB\b\n" +
-	"\x06detail\"\xb6\x01\n" +
+	"diagnostic\x124\n" +
+	"\x06access\x18\x11 \x01(\v2\x1a.openshell.audit.v1.AccessH\x00R\x06access\x12@\n" +
+	"\n" +
+	"checkpoint\x18\x12 \x01(\v2\x1e.openshell.audit.v1.CheckpointH\x00R\n" +
+	"checkpointB\b\n" +
+	"\x06detail\"\x89\x01\n" +
+	"\x06Record\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x03R\bposition\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x129\n" +
+	"\n" +
+	"store_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstoreTime\"\x82\x03\n" +
 	"\x06Origin\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x1f\n" +
 	"\vsandbox_uid\x18\x02 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
 	"\fsandbox_name\x18\x03 \x01(\tR\vsandboxName\x122\n" +
 	"\x06source\x18\x04 \x01(\x0e2\x1a.openshell.audit.v1.SourceR\x06source\x12\x16\n" +
-	"\x06stream\x18\x05 \x01(\tR\x06stream\"\xb7\x01\n" +
+	"\x06stream\x18\x05 \x01(\tR\x06stream\x12\x18\n" +
+	"\acreator\x18\x06 \x01(\tR\acreator\x12>\n" +
+	"\x06labels\x18\a \x03(\v2&.openshell.audit.v1.Origin.LabelsEntryR\x06labels\x12\x1a\n" +
+	"\bhostname\x18\b \x01(\tR\bhostname\x12\x19\n" +
+	"\bto_files\x18\t \x01(\bR\atoFiles\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x02\n" +
 	"\bDecision\x125\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x1b.openshell.audit.v1.VerdictR\averdict\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x16\n" +
 	"\x06engine\x18\x03 \x01(\tR\x06engine\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05cause\x18\x05 \x01(\tR\x05cause\x12\x1a\n" +
-	"\brevision\x18\x06 \x01(\x03R\brevision\"`\n" +
+	"\brevision\x18\x06 \x01(\x03R\brevision\x12\x16\n" +
+	"\x06global\x18\a \x01(\bR\x06global\x12/\n" +
+	"\x05grant\x18\b \x01(\v2\x19.openshell.audit.v1.GrantR\x05grant\"}\n" +
+	"\x05Grant\x12\x16\n" +
+	"\x06binary\x18\x01 \x01(\tR\x06binary\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\x12\x18\n" +
+	"\arequest\x18\x03 \x01(\tR\arequest\x12\x16\n" +
+	"\x06origin\x18\x04 \x01(\tR\x06origin\x12\x16\n" +
+	"\x06author\x18\x05 \x01(\tR\x06author\"\xed\x01\n" +
+	"\bTransfer\x12\x0e\n" +
+	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\rR\x04port\x12\x18\n" +
+	"\aproxied\x18\x03 \x01(\bR\aproxied\x12\x1c\n" +
+	"\tproviders\x18\x04 \x03(\tR\tproviders\x12\x16\n" +
+	"\x06status\x18\x05 \x01(\rR\x06status\x12\x1d\n" +
+	"\n" +
+	"bytes_sent\x18\x06 \x01(\x03R\tbytesSent\x12%\n" +
+	"\x0ebytes_received\x18\a \x01(\x03R\rbytesReceived\x12'\n" +
+	"\x0fduration_millis\x18\b \x01(\x03R\x0edurationMillis\"`\n" +
 	"\x04Flow\x12\x1e\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\tR\n" +
 	"executable\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
-	"\x04port\x18\x04 \x01(\rR\x04port\"\xbd\x02\n" +
+	"\x04port\x18\x04 \x01(\rR\x04port\"\x8d\x03\n" +
 	"\aNetwork\x12@\n" +
 	"\bactivity\x18\x01 \x01(\x0e2$.openshell.audit.v1.Network.ActivityR\bactivity\x12,\n" +
 	"\x04flow\x18\x02 \x01(\v2\x18.openshell.audit.v1.FlowR\x04flow\x128\n" +
-	"\bdecision\x18\x03 \x01(\v2\x1c.openshell.audit.v1.DecisionR\bdecision\"\x87\x01\n" +
+	"\bdecision\x18\x03 \x01(\v2\x1c.openshell.audit.v1.DecisionR\bdecision\x128\n" +
+	"\btransfer\x18\x04 \x01(\v2\x1c.openshell.audit.v1.TransferR\btransfer\"\x9d\x01\n" +
 	"\bActivity\x12\x18\n" +
 	"\x14ACTIVITY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rACTIVITY_OPEN\x10\x01\x12\x12\n" +
 	"\x0eACTIVITY_CLOSE\x10\x02\x12\x11\n" +
 	"\rACTIVITY_FAIL\x10\x04\x12\x13\n" +
-	"\x0fACTIVITY_REFUSE\x10\x05\x12\x12\n" +
-	"\x0eACTIVITY_OTHER\x10c\"\xac\x01\n" +
+	"\x0fACTIVITY_REFUSE\x10\x05\x12\x14\n" +
+	"\x10ACTIVITY_TRAFFIC\x10\x06\x12\x12\n" +
+	"\x0eACTIVITY_OTHER\x10c\"\xe6\x01\n" +
 	"\x04Http\x12,\n" +
 	"\x04flow\x18\x01 \x01(\v2\x18.openshell.audit.v1.FlowR\x04flow\x128\n" +
 	"\bdecision\x18\x02 \x01(\v2\x1c.openshell.audit.v1.DecisionR\bdecision\x12\x16\n" +
 	"\x06method\x18\x03 \x01(\tR\x06method\x12\x12\n" +
 	"\x04path\x18\x04 \x01(\tR\x04path\x12\x10\n" +
-	"\x03tls\x18\x05 \x01(\bR\x03tls\"\xe1\x01\n" +
+	"\x03tls\x18\x05 \x01(\bR\x03tls\x128\n" +
+	"\btransfer\x18\x06 \x01(\v2\x1c.openshell.audit.v1.TransferR\btransfer\"\xe1\x01\n" +
 	"\aProcess\x12@\n" +
 	"\bactivity\x18\x01 \x01(\x0e2$.openshell.audit.v1.Process.ActivityR\bactivity\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1657,28 +2275,48 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\rauto_approval\x18\x06 \x01(\v2 .openshell.audit.v1.AutoApprovalR\fautoApproval\"K\n" +
 	"\fAutoApproval\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12#\n" +
-	"\rresolved_from\x18\x02 \x01(\tR\fresolvedFrom\"\x81\x02\n" +
+	"\rresolved_from\x18\x02 \x01(\tR\fresolvedFrom\"\x97\x02\n" +
 	"\tLifecycle\x12B\n" +
 	"\bactivity\x18\x01 \x01(\x0e2&.openshell.audit.v1.Lifecycle.ActivityR\bactivity\x12 \n" +
 	"\vapplication\x18\x02 \x01(\tR\vapplication\x12\x16\n" +
-	"\x06failed\x18\x03 \x01(\bR\x06failed\"v\n" +
+	"\x06failed\x18\x03 \x01(\bR\x06failed\x12\x14\n" +
+	"\x05actor\x18\x04 \x01(\tR\x05actor\"v\n" +
 	"\bActivity\x12\x18\n" +
 	"\x14ACTIVITY_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10ACTIVITY_INSTALL\x10\x01\x12\x13\n" +
 	"\x0fACTIVITY_REMOVE\x10\x02\x12\x12\n" +
 	"\x0eACTIVITY_START\x10\x03\x12\x11\n" +
-	"\rACTIVITY_STOP\x10\x04\"U\n" +
+	"\rACTIVITY_STOP\x10\x04\"\xa0\x01\n" +
+	"\x06Access\x12\x14\n" +
+	"\x05login\x18\x01 \x01(\bR\x05login\x12\x16\n" +
+	"\x06denied\x18\x02 \x01(\bR\x06denied\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12\x16\n" +
+	"\x06method\x18\x04 \x01(\tR\x06method\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1e\n" +
+	"\n" +
+	"unrecorded\x18\x06 \x01(\x03R\n" +
+	"unrecorded\">\n" +
+	"\n" +
+	"Checkpoint\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x03R\bposition\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"U\n" +
 	"\n" +
 	"Diagnostic\x12/\n" +
 	"\x05level\x18\x01 \x01(\x0e2\x19.openshell.audit.v1.LevelR\x05level\x12\x16\n" +
-	"\x06target\x18\x02 \x01(\tR\x06target\"\xe7\x01\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\"\x9a\x03\n" +
 	"\x06Filter\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x124\n" +
 	"\asources\x18\x02 \x03(\x0e2\x1a.openshell.audit.v1.SourceR\asources\x12/\n" +
 	"\x05level\x18\x03 \x01(\x0e2\x19.openshell.audit.v1.LevelR\x05level\x12\x1f\n" +
 	"\vdenied_only\x18\x04 \x01(\bR\n" +
 	"deniedOnly\x12#\n" +
-	"\rwith_failures\x18\x05 \x01(\bR\fwithFailures\"\x7f\n" +
+	"\rwith_failures\x18\x05 \x01(\bR\fwithFailures\x120\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x18\n" +
+	"\aclasses\x18\a \x03(\rR\aclasses\x127\n" +
+	"\bverdicts\x18\b \x03(\x0e2\x1b.openshell.audit.v1.VerdictR\bverdicts\x12\x14\n" +
+	"\x05hosts\x18\t \x03(\tR\x05hosts\x12\x16\n" +
+	"\x06actors\x18\n" +
+	" \x03(\tR\x06actors\"\x7f\n" +
 	"\x05Query\x122\n" +
 	"\x06filter\x18\x01 \x01(\v2\x1a.openshell.audit.v1.FilterR\x06filter\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\rR\x04last\x12\x16\n" +
@@ -1730,7 +2368,7 @@ func file_openshell_audit_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_audit_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_openshell_audit_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_openshell_audit_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_openshell_audit_v1_event_proto_goTypes = []any{
 	(Source)(0),                   // 0: openshell.audit.v1.Source
 	(Severity)(0),                 // 1: openshell.audit.v1.Severity
@@ -1740,56 +2378,72 @@ var file_openshell_audit_v1_event_proto_goTypes = []any{
 	(Process_Activity)(0),         // 5: openshell.audit.v1.Process.Activity
 	(Lifecycle_Activity)(0),       // 6: openshell.audit.v1.Lifecycle.Activity
 	(*Event)(nil),                 // 7: openshell.audit.v1.Event
-	(*Origin)(nil),                // 8: openshell.audit.v1.Origin
-	(*Decision)(nil),              // 9: openshell.audit.v1.Decision
-	(*Flow)(nil),                  // 10: openshell.audit.v1.Flow
-	(*Network)(nil),               // 11: openshell.audit.v1.Network
-	(*Http)(nil),                  // 12: openshell.audit.v1.Http
-	(*Process)(nil),               // 13: openshell.audit.v1.Process
-	(*Finding)(nil),               // 14: openshell.audit.v1.Finding
-	(*Config)(nil),                // 15: openshell.audit.v1.Config
-	(*AutoApproval)(nil),          // 16: openshell.audit.v1.AutoApproval
-	(*Lifecycle)(nil),             // 17: openshell.audit.v1.Lifecycle
-	(*Diagnostic)(nil),            // 18: openshell.audit.v1.Diagnostic
-	(*Filter)(nil),                // 19: openshell.audit.v1.Filter
-	(*Query)(nil),                 // 20: openshell.audit.v1.Query
-	(*EventBatch)(nil),            // 21: openshell.audit.v1.EventBatch
-	nil,                           // 22: openshell.audit.v1.Finding.EvidenceEntry
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Record)(nil),                // 8: openshell.audit.v1.Record
+	(*Origin)(nil),                // 9: openshell.audit.v1.Origin
+	(*Decision)(nil),              // 10: openshell.audit.v1.Decision
+	(*Grant)(nil),                 // 11: openshell.audit.v1.Grant
+	(*Transfer)(nil),              // 12: openshell.audit.v1.Transfer
+	(*Flow)(nil),                  // 13: openshell.audit.v1.Flow
+	(*Network)(nil),               // 14: openshell.audit.v1.Network
+	(*Http)(nil),                  // 15: openshell.audit.v1.Http
+	(*Process)(nil),               // 16: openshell.audit.v1.Process
+	(*Finding)(nil),               // 17: openshell.audit.v1.Finding
+	(*Config)(nil),                // 18: openshell.audit.v1.Config
+	(*AutoApproval)(nil),          // 19: openshell.audit.v1.AutoApproval
+	(*Lifecycle)(nil),             // 20: openshell.audit.v1.Lifecycle
+	(*Access)(nil),                // 21: openshell.audit.v1.Access
+	(*Checkpoint)(nil),            // 22: openshell.audit.v1.Checkpoint
+	(*Diagnostic)(nil),            // 23: openshell.audit.v1.Diagnostic
+	(*Filter)(nil),                // 24: openshell.audit.v1.Filter
+	(*Query)(nil),                 // 25: openshell.audit.v1.Query
+	(*EventBatch)(nil),            // 26: openshell.audit.v1.EventBatch
+	nil,                           // 27: openshell.audit.v1.Origin.LabelsEntry
+	nil,                           // 28: openshell.audit.v1.Finding.EvidenceEntry
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
 }
 var file_openshell_audit_v1_event_proto_depIdxs = []int32{
-	23, // 0: openshell.audit.v1.Event.time:type_name -> google.protobuf.Timestamp
+	29, // 0: openshell.audit.v1.Event.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: openshell.audit.v1.Event.severity:type_name -> openshell.audit.v1.Severity
-	8,  // 2: openshell.audit.v1.Event.origin:type_name -> openshell.audit.v1.Origin
-	11, // 3: openshell.audit.v1.Event.network:type_name -> openshell.audit.v1.Network
-	12, // 4: openshell.audit.v1.Event.http:type_name -> openshell.audit.v1.Http
-	13, // 5: openshell.audit.v1.Event.process:type_name -> openshell.audit.v1.Process
-	14, // 6: openshell.audit.v1.Event.finding:type_name -> openshell.audit.v1.Finding
-	15, // 7: openshell.audit.v1.Event.config:type_name -> openshell.audit.v1.Config
-	17, // 8: openshell.audit.v1.Event.lifecycle:type_name -> openshell.audit.v1.Lifecycle
-	18, // 9: openshell.audit.v1.Event.diagnostic:type_name -> openshell.audit.v1.Diagnostic
-	0,  // 10: openshell.audit.v1.Origin.source:type_name -> openshell.audit.v1.Source
-	2,  // 11: openshell.audit.v1.Decision.verdict:type_name -> openshell.audit.v1.Verdict
-	4,  // 12: openshell.audit.v1.Network.activity:type_name -> openshell.audit.v1.Network.Activity
-	10, // 13: openshell.audit.v1.Network.flow:type_name -> openshell.audit.v1.Flow
-	9,  // 14: openshell.audit.v1.Network.decision:type_name -> openshell.audit.v1.Decision
-	10, // 15: openshell.audit.v1.Http.flow:type_name -> openshell.audit.v1.Flow
-	9,  // 16: openshell.audit.v1.Http.decision:type_name -> openshell.audit.v1.Decision
-	5,  // 17: openshell.audit.v1.Process.activity:type_name -> openshell.audit.v1.Process.Activity
-	22, // 18: openshell.audit.v1.Finding.evidence:type_name -> openshell.audit.v1.Finding.EvidenceEntry
-	16, // 19: openshell.audit.v1.Config.auto_approval:type_name -> openshell.audit.v1.AutoApproval
-	6,  // 20: openshell.audit.v1.Lifecycle.activity:type_name -> openshell.audit.v1.Lifecycle.Activity
-	3,  // 21: openshell.audit.v1.Diagnostic.level:type_name -> openshell.audit.v1.Level
-	23, // 22: openshell.audit.v1.Filter.since:type_name -> google.protobuf.Timestamp
-	0,  // 23: openshell.audit.v1.Filter.sources:type_name -> openshell.audit.v1.Source
-	3,  // 24: openshell.audit.v1.Filter.level:type_name -> openshell.audit.v1.Level
-	19, // 25: openshell.audit.v1.Query.filter:type_name -> openshell.audit.v1.Filter
-	7,  // 26: openshell.audit.v1.EventBatch.events:type_name -> openshell.audit.v1.Event
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	9,  // 2: openshell.audit.v1.Event.origin:type_name -> openshell.audit.v1.Origin
+	8,  // 3: openshell.audit.v1.Event.record:type_name -> openshell.audit.v1.Record
+	14, // 4: openshell.audit.v1.Event.network:type_name -> openshell.audit.v1.Network
+	15, // 5: openshell.audit.v1.Event.http:type_name -> openshell.audit.v1.Http
+	16, // 6: openshell.audit.v1.Event.process:type_name -> openshell.audit.v1.Process
+	17, // 7: openshell.audit.v1.Event.finding:type_name -> openshell.audit.v1.Finding
+	18, // 8: openshell.audit.v1.Event.config:type_name -> openshell.audit.v1.Config
+	20, // 9: openshell.audit.v1.Event.lifecycle:type_name -> openshell.audit.v1.Lifecycle
+	23, // 10: openshell.audit.v1.Event.diagnostic:type_name -> openshell.audit.v1.Diagnostic
+	21, // 11: openshell.audit.v1.Event.access:type_name -> openshell.audit.v1.Access
+	22, // 12: openshell.audit.v1.Event.checkpoint:type_name -> openshell.audit.v1.Checkpoint
+	29, // 13: openshell.audit.v1.Record.store_time:type_name -> google.protobuf.Timestamp
+	0,  // 14: openshell.audit.v1.Origin.source:type_name -> openshell.audit.v1.Source
+	27, // 15: openshell.audit.v1.Origin.labels:type_name -> openshell.audit.v1.Origin.LabelsEntry
+	2,  // 16: openshell.audit.v1.Decision.verdict:type_name -> openshell.audit.v1.Verdict
+	11, // 17: openshell.audit.v1.Decision.grant:type_name -> openshell.audit.v1.Grant
+	4,  // 18: openshell.audit.v1.Network.activity:type_name -> openshell.audit.v1.Network.Activity
+	13, // 19: openshell.audit.v1.Network.flow:type_name -> openshell.audit.v1.Flow
+	10, // 20: openshell.audit.v1.Network.decision:type_name -> openshell.audit.v1.Decision
+	12, // 21: openshell.audit.v1.Network.transfer:type_name -> openshell.audit.v1.Transfer
+	13, // 22: openshell.audit.v1.Http.flow:type_name -> openshell.audit.v1.Flow
+	10, // 23: openshell.audit.v1.Http.decision:type_name -> openshell.audit.v1.Decision
+	12, // 24: openshell.audit.v1.Http.transfer:type_name -> openshell.audit.v1.Transfer
+	5,  // 25: openshell.audit.v1.Process.activity:type_name -> openshell.audit.v1.Process.Activity
+	28, // 26: openshell.audit.v1.Finding.evidence:type_name -> openshell.audit.v1.Finding.EvidenceEntry
+	19, // 27: openshell.audit.v1.Config.auto_approval:type_name -> openshell.audit.v1.AutoApproval
+	6,  // 28: openshell.audit.v1.Lifecycle.activity:type_name -> openshell.audit.v1.Lifecycle.Activity
+	3,  // 29: openshell.audit.v1.Diagnostic.level:type_name -> openshell.audit.v1.Level
+	29, // 30: openshell.audit.v1.Filter.since:type_name -> google.protobuf.Timestamp
+	0,  // 31: openshell.audit.v1.Filter.sources:type_name -> openshell.audit.v1.Source
+	3,  // 32: openshell.audit.v1.Filter.level:type_name -> openshell.audit.v1.Level
+	29, // 33: openshell.audit.v1.Filter.until:type_name -> google.protobuf.Timestamp
+	2,  // 34: openshell.audit.v1.Filter.verdicts:type_name -> openshell.audit.v1.Verdict
+	24, // 35: openshell.audit.v1.Query.filter:type_name -> openshell.audit.v1.Filter
+	7,  // 36: openshell.audit.v1.EventBatch.events:type_name -> openshell.audit.v1.Event
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_openshell_audit_v1_event_proto_init() }
@@ -1805,6 +2459,8 @@ func file_openshell_audit_v1_event_proto_init() {
 		(*Event_Config)(nil),
 		(*Event_Lifecycle)(nil),
 		(*Event_Diagnostic)(nil),
+		(*Event_Access)(nil),
+		(*Event_Checkpoint)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1812,7 +2468,7 @@ func file_openshell_audit_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_audit_v1_event_proto_rawDesc), len(file_openshell_audit_v1_event_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   16,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@
 package driverv1
 
 import (
+	v12 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	v1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	v11 "github.com/openshell/openshell/proto/openshell/session/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -688,6 +689,103 @@ func (*StopSandboxResponse) Descriptor() ([]byte, []int) {
 	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{10}
 }
 
+type DrainSandboxRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Generation    int64                  `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainSandboxRequest) Reset() {
+	*x = DrainSandboxRequest{}
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainSandboxRequest) ProtoMessage() {}
+
+func (x *DrainSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainSandboxRequest.ProtoReflect.Descriptor instead.
+func (*DrainSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DrainSandboxRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *DrainSandboxRequest) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+type DrainSandboxResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,024, in order.
+	Events        []*v12.Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainSandboxResponse) Reset() {
+	*x = DrainSandboxResponse{}
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainSandboxResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainSandboxResponse) ProtoMessage() {}
+
+func (x *DrainSandboxResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainSandboxResponse.ProtoReflect.Descriptor instead.
+func (*DrainSandboxResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *DrainSandboxResponse) GetEvents() []*v12.Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
 type DeleteSandboxRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -697,7 +795,7 @@ type DeleteSandboxRequest struct {
 
 func (x *DeleteSandboxRequest) Reset() {
 	*x = DeleteSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +807,7 @@ func (x *DeleteSandboxRequest) String() string {
 func (*DeleteSandboxRequest) ProtoMessage() {}
 
 func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +820,7 @@ func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{11}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeleteSandboxRequest) GetUid() string {
@@ -740,7 +838,7 @@ type DeleteSandboxResponse struct {
 
 func (x *DeleteSandboxResponse) Reset() {
 	*x = DeleteSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +850,7 @@ func (x *DeleteSandboxResponse) String() string {
 func (*DeleteSandboxResponse) ProtoMessage() {}
 
 func (x *DeleteSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +863,7 @@ func (x *DeleteSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{12}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{14}
 }
 
 type WatchSandboxesRequest struct {
@@ -776,7 +874,7 @@ type WatchSandboxesRequest struct {
 
 func (x *WatchSandboxesRequest) Reset() {
 	*x = WatchSandboxesRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +886,7 @@ func (x *WatchSandboxesRequest) String() string {
 func (*WatchSandboxesRequest) ProtoMessage() {}
 
 func (x *WatchSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +899,7 @@ func (x *WatchSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*WatchSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{13}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{15}
 }
 
 type WatchSandboxesResponse struct {
@@ -815,7 +913,7 @@ type WatchSandboxesResponse struct {
 
 func (x *WatchSandboxesResponse) Reset() {
 	*x = WatchSandboxesResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +925,7 @@ func (x *WatchSandboxesResponse) String() string {
 func (*WatchSandboxesResponse) ProtoMessage() {}
 
 func (x *WatchSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +938,7 @@ func (x *WatchSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*WatchSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{14}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchSandboxesResponse) GetInstances() []*Instance {
@@ -861,7 +959,7 @@ var File_openshell_driver_v1_driver_proto protoreflect.FileDescriptor
 
 const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\n" +
-	" openshell/driver/v1/driver.proto\x12\x13openshell.driver.v1\x1a\"openshell/runtime/v1/runtime.proto\x1a\"openshell/session/v1/session.proto\"\x18\n" +
+	" openshell/driver/v1/driver.proto\x12\x13openshell.driver.v1\x1a\x1eopenshell/audit/v1/event.proto\x1a\"openshell/runtime/v1/runtime.proto\x1a\"openshell/session/v1/session.proto\"\x18\n" +
 	"\x16GetCapabilitiesRequest\"f\n" +
 	"\fCapabilities\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
@@ -918,19 +1016,27 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"&\n" +
 	"\x12StopSandboxRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\"\x15\n" +
-	"\x13StopSandboxResponse\"(\n" +
+	"\x13StopSandboxResponse\"G\n" +
+	"\x13DrainSandboxRequest\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x03R\n" +
+	"generation\"I\n" +
+	"\x14DrainSandboxResponse\x121\n" +
+	"\x06events\x18\x01 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\"(\n" +
 	"\x14DeleteSandboxRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\"\x17\n" +
 	"\x15DeleteSandboxResponse\"\x17\n" +
 	"\x15WatchSandboxesRequest\"x\n" +
 	"\x16WatchSandboxesResponse\x12;\n" +
 	"\tinstances\x18\x01 \x03(\v2\x1d.openshell.driver.v1.InstanceR\tinstances\x12!\n" +
-	"\fdeleted_uids\x18\x02 \x03(\tR\vdeletedUids2\xf0\x04\n" +
+	"\fdeleted_uids\x18\x02 \x03(\tR\vdeletedUids2\xd7\x05\n" +
 	"\rDriverService\x12a\n" +
 	"\x0fGetCapabilities\x12+.openshell.driver.v1.GetCapabilitiesRequest\x1a!.openshell.driver.v1.Capabilities\x12l\n" +
 	"\x0fValidateSandbox\x12+.openshell.driver.v1.ValidateSandboxRequest\x1a,.openshell.driver.v1.ValidateSandboxResponse\x12W\n" +
 	"\fStartSandbox\x12(.openshell.driver.v1.StartSandboxRequest\x1a\x1d.openshell.driver.v1.Instance\x12`\n" +
-	"\vStopSandbox\x12'.openshell.driver.v1.StopSandboxRequest\x1a(.openshell.driver.v1.StopSandboxResponse\x12f\n" +
+	"\vStopSandbox\x12'.openshell.driver.v1.StopSandboxRequest\x1a(.openshell.driver.v1.StopSandboxResponse\x12e\n" +
+	"\fDrainSandbox\x12(.openshell.driver.v1.DrainSandboxRequest\x1a).openshell.driver.v1.DrainSandboxResponse0\x01\x12f\n" +
 	"\rDeleteSandbox\x12).openshell.driver.v1.DeleteSandboxRequest\x1a*.openshell.driver.v1.DeleteSandboxResponse\x12k\n" +
 	"\x0eWatchSandboxes\x12*.openshell.driver.v1.WatchSandboxesRequest\x1a+.openshell.driver.v1.WatchSandboxesResponse0\x01B\xdb\x01\n" +
 	"\x17com.openshell.driver.v1B\vDriverProtoP\x01ZEgithub.com/openshell/openshell/proto/openshell/driver/v1;driverv1\xa2\x02\x03ODX\xaa\x02\x13Openshell.Driver.V1\xca\x02\x13Openshell\\Driver\\V1\xe2\x02\x1fOpenshell\\Driver\\V1\\GPBMetadata\xea\x02\x15Openshell::Driver::V1b\x06proto3"
@@ -947,7 +1053,7 @@ func file_openshell_driver_v1_driver_proto_rawDescGZIP() []byte {
 	return file_openshell_driver_v1_driver_proto_rawDescData
 }
 
-var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_openshell_driver_v1_driver_proto_goTypes = []any{
 	(*GetCapabilitiesRequest)(nil),  // 0: openshell.driver.v1.GetCapabilitiesRequest
 	(*Capabilities)(nil),            // 1: openshell.driver.v1.Capabilities
@@ -960,43 +1066,49 @@ var file_openshell_driver_v1_driver_proto_goTypes = []any{
 	(*Instance)(nil),                // 8: openshell.driver.v1.Instance
 	(*StopSandboxRequest)(nil),      // 9: openshell.driver.v1.StopSandboxRequest
 	(*StopSandboxResponse)(nil),     // 10: openshell.driver.v1.StopSandboxResponse
-	(*DeleteSandboxRequest)(nil),    // 11: openshell.driver.v1.DeleteSandboxRequest
-	(*DeleteSandboxResponse)(nil),   // 12: openshell.driver.v1.DeleteSandboxResponse
-	(*WatchSandboxesRequest)(nil),   // 13: openshell.driver.v1.WatchSandboxesRequest
-	(*WatchSandboxesResponse)(nil),  // 14: openshell.driver.v1.WatchSandboxesResponse
-	nil,                             // 15: openshell.driver.v1.SandboxSpec.SymlinksEntry
-	nil,                             // 16: openshell.driver.v1.Instance.DetailsEntry
-	(*v1.Bootstrap)(nil),            // 17: openshell.runtime.v1.Bootstrap
-	(*v11.Bootstrap)(nil),           // 18: openshell.session.v1.Bootstrap
+	(*DrainSandboxRequest)(nil),     // 11: openshell.driver.v1.DrainSandboxRequest
+	(*DrainSandboxResponse)(nil),    // 12: openshell.driver.v1.DrainSandboxResponse
+	(*DeleteSandboxRequest)(nil),    // 13: openshell.driver.v1.DeleteSandboxRequest
+	(*DeleteSandboxResponse)(nil),   // 14: openshell.driver.v1.DeleteSandboxResponse
+	(*WatchSandboxesRequest)(nil),   // 15: openshell.driver.v1.WatchSandboxesRequest
+	(*WatchSandboxesResponse)(nil),  // 16: openshell.driver.v1.WatchSandboxesResponse
+	nil,                             // 17: openshell.driver.v1.SandboxSpec.SymlinksEntry
+	nil,                             // 18: openshell.driver.v1.Instance.DetailsEntry
+	(*v1.Bootstrap)(nil),            // 19: openshell.runtime.v1.Bootstrap
+	(*v11.Bootstrap)(nil),           // 20: openshell.session.v1.Bootstrap
+	(*v12.Event)(nil),               // 21: openshell.audit.v1.Event
 }
 var file_openshell_driver_v1_driver_proto_depIdxs = []int32{
 	3,  // 0: openshell.driver.v1.SandboxSpec.mounts:type_name -> openshell.driver.v1.Mount
 	4,  // 1: openshell.driver.v1.SandboxSpec.limits:type_name -> openshell.driver.v1.Limits
-	15, // 2: openshell.driver.v1.SandboxSpec.symlinks:type_name -> openshell.driver.v1.SandboxSpec.SymlinksEntry
+	17, // 2: openshell.driver.v1.SandboxSpec.symlinks:type_name -> openshell.driver.v1.SandboxSpec.SymlinksEntry
 	2,  // 3: openshell.driver.v1.ValidateSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
 	2,  // 4: openshell.driver.v1.StartSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
-	17, // 5: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
-	18, // 6: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
+	19, // 5: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
+	20, // 6: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
 	4,  // 7: openshell.driver.v1.Instance.limits:type_name -> openshell.driver.v1.Limits
-	16, // 8: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
-	8,  // 9: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
-	0,  // 10: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
-	5,  // 11: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
-	7,  // 12: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
-	9,  // 13: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
-	11, // 14: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
-	13, // 15: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
-	1,  // 16: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
-	6,  // 17: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
-	8,  // 18: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
-	10, // 19: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
-	12, // 20: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
-	14, // 21: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
-	16, // [16:22] is the sub-list for method output_type
-	10, // [10:16] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	18, // 8: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
+	21, // 9: openshell.driver.v1.DrainSandboxResponse.events:type_name -> openshell.audit.v1.Event
+	8,  // 10: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
+	0,  // 11: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
+	5,  // 12: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
+	7,  // 13: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
+	9,  // 14: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
+	11, // 15: openshell.driver.v1.DriverService.DrainSandbox:input_type -> openshell.driver.v1.DrainSandboxRequest
+	13, // 16: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
+	15, // 17: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
+	1,  // 18: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
+	6,  // 19: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
+	8,  // 20: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
+	10, // 21: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
+	12, // 22: openshell.driver.v1.DriverService.DrainSandbox:output_type -> openshell.driver.v1.DrainSandboxResponse
+	14, // 23: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
+	16, // 24: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
+	18, // [18:25] is the sub-list for method output_type
+	11, // [11:18] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_openshell_driver_v1_driver_proto_init() }
@@ -1010,7 +1122,7 @@ func file_openshell_driver_v1_driver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_driver_v1_driver_proto_rawDesc), len(file_openshell_driver_v1_driver_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	DriverService_ValidateSandbox_FullMethodName = "/openshell.driver.v1.DriverService/ValidateSandbox"
 	DriverService_StartSandbox_FullMethodName    = "/openshell.driver.v1.DriverService/StartSandbox"
 	DriverService_StopSandbox_FullMethodName     = "/openshell.driver.v1.DriverService/StopSandbox"
+	DriverService_DrainSandbox_FullMethodName    = "/openshell.driver.v1.DriverService/DrainSandbox"
 	DriverService_DeleteSandbox_FullMethodName   = "/openshell.driver.v1.DriverService/DeleteSandbox"
 	DriverService_WatchSandboxes_FullMethodName  = "/openshell.driver.v1.DriverService/WatchSandboxes"
 )
@@ -47,6 +48,8 @@ type DriverServiceClient interface {
 	StartSandbox(ctx context.Context, in *StartSandboxRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Returns once every process is gone. Stored files stay.
 	StopSandbox(ctx context.Context, in *StopSandboxRequest, opts ...grpc.CallOption) (*StopSandboxResponse, error)
+	// Ends every process, and then sends the events that the generation's supervisor left in its spool.
+	DrainSandbox(ctx context.Context, in *DrainSandboxRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainSandboxResponse], error)
 	// Returns once all that the sandbox owned is gone, even if it never existed.
 	DeleteSandbox(ctx context.Context, in *DeleteSandboxRequest, opts ...grpc.CallOption) (*DeleteSandboxResponse, error)
 	// Sends every instance, then each change.
@@ -101,6 +104,25 @@ func (c *driverServiceClient) StopSandbox(ctx context.Context, in *StopSandboxRe
 	return out, nil
 }
 
+func (c *driverServiceClient) DrainSandbox(ctx context.Context, in *DrainSandboxRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainSandboxResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[0], DriverService_DrainSandbox_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DrainSandboxRequest, DrainSandboxResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DriverService_DrainSandboxClient = grpc.ServerStreamingClient[DrainSandboxResponse]
+
 func (c *driverServiceClient) DeleteSandbox(ctx context.Context, in *DeleteSandboxRequest, opts ...grpc.CallOption) (*DeleteSandboxResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteSandboxResponse)
@@ -113,7 +135,7 @@ func (c *driverServiceClient) DeleteSandbox(ctx context.Context, in *DeleteSandb
 
 func (c *driverServiceClient) WatchSandboxes(ctx context.Context, in *WatchSandboxesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSandboxesResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[0], DriverService_WatchSandboxes_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[1], DriverService_WatchSandboxes_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +170,8 @@ type DriverServiceServer interface {
 	StartSandbox(context.Context, *StartSandboxRequest) (*Instance, error)
 	// Returns once every process is gone. Stored files stay.
 	StopSandbox(context.Context, *StopSandboxRequest) (*StopSandboxResponse, error)
+	// Ends every process, and then sends the events that the generation's supervisor left in its spool.
+	DrainSandbox(*DrainSandboxRequest, grpc.ServerStreamingServer[DrainSandboxResponse]) error
 	// Returns once all that the sandbox owned is gone, even if it never existed.
 	DeleteSandbox(context.Context, *DeleteSandboxRequest) (*DeleteSandboxResponse, error)
 	// Sends every instance, then each change.
@@ -173,6 +197,9 @@ func (UnimplementedDriverServiceServer) StartSandbox(context.Context, *StartSand
 }
 func (UnimplementedDriverServiceServer) StopSandbox(context.Context, *StopSandboxRequest) (*StopSandboxResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopSandbox not implemented")
+}
+func (UnimplementedDriverServiceServer) DrainSandbox(*DrainSandboxRequest, grpc.ServerStreamingServer[DrainSandboxResponse]) error {
+	return status.Error(codes.Unimplemented, "method DrainSandbox not implemented")
 }
 func (UnimplementedDriverServiceServer) DeleteSandbox(context.Context, *DeleteSandboxRequest) (*DeleteSandboxResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSandbox not implemented")
@@ -273,6 +300,17 @@ func _DriverService_StopSandbox_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DriverService_DrainSandbox_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DrainSandboxRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(DriverServiceServer).DrainSandbox(m, &grpc.GenericServerStream[DrainSandboxRequest, DrainSandboxResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DriverService_DrainSandboxServer = grpc.ServerStreamingServer[DrainSandboxResponse]
+
 func _DriverService_DeleteSandbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteSandboxRequest)
 	if err := dec(in); err != nil {
@@ -331,6 +369,11 @@ var DriverService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "DrainSandbox",
+			Handler:       _DriverService_DrainSandbox_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "WatchSandboxes",
 			Handler:       _DriverService_WatchSandboxes_Handler,

@@ -152,6 +152,8 @@ type Proposal struct {
 	SupersededBy string `protobuf:"bytes,16,opt,name=superseded_by,json=supersededBy,proto3" json:"superseded_by,omitempty"`
 	// The revision that its approval made.
 	PolicyVersion int64 `protobuf:"varint,17,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	// The W3C trace context of its making, if tracing was on.
+	Traceparent   string `protobuf:"bytes,18,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +305,13 @@ func (x *Proposal) GetPolicyVersion() int64 {
 		return x.PolicyVersion
 	}
 	return 0
+}
+
+func (x *Proposal) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
 }
 
 // Something about a destination that a person should look at.
@@ -1247,7 +1256,7 @@ var File_openshell_gateway_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!openshell/gateway/v1/policy.proto\x1a\x1eopenshell/prover/v1/risk.proto\"\xf7\x05\n" +
+	"#openshell/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!openshell/gateway/v1/policy.proto\x1a\x1eopenshell/prover/v1/risk.proto\"\x99\x06\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
 	"\x05state\x18\x02 \x01(\x0e2#.openshell.gateway.v1.ProposalStateR\x05state\x12<\n" +
@@ -1272,7 +1281,8 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"decideTime\x12)\n" +
 	"\x10rejection_reason\x18\x0f \x01(\tR\x0frejectionReason\x12#\n" +
 	"\rsuperseded_by\x18\x10 \x01(\tR\fsupersededBy\x12%\n" +
-	"\x0epolicy_version\x18\x11 \x01(\x03R\rpolicyVersion\"6\n" +
+	"\x0epolicy_version\x18\x11 \x01(\x03R\rpolicyVersion\x12 \n" +
+	"\vtraceparent\x18\x12 \x01(\tR\vtraceparent\"6\n" +
 	"\fSecurityFlag\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04note\x18\x02 \x01(\tR\x04note\"\xec\x02\n" +

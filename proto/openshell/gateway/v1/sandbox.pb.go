@@ -1365,7 +1365,7 @@ func (x *ExecSandboxRequest) GetInput() *v1.Input {
 type ReadSandboxEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Set it to read the events of a sandbox that has been deleted.
+	// Without it, the name stands for the last sandbox that had it, deleted or not.
 	Uid           string     `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
 	Query         *v11.Query `protobuf:"bytes,3,opt,name=query,proto3" json:"query,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -27,7 +27,9 @@ type Draft struct {
 	Rule      string                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	Rationale string                 `protobuf:"bytes,2,opt,name=rationale,proto3" json:"rationale,omitempty"`
 	// How many denials it stands for.
-	Hits          int64 `protobuf:"varint,3,opt,name=hits,proto3" json:"hits,omitempty"`
+	Hits int64 `protobuf:"varint,3,opt,name=hits,proto3" json:"hits,omitempty"`
+	// The W3C trace context of the first of them, if tracing is on.
+	Traceparent   string `protobuf:"bytes,4,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -81,6 +83,13 @@ func (x *Draft) GetHits() int64 {
 		return x.Hits
 	}
 	return 0
+}
+
+func (x *Draft) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
 }
 
 type ReportDraftsRequest struct {
@@ -327,11 +336,12 @@ var File_openshell_session_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/session/v1/proposal.proto\x12\x14openshell.session.v1\"M\n" +
+	"#openshell/session/v1/proposal.proto\x12\x14openshell.session.v1\"o\n" +
 	"\x05Draft\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x1c\n" +
 	"\trationale\x18\x02 \x01(\tR\trationale\x12\x12\n" +
-	"\x04hits\x18\x03 \x01(\x03R\x04hits\"J\n" +
+	"\x04hits\x18\x03 \x01(\x03R\x04hits\x12 \n" +
+	"\vtraceparent\x18\x04 \x01(\tR\vtraceparent\"J\n" +
 	"\x13ReportDraftsRequest\x123\n" +
 	"\x06drafts\x18\x01 \x03(\v2\x1b.openshell.session.v1.DraftR\x06drafts\"\x16\n" +
 	"\x14ReportDraftsResponse\"L\n" +

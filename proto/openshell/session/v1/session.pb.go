@@ -44,6 +44,8 @@ type Bootstrap struct {
 	ChannelSocket string      `protobuf:"bytes,7,opt,name=channel_socket,json=channelSocket,proto3" json:"channel_socket,omitempty"`
 	HandoffSocket string      `protobuf:"bytes,8,opt,name=handoff_socket,json=handoffSocket,proto3" json:"handoff_socket,omitempty"`
 	OuterProxy    *OuterProxy `protobuf:"bytes,9,opt,name=outer_proxy,json=outerProxy,proto3" json:"outer_proxy,omitempty"`
+	// A folder of the driver's, for events that the gateway does not have yet. Without one they wait in memory.
+	SpoolFolder   string `protobuf:"bytes,10,opt,name=spool_folder,json=spoolFolder,proto3" json:"spool_folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -139,6 +141,13 @@ func (x *Bootstrap) GetOuterProxy() *OuterProxy {
 		return x.OuterProxy
 	}
 	return nil
+}
+
+func (x *Bootstrap) GetSpoolFolder() string {
+	if x != nil {
+		return x.SpoolFolder
+	}
+	return ""
 }
 
 // The operator's own proxy, which allowed traffic leaves through.
@@ -632,7 +641,11 @@ type Config struct {
 	// Set if a revocation left no valid policy. All traffic stops, whatever retain_last_valid says.
 	PolicyError string `protobuf:"bytes,11,opt,name=policy_error,json=policyError,proto3" json:"policy_error,omitempty"`
 	// Of the revision, which the effective policy adds to.
-	PolicyHash    string `protobuf:"bytes,12,opt,name=policy_hash,json=policyHash,proto3" json:"policy_hash,omitempty"`
+	PolicyHash string `protobuf:"bytes,12,opt,name=policy_hash,json=policyHash,proto3" json:"policy_hash,omitempty"`
+	// The W3C trace context of the approval that made this revision, if one did.
+	Traceparent string `protobuf:"bytes,13,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// By the key of a provider's rule, who attached it.
+	Attachers     map[string]string `protobuf:"bytes,14,rep,name=attachers,proto3" json:"attachers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,6 +762,20 @@ func (x *Config) GetPolicyHash() string {
 		return x.PolicyHash
 	}
 	return ""
+}
+
+func (x *Config) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *Config) GetAttachers() map[string]string {
+	if x != nil {
+		return x.Attachers
+	}
+	return nil
 }
 
 type Grant struct {
@@ -1190,7 +1217,7 @@ var File_openshell_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\xf3\x02\n" +
+	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\x96\x03\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
@@ -1204,7 +1231,9 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x0echannel_socket\x18\a \x01(\tR\rchannelSocket\x12%\n" +
 	"\x0ehandoff_socket\x18\b \x01(\tR\rhandoffSocket\x12A\n" +
 	"\vouter_proxy\x18\t \x01(\v2 .openshell.session.v1.OuterProxyR\n" +
-	"outerProxy\"\x98\x01\n" +
+	"outerProxy\x12!\n" +
+	"\fspool_folder\x18\n" +
+	" \x01(\tR\vspoolFolder\"\x98\x01\n" +
 	"\n" +
 	"OuterProxy\x12$\n" +
 	"\vhttps_proxy\x18\x01 \x01(\tB\x03\x80\x01\x01R\n" +
@@ -1238,7 +1267,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\aWelcome\x12:\n" +
 	"\bworkload\x18\x01 \x01(\v2\x1e.openshell.runtime.v1.WorkloadR\bworkload\x124\n" +
 	"\x06config\x18\x02 \x01(\v2\x1c.openshell.session.v1.ConfigR\x06config\x12>\n" +
-	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\x8a\x05\n" +
+	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\xb5\x06\n" +
 	"\x06Config\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12%\n" +
@@ -1253,11 +1282,16 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	" \x03(\v2%.openshell.session.v1.Config.EnvEntryR\x03env\x12!\n" +
 	"\fpolicy_error\x18\v \x01(\tR\vpolicyError\x12\x1f\n" +
 	"\vpolicy_hash\x18\f \x01(\tR\n" +
-	"policyHash\x1a;\n" +
+	"policyHash\x12 \n" +
+	"\vtraceparent\x18\r \x01(\tR\vtraceparent\x12I\n" +
+	"\tattachers\x18\x0e \x03(\v2+.openshell.session.v1.Config.AttachersEntryR\tattachers\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eAttachersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x01\n" +
 	"\x05Grant\x12\x16\n" +
@@ -1308,7 +1342,7 @@ func file_openshell_session_v1_session_proto_rawDescGZIP() []byte {
 	return file_openshell_session_v1_session_proto_rawDescData
 }
 
-var file_openshell_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_openshell_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_openshell_session_v1_session_proto_goTypes = []any{
 	(*Bootstrap)(nil),               // 0: openshell.session.v1.Bootstrap
 	(*OuterProxy)(nil),              // 1: openshell.session.v1.OuterProxy
@@ -1327,66 +1361,68 @@ var file_openshell_session_v1_session_proto_goTypes = []any{
 	(*ReportEventsResponse)(nil),    // 14: openshell.session.v1.ReportEventsResponse
 	nil,                             // 15: openshell.session.v1.Config.SettingsEntry
 	nil,                             // 16: openshell.session.v1.Config.EnvEntry
-	(*v1.Confinement)(nil),          // 17: openshell.runtime.v1.Confinement
-	(*v11.Exit)(nil),                // 18: openshell.process.v1.Exit
-	(*v1.Workload)(nil),             // 19: openshell.runtime.v1.Workload
-	(*durationpb.Duration)(nil),     // 20: google.protobuf.Duration
-	(*Credential)(nil),              // 21: openshell.session.v1.Credential
-	(*timestamppb.Timestamp)(nil),   // 22: google.protobuf.Timestamp
-	(*v11.Output)(nil),              // 23: openshell.process.v1.Output
-	(*v12.Event)(nil),               // 24: openshell.audit.v1.Event
-	(*LeaseCredentialsRequest)(nil), // 25: openshell.session.v1.LeaseCredentialsRequest
-	(*ReportDraftsRequest)(nil),     // 26: openshell.session.v1.ReportDraftsRequest
-	(*SubmitProposalsRequest)(nil),  // 27: openshell.session.v1.SubmitProposalsRequest
-	(*GetProposalRequest)(nil),      // 28: openshell.session.v1.GetProposalRequest
-	(*CredentialLease)(nil),         // 29: openshell.session.v1.CredentialLease
-	(*ReportDraftsResponse)(nil),    // 30: openshell.session.v1.ReportDraftsResponse
-	(*SubmitProposalsResponse)(nil), // 31: openshell.session.v1.SubmitProposalsResponse
-	(*v13.Proposal)(nil),            // 32: openshell.gateway.v1.Proposal
-	(*v11.Input)(nil),               // 33: openshell.process.v1.Input
+	nil,                             // 17: openshell.session.v1.Config.AttachersEntry
+	(*v1.Confinement)(nil),          // 18: openshell.runtime.v1.Confinement
+	(*v11.Exit)(nil),                // 19: openshell.process.v1.Exit
+	(*v1.Workload)(nil),             // 20: openshell.runtime.v1.Workload
+	(*durationpb.Duration)(nil),     // 21: google.protobuf.Duration
+	(*Credential)(nil),              // 22: openshell.session.v1.Credential
+	(*timestamppb.Timestamp)(nil),   // 23: google.protobuf.Timestamp
+	(*v11.Output)(nil),              // 24: openshell.process.v1.Output
+	(*v12.Event)(nil),               // 25: openshell.audit.v1.Event
+	(*LeaseCredentialsRequest)(nil), // 26: openshell.session.v1.LeaseCredentialsRequest
+	(*ReportDraftsRequest)(nil),     // 27: openshell.session.v1.ReportDraftsRequest
+	(*SubmitProposalsRequest)(nil),  // 28: openshell.session.v1.SubmitProposalsRequest
+	(*GetProposalRequest)(nil),      // 29: openshell.session.v1.GetProposalRequest
+	(*CredentialLease)(nil),         // 30: openshell.session.v1.CredentialLease
+	(*ReportDraftsResponse)(nil),    // 31: openshell.session.v1.ReportDraftsResponse
+	(*SubmitProposalsResponse)(nil), // 32: openshell.session.v1.SubmitProposalsResponse
+	(*v13.Proposal)(nil),            // 33: openshell.gateway.v1.Proposal
+	(*v11.Input)(nil),               // 34: openshell.process.v1.Input
 }
 var file_openshell_session_v1_session_proto_depIdxs = []int32{
 	1,  // 0: openshell.session.v1.Bootstrap.outer_proxy:type_name -> openshell.session.v1.OuterProxy
 	3,  // 1: openshell.session.v1.SupervisorMessage.status:type_name -> openshell.session.v1.Status
-	17, // 2: openshell.session.v1.Status.confinement:type_name -> openshell.runtime.v1.Confinement
-	18, // 3: openshell.session.v1.Status.main_exit:type_name -> openshell.process.v1.Exit
+	18, // 2: openshell.session.v1.Status.confinement:type_name -> openshell.runtime.v1.Confinement
+	19, // 3: openshell.session.v1.Status.main_exit:type_name -> openshell.process.v1.Exit
 	5,  // 4: openshell.session.v1.GatewayMessage.welcome:type_name -> openshell.session.v1.Welcome
 	6,  // 5: openshell.session.v1.GatewayMessage.config:type_name -> openshell.session.v1.Config
 	8,  // 6: openshell.session.v1.GatewayMessage.open_relay:type_name -> openshell.session.v1.OpenRelay
 	9,  // 7: openshell.session.v1.GatewayMessage.shutdown:type_name -> openshell.session.v1.Shutdown
-	19, // 8: openshell.session.v1.Welcome.workload:type_name -> openshell.runtime.v1.Workload
+	20, // 8: openshell.session.v1.Welcome.workload:type_name -> openshell.runtime.v1.Workload
 	6,  // 9: openshell.session.v1.Welcome.config:type_name -> openshell.session.v1.Config
-	20, // 10: openshell.session.v1.Welcome.poll_interval:type_name -> google.protobuf.Duration
+	21, // 10: openshell.session.v1.Welcome.poll_interval:type_name -> google.protobuf.Duration
 	7,  // 11: openshell.session.v1.Config.grants:type_name -> openshell.session.v1.Grant
 	15, // 12: openshell.session.v1.Config.settings:type_name -> openshell.session.v1.Config.SettingsEntry
-	21, // 13: openshell.session.v1.Config.credentials:type_name -> openshell.session.v1.Credential
+	22, // 13: openshell.session.v1.Config.credentials:type_name -> openshell.session.v1.Credential
 	16, // 14: openshell.session.v1.Config.env:type_name -> openshell.session.v1.Config.EnvEntry
-	22, // 15: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	20, // 16: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
-	23, // 17: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
-	11, // 18: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
-	24, // 19: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
-	2,  // 20: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
-	12, // 21: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
-	25, // 22: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
-	13, // 23: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
-	26, // 24: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
-	27, // 25: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
-	28, // 26: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
-	10, // 27: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
-	4,  // 28: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
-	6,  // 29: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
-	29, // 30: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
-	14, // 31: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
-	30, // 32: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
-	31, // 33: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
-	32, // 34: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
-	33, // 35: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
-	28, // [28:36] is the sub-list for method output_type
-	20, // [20:28] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	17, // 15: openshell.session.v1.Config.attachers:type_name -> openshell.session.v1.Config.AttachersEntry
+	23, // 16: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	21, // 17: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	24, // 18: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
+	11, // 19: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
+	25, // 20: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
+	2,  // 21: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
+	12, // 22: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
+	26, // 23: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
+	13, // 24: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
+	27, // 25: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
+	28, // 26: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
+	29, // 27: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
+	10, // 28: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
+	4,  // 29: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
+	6,  // 30: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
+	30, // 31: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
+	14, // 32: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
+	31, // 33: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
+	32, // 34: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
+	33, // 35: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
+	34, // 36: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
+	29, // [29:37] is the sub-list for method output_type
+	21, // [21:29] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_openshell_session_v1_session_proto_init() }
@@ -1417,7 +1453,7 @@ func file_openshell_session_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_session_v1_session_proto_rawDesc), len(file_openshell_session_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,4 +1,5 @@
-package replica
+// Package listen opens the socket of a service that runs apart from the gateway.
+package listen
 
 import (
 	"errors"
@@ -22,13 +23,13 @@ import (
 // Listener lets in only authenticated callers.
 type Listener struct {
 	net.Listener
-	// Address is in the form that [Listen] takes, with the port that was chosen.
+	// Address is in the form that [On] takes, with the port that was chosen.
 	Address     string
-	credentials credentials.TransportCredentials
+	Credentials credentials.TransportCredentials
 }
 
-// Listen opens unix:PATH for this user outside any sandbox, or HOST:PORT for mutual TLS.
-func Listen(address string, files mtls.Files) (*Listener, error) {
+// On opens unix:PATH for this user outside any sandbox, or HOST:PORT for mutual TLS.
+func On(address string, files mtls.Files) (*Listener, error) {
 	if path, ok := strings.CutPrefix(address, "unix:"); ok {
 		if files != (mtls.Files{}) {
 			return nil, errors.New("a Unix socket has no TLS; drop the --tls flags, or listen on HOST:PORT")
@@ -39,7 +40,7 @@ func Listen(address string, files mtls.Files) (*Listener, error) {
 		return nil, fmt.Errorf("cannot listen on %q; give --listen unix:PATH or --listen HOST:PORT", address)
 	}
 	if !files.Complete() {
-		return nil, errors.New("a prover never listens unauthenticated; give --tls-cert, --tls-key and --tls-client-ca, or listen on unix:PATH")
+		return nil, errors.New("a service never listens unauthenticated; give --tls-cert, --tls-key and --tls-client-ca, or listen on unix:PATH")
 	}
 	config, err := files.Server()
 	if err != nil {
@@ -73,7 +74,7 @@ func listenUnix(path string) (*Listener, error) {
 	return &Listener{ownerOnly{listener, release}, "unix:" + path, insecure.NewCredentials()}, nil
 }
 
-// claim clears the way for a socket, and keeps other replicas from it until the file is closed.
+// claim clears the way for a socket, and keeps other services from it until the file is closed.
 func claim(socket string) (*os.File, error) {
 	dir := filepath.Dir(socket)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -95,9 +96,9 @@ func claim(socket string) (*os.File, error) {
 	}
 	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		lock.Close()
-		return nil, fmt.Errorf("another prover is listening on %s; stop it, or give another path", socket)
+		return nil, fmt.Errorf("another service is listening on %s; stop it, or give another path", socket)
 	}
-	// With the lock held, any socket here is a dead replica's.
+	// With the lock held, any socket here is a dead service's.
 	_ = os.Remove(socket)
 	return lock, nil
 }

@@ -1,4 +1,4 @@
-// Package signing keeps the key that signs sandboxes' tokens.
+// Package signing keeps a service's signing key in a file.
 package signing
 
 import (
@@ -13,6 +13,9 @@ import (
 
 const formatVersion = 1
 
+// ErrDamaged means that the file holds no key.
+var ErrDamaged = errors.New("damaged")
+
 // keyFile lists keys newest first, which leaves room for rotation.
 type keyFile struct {
 	Version int      `json:"version"`
@@ -20,7 +23,7 @@ type keyFile struct {
 }
 
 // Load returns the key in the file at path, making one if there is no file. A file that
-// cannot be read is never replaced, since a new key ends every running sandbox.
+// cannot be read is never replaced, since a new key voids all that the old one signed.
 func Load(path string) (ed25519.PrivateKey, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -36,7 +39,7 @@ func Load(path string) (ed25519.PrivateKey, error) {
 		return nil, fmt.Errorf("%s was written by a newer version of OpenShell (format %d); upgrade OpenShell", path, file.Version)
 	}
 	if !parsed || file.Version != formatVersion || len(file.Seeds) == 0 || len(file.Seeds[0]) != ed25519.SeedSize {
-		return nil, fmt.Errorf("the signing key in %s is damaged; restore it, or remove it to get a new one, which ends running sandboxes", path)
+		return nil, fmt.Errorf("the signing key in %s is %w; restore it, or remove it to get a new one", path, ErrDamaged)
 	}
 	return ed25519.NewKeyFromSeed(file.Seeds[0]), os.Chmod(path, 0o600)
 }

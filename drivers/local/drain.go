@@ -1,0 +1,30 @@
+package local
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+
+	"github.com/openshell/openshell/internal/spool"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+)
+
+// DrainSandbox implements the driver contract. The spool stays until the next start, so the call can be repeated.
+func (d *Driver) DrainSandbox(req *driverv1.DrainSandboxRequest, stream grpc.ServerStreamingServer[driverv1.DrainSandboxResponse]) error {
+	return d.with(stream.Context(), req.GetUid(), func(s *sandbox, ctx context.Context) error {
+		if s.record.Generation != req.GetGeneration() {
+			return nil
+		}
+		if err := s.stop(ctx); err != nil {
+			return err
+		}
+		if err := spool.Each(s.path(spoolDir), func(events []*auditv1.Event) error {
+			return stream.Send(&driverv1.DrainSandboxResponse{Events: events})
+		}); err != nil {
+			return refuse(codes.Internal, err)
+		}
+		return nil
+	})
+}
