@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools/bin
 SRT := @anthropic-ai/sandbox-runtime@0.0.83
 
-.PHONY: build demo test bench bench-prover lint generate clean
+.PHONY: build demo test-tools test bench bench-prover lint generate clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -12,10 +12,12 @@ demo: build
 	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/demo
 	@scripts/with-namespaces.sh "$(TOOLS)/demo" "$(CURDIR)/bin"
 
-test: build
+test-tools:
 	@scripts/install-packages.sh test
 	@scripts/install-vault.sh
 	@scripts/install-agents.sh
+
+test: build test-tools
 	cd e2e/collector && GOWORK=off CGO_ENABLED=0 go build -o "$(TOOLS)/collector" .
 	scripts/test.sh
 
@@ -32,7 +34,8 @@ bench-prover: build
 lint:
 	@scripts/install-packages.sh lint
 	@scripts/install-tools.sh buf golangci-lint
-	"$(TOOLS)/golangci-lint" run ./... ./proto/... ./sdk/go/...
+	CGO_ENABLED=0 "$(TOOLS)/golangci-lint" run ./... ./proto/... ./sdk/go/...
+	CGO_ENABLED=0 go run ./internal/platformcheck
 	cd proto && "$(TOOLS)/buf" lint && "$(TOOLS)/buf" format --diff --exit-code
 	shellcheck .ci/run scripts/*.sh cli/internal/agents/launchers/*.sh
 

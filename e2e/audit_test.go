@@ -140,7 +140,8 @@ shutil.copy("/usr/bin/curl", "./\x1b[2J\n{}\u009b"); subprocess.run(["./\x1b[2J\
 	all := w.export().omits("\x1b", "\u009b").says(`\u001b[2J\n{}\u009b`, "landlock-path-skipped", "endpoint_mismatch", "authority_mismatch", "unclean_end", `"Observed"`, `"APPROVED"`, "UNAUTHENTICATED")
 	box.logs().omits("\x1b", "\u009b", "\n{}")
 	// The last shows that the validator can fail.
-	lines := append(slices.Collect(strings.Lines(all.stdout)), strings.Replace(all.stdout[:strings.Index(all.stdout, "\n")], `"device"`, `"container"`, 1))
+	lines := slices.Collect(strings.Lines(all.stdout))
+	lines = append(lines, strings.Replace(lines[0], `"device"`, `"container"`, 1))
 	for i, line := range lines {
 		event, err := jsonio.DecodeObject(strings.NewReader(line))
 		check(t, err)

@@ -47,6 +47,7 @@ func (w *world) serveKeys(name string) *arrivals {
 	keys := &arrivals{}
 	w.serve(name, func(rw http.ResponseWriter, r *http.Request) {
 		keys.add(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+		_, _ = io.Copy(io.Discard, r.Body)
 		fmt.Fprintln(rw, "hello")
 	})
 	return keys

@@ -144,11 +144,11 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	if err := g.db.Write(ctx, func(tx store.Tx) error { return tx.Touch(store.Global) }); err != nil {
 		return err
 	}
-	var stop func()
-	g.stopped, stop = context.WithCancel(context.Background())
 	if g.journal, err = journal.Open(ctx, g.db, config.Audit, config.Logger); err != nil {
 		return err
 	}
+	var stop func()
+	g.stopped, stop = context.WithCancel(context.Background())
 	events := g.journal
 	keeper := &policies.Keeper{Journal: events, Home: capabilities.GetHome(), RetainLastValid: config.RetainLastValid}
 	for _, prefix := range config.PublicCIDRs {

@@ -38,4 +38,4 @@ as_root=()
 ((EUID == 0)) || as_root=(sudo)
 echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
 "${as_root[@]}" apt-get update -qq
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove "${missing[@]}"

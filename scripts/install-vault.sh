@@ -6,10 +6,7 @@ cd "$(dirname "$0")/.."
 if command -v vault >/dev/null || [[ -x .tools/vault/bin/vault ]]; then
   exit 0
 fi
-for manager in micromamba mamba conda; do
-  if command -v "$manager" >/dev/null; then
-    echo "Installing Vault from conda-forge into .tools/vault, with $manager"
-    exec "$manager" create --yes --quiet --prefix "$PWD/.tools/vault" --override-channels --channel conda-forge vault=2.0.1
-  fi
-done
+status=0
+scripts/from-conda-forge.sh vault=2.0.1 || status=$?
+((status == 3)) || exit "$status"
 echo "The tests that need Vault cannot run: put vault, micromamba or conda on PATH." >&2

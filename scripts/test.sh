@@ -6,16 +6,27 @@ cd "$(dirname "$0")/.."
 # Property tests are seeded so that a failure repeats. Set another seed to explore.
 export RAPID_SEED=${RAPID_SEED:-1}
 export PATH=$PATH:$PWD/.tools/vault/bin
-go_test=(scripts/with-namespaces.sh go test -race -count=1 -timeout 20m)
+# `make lint` does the vetting.
+go_test=(scripts/with-namespaces.sh go test -race -vet=off -count=1 -timeout 20m)
 
-outsiders=("OPENSHELL_TEST_AGENTS=$PWD/.tools/agents" "OPENSHELL_TEST_COLLECTOR=$PWD/.tools/bin/collector")
-
-if ((EUID != 0)); then
-  env "${outsiders[@]}" "${go_test[@]}" ./... ./proto/... ./sdk/go/...
-else
+whole_system() {
+  local outsiders=("OPENSHELL_TEST_AGENTS=$PWD/.tools/agents" "OPENSHELL_TEST_COLLECTOR=$PWD/.tools/bin/collector")
+  if ((EUID != 0)); then
+    env "${outsiders[@]}" "${go_test[@]}" ./e2e
+    return
+  fi
   # The coding agents and the real sinks are for an ordinary user.
-  "${go_test[@]}" -skip 'RealAgent|RealSink' ./... ./proto/... ./sdk/go/...
+  "${go_test[@]}" -skip 'RealAgent|RealSink' ./e2e || return
   echo "The whole-system tests again, as an ordinary user:"
   # Left out are those that read files beside the checkout, which that user may not reach.
   env "${outsiders[@]}" OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'InVault|AnotherStore|PublicProfile' ./e2e
-fi
+}
+
+# The whole-system tests run one at a time and often wait, so the rest run beside them. Both need what this compiles.
+go build -race ./...
+mapfile -t rest < <(go list ./... ./proto/... ./sdk/go/... | grep -v '/e2e$')
+"${go_test[@]}" -p 1 "${rest[@]}" &
+status=0
+whole_system || status=$?
+wait $! || status=$?
+exit "$status"

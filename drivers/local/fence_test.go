@@ -35,6 +35,7 @@ func TestFenceStartsBothHalvesAsAgreed(t *testing.T) {
 		`"HOME=/sandbox" "USER=sandbox" "LOGNAME=sandbox" "LANG=C.UTF-8"]`, must(proto.Marshal(req.GetRuntime())), args))
 
 	req.Supervisor.ChannelSocket, req.Supervisor.HandoffSocket = r.dir(spec.GetUid())+"/channel.sock", r.dir(spec.GetUid())+"/handoff.sock"
+	req.Supervisor.SpoolFolder = r.dir(spec.GetUid()) + "/spool"
 	wantText(t, b.supervisorLog(), fmt.Sprintf(`input=%x args=[] env=["ONLY=this"] cwd=/`, sha256.Sum256(must(proto.Marshal(req.GetSupervisor())))))
 	if files := r.host(`grep -rl token- .local || true`); files != "" {
 		t.Errorf("a token reached %s", files)

@@ -44,11 +44,13 @@ func forbid(t *testing.T, packages, why string, banned ...string) {
 func TestServicesMeetOnlyThroughProto(t *testing.T) {
 	parts := []string{"audit", "cli", "credstore", "drivers", "gateway", "prover-svc", "sandbox", "supervisor"}
 	for _, part := range parts {
-		for _, other := range append(slices.Clone(parts), "services") {
+		others := []string{module + "services"}
+		for _, other := range parts {
 			if other != part {
-				forbid(t, part+"/...", "only cmd/ and services/ may join two parts", module+other)
+				others = append(others, module+other)
 			}
 		}
+		forbid(t, part+"/...", "only cmd/ and services/ may join two parts", others...)
 	}
 }
 

@@ -74,9 +74,9 @@ func Marshal(event *auditv1.Event) []byte {
 		severity = 0
 	}
 	r.enum("severity", severity, severities[severity])
-	// What the schema does not list has a name of its own, but not a type.
+	// Only an id of 99 lets a name be our own, and only the base event has that type.
 	typeName := r.activityName
-	if r.activity == other {
+	if r.activity == other && class != 0 {
 		typeName = "Other"
 	}
 	maps.Copy(r.object, object{

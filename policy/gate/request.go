@@ -63,9 +63,10 @@ func (c *Connection) Request(r Request) RequestDecision {
 			target.Path = r.Redact(target.Path)
 		}
 		c.inspect(&subject{Target: target, method: strings.ToUpper(r.Method)}, r, &d)
-		if d.Verdict == policy.Allow {
+		switch d.Verdict {
+		case policy.Allow:
 			d.Grant.Binary, d.Grant.Port = c.binaries[d.Rule], c.Decision.Grant.Port
-		} else if d.Verdict == policy.Audit {
+		case policy.Audit:
 			d.Grant = c.Decision.Grant
 		}
 	case target.EncodedSlash && !c.encodedSlash:

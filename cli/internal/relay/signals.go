@@ -77,7 +77,7 @@ func (s Signals) Interruptible(ctx context.Context, work func(context.Context) e
 		return err
 	case received := <-s:
 		cancel()
-		<-done //nolint:errcheck // it can only say that it was cancelled
+		<-done
 		return &Interrupted{Signal: received.(syscall.Signal)}
 	}
 }

@@ -58,7 +58,7 @@ func Start() (*Network, error) {
 func (n *Network) Close() {
 	// The server closes its socket too, and Shutdown does not wait for that. The next network needs the port.
 	if n.server.Shutdown() == nil {
-		<-n.stopped //nolint:errcheck // nothing is left to do about it
+		<-n.stopped
 	}
 	for _, closer := range n.closers {
 		closer.Close()
