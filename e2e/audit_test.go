@@ -85,7 +85,7 @@ func TestOneRecordSaysWhatWentWhereAndWhoAllowedIt(t *testing.T) {
 	w.serve("docs.example.com", func(rw http.ResponseWriter, _ *http.Request) { _, _ = rw.Write(make([]byte, 70_000)) })
 	w.provide(profile(inAuthorization, writeAPI))
 	box := w.sandbox(rules(anyBinary, "host: db.example.com, port: 5432, protocol: tcp", strings.Replace(readAPI, api, "docs.example.com", 1)), "--provider", "api", "--label", "team=red")
-	box.sh("head -c 50000 /dev/zero | " + callAPI + "--data-binary @- " + apiURL + "/up?private=1; curl -so /dev/null https://docs.example.com/big").ok()
+	box.sh("head -c 50000 /dev/urandom | " + callAPI + "--data-binary @- " + apiURL + "/up?private=1; curl -so /dev/null https://docs.example.com/big").ok()
 	box.python(`import socket; s = socket.create_connection(("db.example.com", 5432)); s.sendall(b"12345"); s.shutdown(1); s.makefile().read()`).ok()
 	box.set("proposal_approval_mode", "auto")
 	w.eventually("auto mode has approved", func() bool { return box.curl("https://new.example.com").code == 0 })
