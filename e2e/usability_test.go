@@ -67,9 +67,10 @@ func TestCtrlCStopsAShellsLoop(t *testing.T) {
 	w.sandbox("")
 	term := w.terminal()
 	for _, command := range []string{"run", "run --no-tty", "sandbox exec box", "sandbox create --no-keep"} {
-		script := w.write("loop", "for i in 1 2; do openshell "+command+" -- sh -c 'echo started=$0; exec sleep 1000' $i; done\n")
+		script := w.write("loop", "for i in 1 2; do openshell "+command+" -- sh -c 'echo started=$0-$1; exec sleep 1000' $i $1; done\n")
 		for _, shell := range []string{"bash", "source"} {
-			term.enter("clear; "+shell+" "+script, "started=1")
+			// The round before, with the other shell, may still be on the screen.
+			term.enter("clear; "+shell+" "+script+" "+shell, "started=1-"+shell)
 			term.press("C-c")
 			term.await("host>")
 			term.enter("echo status=$?", "status=130")
