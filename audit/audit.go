@@ -57,6 +57,8 @@ type Service struct {
 	exporters []*exporter
 	meters    meters
 
+	store, settingsFile string
+
 	storeError atomic.Value // a string
 	unswept    atomic.Int64 // bytes appended since the last sweep
 	// unsealed has a value while events have no checkpoint after them, and unsealedFiles says that some of those went to files.
@@ -87,18 +89,20 @@ func Open(ctx context.Context, config Config) (_ *Service, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if config.DatabaseURL != "" {
+	if s.store, s.settingsFile = "PostgreSQL", config.File; config.DatabaseURL != "" {
 		s.db, err = sqlstore.OpenPostgres(ctx, config.DatabaseURL, migrations)
 	} else {
-		s.db, err = sqlstore.Open(ctx, filepath.Join(config.Dir, "audit.db"), migrations)
+		s.store = filepath.Join(config.Dir, "audit.db")
+		s.db, err = sqlstore.Open(ctx, s.store, migrations)
 	}
 	if err != nil {
 		return nil, err
 	}
+	s.meters = s.newMeters()
 	if err := s.resume(ctx); err != nil {
+		s.meters.stop()
 		return nil, errors.Join(err, s.db.Close())
 	}
-	s.meters = s.newMeters()
 	var tend, export context.Context
 	tend, s.stopTending = context.WithCancel(context.WithoutCancel(ctx))
 	export, s.stopExporting = context.WithCancel(context.WithoutCancel(ctx))
@@ -108,20 +112,6 @@ func Open(ctx context.Context, config Config) (_ *Service, err error) {
 		s.exporting.Go(func() { s.export(export, e) })
 	}
 	return s, nil
-}
-
-// resume takes up where the last process ended.
-func (s *Service) resume(ctx context.Context) error {
-	return s.db.Read(ctx, func(tx *sqlstore.Tx) error {
-		last, err := head(tx)
-		if !last.IsTrimmed() && last.Log != checkpointLog {
-			nudge(s.unsealed)
-		}
-		for _, e := range s.exporters {
-			err = cmp.Or(err, e.resume(tx, last.Last))
-		}
-		return err
-	})
 }
 
 // Close adds a last checkpoint, gives the sinks a moment and closes the store. Stop the server first.

@@ -156,7 +156,7 @@ func TestRetentionTakesFromTheFloodAndStillVerifies(t *testing.T) {
 		f.want("quiet", nil, "1 2")
 		sweep(90*time.Minute, 12)
 		f.want("noisy", nil, "9"+trimmed+" created")
-		sweep(3*time.Hour, 14)
+		sweep(3*time.Hour, 15)
 		f.want("noisy", nil, "")
 		if result := f.verify(early); result.GetFirstBreak() != nil || result.GetCheckpointsTrimmed() != 1 {
 			t.Errorf("got %v", result)

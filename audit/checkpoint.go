@@ -3,7 +3,6 @@ package audit
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/openshell/openshell/internal/sqlstore"
@@ -12,8 +11,8 @@ import (
 
 // CreateCheckpoint signs the trail's end, and adds that to the trail so that every sink gets it.
 func (s *Service) CreateCheckpoint(ctx context.Context, _ *auditv1.CreateCheckpointRequest) (event *auditv1.Event, err error) {
-	hostname, _ := os.Hostname() // an event can do without
-	origin := &auditv1.Origin{Workspace: "-", Source: auditv1.Source_SOURCE_GATEWAY, Hostname: hostname, ToFiles: s.unsealedFiles.Swap(false)}
+	origin := ownOrigin()
+	origin.ToFiles = s.unsealedFiles.Swap(false)
 	err = s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
 		last, err := head(tx)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -39,8 +40,15 @@ type exporter struct {
 }
 
 func newExporters(configs []sink.Config, folder string) (exporters []*exporter, err error) {
+	writers := map[string]string{}
 	for _, config := range append([]sink.Config{{Name: filesSink, Type: sink.File, Folder: folder}}, configs...) {
 		opened, err := sink.Open(config)
+		if folder := filepath.Clean(config.Folder); err == nil && config.Type == sink.File {
+			if other := writers[folder]; other != "" {
+				err = fmt.Errorf("sink %s writes to that folder too; give each its own", other)
+			}
+			writers[folder] = config.Name
+		}
 		if err != nil {
 			return nil, fmt.Errorf("sink %s: %w", config.Name, err)
 		}

@@ -73,22 +73,23 @@ func TestASinkCatchesUpOverTLSAndDelaysNoOther(t *testing.T) {
 	must(t, os.WriteFile(token, []byte("wrong-token\n"), 0o600))
 	f := start(t, Config{}, "sinks:", "- {name: archive, type: file, folder: out}",
 		fmt.Sprintf("- {name: hec, type: splunk_hec, url: %q, token_file: %s, ca_file: %s, cert_file: %s, key_file: %s}", server.URL, token, client.Authority, client.Certificate, client.Key))
+	// The first record is that of the settings.
 	f.add(from("a", "1"), counting(1, 200, 0))
 	f.await(func() bool {
-		return f.exporters[1].report().GetPosition() == 200 && f.exporters[2].report().GetError() != ""
+		return f.exporters[1].report().GetPosition() == 201 && f.exporters[2].report().GetError() != ""
 	})
 	if cause := f.exporters[2].report().GetError(); !strings.Contains(cause, "403") || strings.Contains(cause, "wrong-token") {
 		t.Errorf("got %q", cause)
 	}
 	must(t, os.WriteFile(token, []byte("secret-token\n"), 0o600))
-	f.await(func() bool { return f.exporters[2].report().GetPosition() == 200 })
+	f.await(func() bool { return f.exporters[2].report().GetPosition() == 201 })
 	f.Close()
 	f = start(t, f.config)
 	f.add(from("a", "1"), counting(201, 201, 0))
-	f.await(func() bool { return f.exporters[2].report().GetPosition() == 202 })
+	f.await(func() bool { return f.exporters[2].report().GetPosition() == 203 })
 	hec.mu.Lock()
 	defer hec.mu.Unlock()
-	if len(hec.indexed) != 202 || !slices.IsSorted(hec.indexed) || len(slices.Compact(hec.indexed)) != 202 {
+	if len(hec.indexed) != 203 || !slices.IsSorted(hec.indexed) || len(slices.Compact(hec.indexed)) != 203 {
 		t.Errorf("indexed: %v", hec.indexed)
 	}
 }
@@ -98,7 +99,7 @@ func TestFilesRotateAndLoseATornLine(t *testing.T) {
 	var names []string
 	for n := 1; n <= 7; n++ {
 		f.add(from("a", "1"), counting(n, n, 1000))
-		f.await(func() bool { return f.exporters[1].report().GetPosition() == int64(n) })
+		f.await(func() bool { return f.exporters[1].report().GetPosition() == int64(n+1) })
 		names, _ = filepath.Glob(f.config.Dir + "/out/*")
 		if text, _ := os.ReadFile(names[len(names)-1]); n < 7 {
 			must(t, os.WriteFile(names[len(names)-1], append(text, `{"torn`...), 0o600))

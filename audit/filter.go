@@ -48,7 +48,7 @@ func termsOf(origin *auditv1.Origin, event *auditv1.Event) []term {
 	if uid := origin.GetSandboxUid(); uid != "" {
 		terms = append(terms, term{"sandbox", uid}, term{"sandbox", origin.GetSandboxName()})
 	}
-	if host := ocsf.HostOf(event); host != "" {
+	for _, host := range ocsf.HostsOf(event) {
 		terms = append(terms, term{"host", host})
 	}
 	for _, actor := range ocsf.ActorsOf(origin, event) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/openshell/openshell/audit/internal/sink"
+	"github.com/openshell/openshell/internal/safetext"
 )
 
 const (
@@ -43,6 +45,20 @@ type settings struct {
 
 // defaults are what a laptop can spare. One sandbox's share is some 250,000 requests.
 var defaults = settings{sandbox: limit{30 * day, 64 << 20}, control: limit{365 * day, 256 << 20}, totalSize: 1 << 30, checkpointEvery: time.Minute}
+
+// describe is for the trail, so it leaves out all of a URL that could be a token.
+func (s settings) describe() string {
+	text := fmt.Sprintf("sandbox_age=%v sandbox_size=%d total_size=%d control_age=%v control_size=%d checkpoint_every=%v",
+		s.sandbox.age, s.sandbox.size, s.totalSize, s.control.age, s.control.size, s.checkpointEvery)
+	for _, c := range s.sinks {
+		to := c.Folder
+		if address, err := url.Parse(c.URL); err == nil && c.URL != "" {
+			to = address.Scheme + "://" + address.Host
+		}
+		text += fmt.Sprintf(" sink=%s,%s,%s", c.Name, c.Type, safetext.Clip(to, maxErrorBytes))
+	}
+	return text
+}
 
 type settingsFile struct {
 	Version   string

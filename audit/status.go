@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -15,7 +16,7 @@ import (
 
 // GetTrailStatus says how long the trail is, and how far each sink has got.
 func (s *Service) GetTrailStatus(ctx context.Context, _ *auditv1.GetTrailStatusRequest) (*auditv1.TrailStatus, error) {
-	current := &auditv1.TrailStatus{PublicKey: fmt.Sprintf("%x", s.key.Public())}
+	current := &auditv1.TrailStatus{PublicKey: fmt.Sprintf("%x", s.key.Public()), Store: s.store, SettingsFile: s.settingsFile}
 	current.StoreError, _ = s.storeError.Load().(string)
 	for _, e := range s.exporters {
 		current.Sinks = append(current.Sinks, e.report())
@@ -59,7 +60,7 @@ var verdictNames = map[auditv1.Verdict]string{
 func (m meters) count(events []*auditv1.Event) {
 	counts, gaps := map[[2]string]int64{}, int64(0)
 	for _, event := range events {
-		if counts[[2]string{ocsf.Classes[ocsf.ClassOf(event)].Short, verdictNames[ocsf.VerdictOf(event)]}]++; ocsf.IsGap(event) {
+		if counts[[2]string{ocsf.Classes[ocsf.ClassOf(event)].Short, verdictNames[ocsf.VerdictOf(event)]}]++; strings.HasPrefix(event.GetFinding().GetType(), "openshell.audit.") {
 			gaps++
 		}
 	}

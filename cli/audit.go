@@ -77,13 +77,16 @@ func (a *app) showTrail(format string, trail *auditv1.TrailStatus) error {
 		}
 		sinks, rows = append(sinks, record), append(rows, []string{record.Name, record.Type, strconv.FormatInt(record.Behind, 10), state})
 	}
-	record := map[string]any{"records": trail.GetLastPosition(), "bytes": trail.GetBytes(), "public_key": trail.GetPublicKey(), "error": trail.GetStoreError(), "sinks": sinks}
+	record := map[string]any{
+		"records": trail.GetLastPosition(), "bytes": trail.GetBytes(), "public_key": trail.GetPublicKey(), "error": trail.GetStoreError(), "sinks": sinks,
+		"store": trail.GetStore(), "settings_file": trail.GetSettingsFile(),
+	}
 	err := a.output(format, record, func() error {
 		if cause := trail.GetStoreError(); cause != "" {
 			a.warn("new events are not being stored: " + cause)
 		}
 		return cmp.Or(a.print("%d records so far, %.1f MiB kept, signed by %s", trail.GetLastPosition(), float64(trail.GetBytes())/(1<<20), trail.GetPublicKey()),
-			render.Table(a.stdout, rows))
+			a.print("Store: %s", trail.GetStore()), a.print("Settings: %s", trail.GetSettingsFile()), render.Table(a.stdout, rows))
 	})
 	if err == nil && failing {
 		return exitStatus(exitFailure)

@@ -31,6 +31,12 @@ func (a *app) auditExportCommand() *cobra.Command {
 An event must pass every flag. A flag that is repeated takes any of its values.`,
 		Example: "  openshell audit export work --since 2h --class http --host api.example.com\n  openshell audit export --class config --actor alice",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if slices.Contains(filter.GetActors(), "") {
+				return usageError{errors.New("--actor is empty; give a person's name or a program's full path")}
+			}
+			if filter.GetSince() != nil && filter.GetUntil() != nil && !filter.GetSince().AsTime().Before(filter.GetUntil().AsTime()) {
+				return usageError{errors.New("--since is not before --until, so no event can match; swap them")}
+			}
 			if err = a.connect(); err == nil && len(args) > 0 {
 				request.Sandbox, err = a.resourceName(args[0])
 			}
@@ -49,7 +55,7 @@ An event must pass every flag. A flag that is repeated takes any of its values.`
 		}
 		return 0, errors.New("choose one of allowed, denied, audited")
 	})
-	listFlag(cmd, &filter.Hosts, "host", "HOST", "only traffic to exactly that host", func(text string) (string, error) {
+	listFlag(cmd, &filter.Hosts, "host", "HOST", "only traffic to exactly that name or address", func(text string) (string, error) {
 		if host, err := policy.NormalizeHost(text); err == nil && !strings.Contains(text, "*") {
 			return host, nil
 		}

@@ -99,7 +99,7 @@ func (a *app) readCheckpoints(source string) (tokens []string, err error) {
 		}
 	}
 	if err = lines.Err(); err == nil && len(tokens) == 0 {
-		err = fmt.Errorf("%s holds no checkpoint; give a file in UTF-8 from `openshell audit checkpoint`, `audit export` or a sink", source)
+		err = fmt.Errorf("%s holds no checkpoint; give OCSF lines in UTF-8, as from `openshell audit checkpoint` or `audit export`, not wrapped in other JSON", source)
 	}
 	return tokens, err
 }

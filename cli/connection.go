@@ -74,7 +74,7 @@ func (a *app) connectTo(args []string) (string, error) {
 	if last := lastSandbox(); last != "" {
 		return a.resourceName(last)
 	}
-	return "", errors.New("no sandbox is named, and none has been used yet; `openshell sandbox list` shows the names")
+	return "", errors.New("no sandbox is named, and there is no last-used one; `openshell sandbox list` shows the names")
 }
 
 // connectToScope is connectTo for commands that take --global in place of a sandbox.

@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/internal/eventtext"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -28,7 +25,6 @@ var logSources = map[string][]auditv1.Source{
 
 func (a *app) logsCommand() *cobra.Command {
 	var level, format string
-	var since time.Duration
 	query := &auditv1.Query{Filter: new(auditv1.Filter)}
 	cmd := &cobra.Command{
 		Use:               "logs [SANDBOX] [flags]",
@@ -44,9 +40,6 @@ func (a *app) logsCommand() *cobra.Command {
 				return err
 			}
 			query.Filter.Level = auditv1.Level(auditv1.Level_value["LEVEL_"+strings.ToUpper(level)])
-			if cmd.Flags().Changed("since") {
-				query.Filter.Since = timestamppb.New(time.Now().Add(-since))
-			}
 			out := bufio.NewWriter(a.stdout)
 			return a.readEvents(cmd.Context(), &gatewayv1.ReadSandboxEventsRequest{Name: name, Query: query}, func(events []*auditv1.Event) error {
 				for _, event := range events {
@@ -62,14 +55,14 @@ func (a *app) logsCommand() *cobra.Command {
 	flags.Uint32VarP(&query.Last, "lines", "n", 200, "show the last `N` events; 0 shows all")
 	flags.BoolVar(&query.Follow, "tail", false, "keep printing events as they happen")
 	flags.StringVar(&query.Cursor, "cursor", "", "start after the event that had this `CURSOR` in -o json")
-	parsedFlag(cmd, &since, "since", "AGE", "show only events newer than this, such as 30s, 5m, 2h or 1d", parse.Age)
+	parsedFlag(cmd, &query.Filter.Since, "since", "AGE|TIME", "show only events from then on, such as 5m, 1d or 2026-01-31", parseMoment)
 	parsedFlag(cmd, &query.Filter.Sources, "source", "gateway|sandbox|all", "show only this source (repeatable)", func(text string) ([]auditv1.Source, error) {
 		if logSources[text] == nil {
 			return nil, errors.New("choose one of gateway, sandbox, all")
 		}
 		return append(query.Filter.Sources, logSources[text]...), nil
 	})
-	choiceFlag(cmd, flags, &level, "level", "", "least serious level to show; denials count as info", "", "error", "warn", "info", "debug", "trace")
+	choiceFlag(cmd, flags, &level, "level", "", "least serious level to show; all events count as info, denials and findings too", "", "error", "warn", "info", "debug", "trace")
 	choiceFlag(cmd, flags, &format, "output", "o", "output format; json gives one object per line", asTable, asJSON)
 	return cmd
 }

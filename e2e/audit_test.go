@@ -108,6 +108,10 @@ func TestOneRecordSaysWhatWentWhereAndWhoAllowedIt(t *testing.T) {
 	equal(t, record("net", "new.example.com", "activity_name", "unmapped.grant.origin", "unmapped.grant.author", "policy.version"), "Close approval auto mode 2")
 	equal(t, len(w.export("--actor", "auto mode", "--class", "net").fields()), 2)
 	w.export("--class", "finding").prints("")
+	equal(t, record("http", w.Network.Address(api).String(), "dst_endpoint.domain"), api)
+	changes := result{t: t, stdout: strings.Join(w.export("--class", "config").fields("state", "unmapped.changes"), "\n")}
+	changes.matches(`PROFILE_IMPORTED .*endpoints = .*"` + api).matches(`SUBMITTED .*network_policies\.\w+ = .*"db.example.com"`).matches(`APPROVED \[network_policies\.\w+ = .*"new.example.com"`)
+	w.openshell("audit", "export", "--since", "1h", "--until", "2h").exits(2).says("swap them")
 	box.logs().says("HTTP:POST", "NET:CLOSE", "[sent:5 received:7]", "LIFECYCLE:REMOVE")
 	w.openshell("logs", "never").exits(1).says("not found")
 }
@@ -137,7 +141,7 @@ shutil.copy("/usr/bin/curl", "./\x1b[2J\n{}\u009b"); subprocess.run(["./\x1b[2J\
 	check(t, err)
 	validator, err := schema.NewEventProcessorPipeline(eventschema.NewValidation())
 	check(t, err)
-	all := w.export().omits("\x1b", "\u009b").says(`\u001b[2J\n{}\u009b`, "landlock-path-skipped", "endpoint_mismatch", "authority_mismatch", "unclean_end", `"Observed"`, `"APPROVED"`, "UNAUTHENTICATED")
+	all := w.export().omits("\x1b", "\u009b").says(`\u001b[2J\n{}\u009b`, "landlock-path-skipped", "endpoint_mismatch", `"provider":"api"`, "authority_mismatch", "unclean_end", `"Observed"`, `"APPROVED"`, "UNAUTHENTICATED")
 	box.logs().omits("\x1b", "\u009b", "\n{}")
 	// The last shows that the validator can fail.
 	lines := slices.Collect(strings.Lines(all.stdout))
@@ -223,6 +227,18 @@ func TestAFullSpoolDropsOrBlocksAndDeletionDrainsIt(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAShellWithoutTheVariableBeginsNoSecondTrail(t *testing.T) {
+	w := newWorld(t)
+	plain := slices.Clone(w.Env)
+	w.auditApart()
+	w.openshell("audit", "status").ok().says("Store: "+w.Home+"/audit/audit.db", "Settings: "+w.Home+"/audit/audit.yaml")
+	w.openshell("gateway", "stop").ok()
+	w.Env = plain
+	w.runs("true").fails().says("OPENSHELL_AUDIT_ADDRESS", "remove "+w.State+"/audit-place.json")
+	check(t, os.Remove(w.State+"/audit-place.json"))
+	w.openshell("audit", "status").ok().says("Store: " + w.State + "/audit.db")
 }
 
 func TestAFullDiskSaysSoAndLosesNothing(t *testing.T) {

@@ -52,3 +52,8 @@ CREATE TABLE sinks (
     name          TEXT   NOT NULL PRIMARY KEY,
     last_position BIGINT NOT NULL
 );
+
+-- The retention and sinks that the trail last recorded. No row means the defaults.
+CREATE TABLE settings (
+    description TEXT NOT NULL
+);

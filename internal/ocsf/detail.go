@@ -94,7 +94,7 @@ func (r *record) addFinding(finding *auditv1.Finding) {
 func (r *record) addConfig(config *auditv1.Config) {
 	r.activity, r.activityName = 1, "Log"
 	r.enum("state", other, cmp.Or(config.GetState(), "CHANGED"))
-	r.unmapped.put("policy_hash", config.GetPolicyHash()).put("proposal", config.GetProposalId())
+	r.unmapped.put("policy_hash", config.GetPolicyHash()).put("proposal", config.GetProposalId()).put("changes", config.GetChanges())
 	if n := config.GetPolicyVersion(); n != 0 {
 		r.unmapped["policy_version"] = strconv.FormatInt(n, 10)
 	}

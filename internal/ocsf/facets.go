@@ -90,9 +90,13 @@ func VerdictOf(event *auditv1.Event) auditv1.Verdict {
 	return auditv1.Verdict_VERDICT_ALLOWED
 }
 
-// HostOf returns the destination, in lower case, or "".
-func HostOf(event *auditv1.Event) string {
-	return strings.ToLower(cmp.Or(flowOf(event).GetHost(), event.GetFinding().GetEvidence()["host"]))
+// HostsOf returns the destination in lower case, and the address that was dialled for it.
+func HostsOf(event *auditv1.Event) []string {
+	hosts := []string{
+		strings.ToLower(cmp.Or(flowOf(event).GetHost(), event.GetFinding().GetEvidence()["host"])),
+		cmp.Or(event.GetNetwork().GetTransfer(), event.GetHttp().GetTransfer()).GetIp(),
+	}
+	return slices.DeleteFunc(hosts, func(host string) bool { return host == "" })
 }
 
 // userOf returns who acted or, for what a sandbox did, who created it.

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
@@ -43,6 +46,11 @@ func OpenPostgres(ctx context.Context, url string, files fs.FS) (*DB, error) {
 	}
 	if err != nil {
 		db.Close()
+		// The driver lists each attempt on a line of its own, with and without TLS.
+		if failed, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+			attempts := strings.Split(failed.Unwrap().Error(), "\n")
+			err = fmt.Errorf("%s; check that it runs, and the URL", strings.Join(slices.Compact(attempts), "; "))
+		}
 		return nil, fmt.Errorf("open the PostgreSQL database %s: %w", config.Database, err)
 	}
 	return db, nil

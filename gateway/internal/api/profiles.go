@@ -170,7 +170,7 @@ func (s *server) DeleteProfile(ctx context.Context, request *gatewayv1.DeletePro
 				return fault.Within("profile "+old.ID+" is in use", err)
 			}
 		}
-		e.record(old.ID, "deleted")
+		e.record(old.ID, "deleted", nil)
 		err = e.tx.DeleteProfile(*old)
 		for _, record := range users {
 			if _, gone := policies.Describe(e.tx, record); gone != nil {
@@ -207,7 +207,7 @@ func (e profileEdit) put(profile *policy.Profile, version int64, verb string) er
 		return err
 	}
 	e.result.Profiles = append(e.result.Profiles, profileResource(stored))
-	e.record(profile.ID, verb)
+	e.record(profile.ID, verb, journal.Changes(nil, profile.JSON()))
 	users, err := e.users(profile.ID)
 	if err != nil {
 		return err
@@ -233,6 +233,8 @@ func (e profileEdit) put(profile *policy.Profile, version int64, verb string) er
 	return nil
 }
 
-func (e profileEdit) record(id, verb string) {
-	e.Journal.RecordOnCommit(e.tx, nil, journal.Config("PROFILE_"+strings.ToUpper(verb), e.author, nil, "profile "+id+" "+verb+" by "+e.author))
+func (e profileEdit) record(id, verb string, changes []string) {
+	event := journal.Config("PROFILE_"+strings.ToUpper(verb), e.author, nil, "profile "+id+" "+verb+" by "+e.author)
+	event.GetConfig().Changes = changes
+	e.Journal.RecordOnCommit(e.tx, nil, event)
 }

@@ -36,7 +36,11 @@ func clip(message protoreflect.Message) {
 		case field.IsMap():
 			clipMap(value.Map())
 		case field.IsList():
-			value.List().Truncate(min(value.List().Len(), maxEvidence))
+			list := value.List()
+			list.Truncate(min(list.Len(), maxEvidence))
+			for i := range list.Len() {
+				list.Set(i, clipped(list.Get(i)))
+			}
 		case field.Message() != nil:
 			clip(value.Message())
 		case field.Kind() == protoreflect.StringKind:

@@ -123,11 +123,16 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if change.DryRun {
 		return outcome, nil
 	}
-	if current != nil && change.Sandbox != nil && change.Approve == nil {
-		if base, unreadable := parseStored(current); unreadable == nil {
-			if err := Object(tx, scope, base, next); err != nil {
-				return nil, err
-			}
+	var base *policy.Policy
+	var before []byte
+	if current != nil {
+		if parsed, unreadable := parseStored(current); unreadable == nil {
+			base, before = parsed, parsed.JSON()
+		}
+	}
+	if base != nil && change.Sandbox != nil && change.Approve == nil {
+		if err := Object(tx, scope, base, next); err != nil {
+			return nil, err
 		}
 	}
 	if err := addRevision(tx, change.Sandbox, outcome); err != nil {
@@ -136,10 +141,13 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if err := k.attachAtCreation(tx, change, outcome); err != nil {
 		return nil, err
 	}
-	return outcome, k.announceRevision(tx, change, outcome.Revision.Info)
+	return outcome, k.announceRevision(tx, change, outcome.Revision.Info, journal.Changes(before, next.JSON()))
 }
 
-func (k *Keeper) announceRevision(tx store.Tx, change Change, revision *gatewayv1.PolicyRevision) error {
+func (k *Keeper) announceRevision(tx store.Tx, change Change, revision *gatewayv1.PolicyRevision, changes []string) error {
+	if len(change.Events) == 1 {
+		change.Events[0].GetConfig().Changes = changes
+	}
 	for _, event := range change.Events {
 		event.GetConfig().PolicyVersion, event.GetConfig().PolicyHash = revision.GetVersion(), revision.GetHash()
 		k.Journal.RecordOnCommit(tx, change.Sandbox, event)
@@ -153,7 +161,9 @@ func (k *Keeper) announceRevision(tx store.Tx, change Change, revision *gatewayv
 	case change.Sandbox == nil:
 		message = "global policy set"
 	}
-	return k.Announce(tx, change.Sandbox, journal.Config(state, change.From.Author, revision, message+" by "+change.From.Author))
+	event := journal.Config(state, change.From.Author, revision, message+" by "+change.From.Author)
+	event.GetConfig().Changes = changes
+	return k.Announce(tx, change.Sandbox, event)
 }
 
 // lift always goes through, since it revokes. A sandbox whose own policy no longer loads then fails closed.

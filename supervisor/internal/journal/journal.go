@@ -119,10 +119,12 @@ func (j *Journal) noteFullness() {
 	if j.fullSince.IsZero() {
 		return
 	}
-	event := warning("spool", fmt.Sprintf("the spool of events was full from %s until now; %d connections and requests were refused for that",
-		j.fullSince.UTC().Format(time.RFC3339), j.refused.Swap(0)))
+	message := "the spool of events was full from " + j.fullSince.UTC().Format(time.RFC3339) + " until now"
+	if refused := j.refused.Swap(0); refused > 0 {
+		message += fmt.Sprintf("; %d connections and requests were refused for that", refused)
+	}
 	j.fullSince = time.Time{}
-	j.push(event, false)
+	j.push(warning("spool", message), false)
 }
 
 // isRoutine leaves out what broke a rule in audit mode, and changes of policy, though they too are informational.

@@ -21,11 +21,15 @@ const (
 )
 
 // Error says why a request cannot have its keys. It names no key, variable or placeholder.
-type Error struct{ Code, Reason string }
+type Error struct {
+	Code, Reason string
+	// Provider is set for a mismatch. It is for the log, not the workload.
+	Provider string
+}
 
 func (e *Error) Error() string { return e.Reason }
 
-var errMisplaced = &Error{CodeUnavailable, "a placeholder stands where no key can go; in a header it must be the whole value, or follow one word such as Bearer"}
+var errMisplaced = &Error{Code: CodeUnavailable, Reason: "a placeholder stands where no key can go; in a header it must be the whole value, or follow one word such as Bearer"}
 
 // Use is the keys of one exchange. It is for one goroutine at a time.
 type Use struct {
@@ -70,21 +74,21 @@ func (u *Use) resolve(handle string, at place) (string, *Error) {
 	k := r.keys[placeholder]
 	switch {
 	case k == nil:
-		return "", &Error{CodeUnavailable, "the placeholder is of no provider that is attached now; it may have been saved from another sandbox or an earlier attach, so take it afresh from its variable"}
+		return "", &Error{Code: CodeUnavailable, Reason: "the placeholder is of no provider that is attached now; it may have been saved from another sandbox or an earlier attach, so take it afresh from its variable"}
 	case u.to.Opaque:
-		return "", &Error{CodeMismatch, "no key goes to an endpoint with tls: skip or protocol: tcp"}
+		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "no key goes to an endpoint with tls: skip or protocol: tcp"}
 	case !k.reachesTo(u.to) && (&key{reaches: k.reaches[:min(1, len(k.reaches))]}).reachesTo(u.to):
-		return "", &Error{CodeMismatch, "the credential was entered before its profile had this destination; enter it again with `openshell provider update`"}
+		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "the credential was entered before its profile had this destination; enter it again with `openshell provider update`"}
 	case !k.reachesTo(u.to):
-		return "", &Error{CodeMismatch, "the credential is not bound to this host, port and path"}
+		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "the credential is not bound to this host, port and path"}
 	case !u.to.Protected:
-		return "", &Error{CodeMismatch, "a credential goes to a public address only over TLS; use https"}
+		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "a credential goes to a public address only over TLS; use https"}
 	case !k.mayGoIn(at, u.to):
-		return "", &Error{CodeMismatch, "the credential's profile does not let it go in this " + at.kind}
+		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "the credential's profile does not let it go in this " + at.kind}
 	case k.value == nil || !time.Now().Before(r.leaseEnd):
-		return "", &Error{CodeUnavailable, "the sandbox holds no value for the credential: the gateway is away or cannot read it; see `openshell sandbox provider status`"}
+		return "", &Error{Code: CodeUnavailable, Reason: "the sandbox holds no value for the credential: the gateway is away or cannot read it; see `openshell sandbox provider status`"}
 	case k.expired():
-		return "", &Error{CodeUnavailable, "the credential has expired; renew it with `openshell provider update`"}
+		return "", &Error{Code: CodeUnavailable, Reason: "the credential has expired; renew it with `openshell provider update`"}
 	}
 	r.usesMu.Lock()
 	defer r.usesMu.Unlock()
@@ -117,7 +121,7 @@ func (u *Use) replace(text string, put func(before string) place, encode func(st
 		out.WriteString(text[from:match[0]] + value)
 		rest.WriteString(text[from:match[0]] + " ")
 		if from = match[1]; out.Len() > len(text)+maxGrowth {
-			return "", &Error{CodeUnavailable, "the request holds too many placeholders"}
+			return "", &Error{Code: CodeUnavailable, Reason: "the request holds too many placeholders"}
 		}
 	}
 	if hasMarker(rest.String() + text[from:]) {
@@ -139,7 +143,7 @@ func forQuery(value string) (string, *Error) {
 
 func forPath(value string) (string, *Error) {
 	if strings.ContainsAny(value, `/\?#`) || value == ".." || value == "." {
-		return "", &Error{CodeUnavailable, "the credential's value cannot stand in a path"}
+		return "", &Error{Code: CodeUnavailable, Reason: "the credential's value cannot stand in a path"}
 	}
 	return url.PathEscape(value), nil
 }
@@ -238,11 +242,11 @@ func (u *Use) Body(body []byte, whole bool, header http.Header, byUser bool) ([]
 		encode = asItIs
 	}
 	if encode == nil || !whole || !utf8.Valid(body) || header.Get("Content-Encoding") != "" {
-		return nil, &Error{CodeInBody, "a key goes only into a JSON, form or text body in UTF-8, not compressed and of at most 256 KiB"}
+		return nil, &Error{Code: CodeInBody, Reason: "a key goes only into a JSON, form or text body in UTF-8, not compressed and of at most 256 KiB"}
 	}
 	text, err := u.replace(text, at(place{kind: inBody, byUser: byUser}), encode)
 	if err != nil && err.Code == CodeUnavailable {
-		err = &Error{CodeInBody, err.Reason}
+		err = &Error{Code: CodeInBody, Reason: err.Reason}
 	}
 	return []byte(text), err
 }

@@ -42,7 +42,7 @@ func (p *Proxy) maskFor(c call) mask.Live {
 func (p *Proxy) refuseKey(ruling guard.Ruling, err *keys.Error) guard.Ruling {
 	if err.Code == keys.CodeMismatch {
 		p.Journal.Finding("openshell.provider_credential.endpoint_mismatch", "A credential was used outside its binding",
-			map[string]string{"host": ruling.Host, "port": strconv.Itoa(int(ruling.Port)), "binary": ruling.Executable})
+			map[string]string{"host": ruling.Host, "port": strconv.Itoa(int(ruling.Port)), "binary": ruling.Executable, "provider": err.Provider})
 	}
 	return ruling.Refuse("credential-binding", err.Code, err.Reason)
 }

@@ -501,7 +501,11 @@ type TrailStatus struct {
 	PublicKey string        `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	Sinks     []*SinkStatus `protobuf:"bytes,4,rep,name=sinks,proto3" json:"sinks,omitempty"`
 	// Why the last append failed, if it did.
-	StoreError    string `protobuf:"bytes,5,opt,name=store_error,json=storeError,proto3" json:"store_error,omitempty"`
+	StoreError string `protobuf:"bytes,5,opt,name=store_error,json=storeError,proto3" json:"store_error,omitempty"`
+	// The database's file, or PostgreSQL.
+	Store string `protobuf:"bytes,6,opt,name=store,proto3" json:"store,omitempty"`
+	// Where the service looks for its retention and sinks.
+	SettingsFile  string `protobuf:"bytes,7,opt,name=settings_file,json=settingsFile,proto3" json:"settings_file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -567,6 +571,20 @@ func (x *TrailStatus) GetSinks() []*SinkStatus {
 func (x *TrailStatus) GetStoreError() string {
 	if x != nil {
 		return x.StoreError
+	}
+	return ""
+}
+
+func (x *TrailStatus) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *TrailStatus) GetSettingsFile() string {
+	if x != nil {
+		return x.SettingsFile
 	}
 	return ""
 }
@@ -692,7 +710,7 @@ const file_openshell_audit_v1_audit_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\"\x19\n" +
 	"\x17CreateCheckpointRequest\"\x17\n" +
-	"\x15GetTrailStatusRequest\"\xbe\x01\n" +
+	"\x15GetTrailStatusRequest\"\xf9\x01\n" +
 	"\vTrailStatus\x12#\n" +
 	"\rlast_position\x18\x01 \x01(\x03R\flastPosition\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x1d\n" +
@@ -700,7 +718,9 @@ const file_openshell_audit_v1_audit_proto_rawDesc = "" +
 	"public_key\x18\x03 \x01(\tR\tpublicKey\x124\n" +
 	"\x05sinks\x18\x04 \x03(\v2\x1e.openshell.audit.v1.SinkStatusR\x05sinks\x12\x1f\n" +
 	"\vstore_error\x18\x05 \x01(\tR\n" +
-	"storeError\"\xc5\x01\n" +
+	"storeError\x12\x14\n" +
+	"\x05store\x18\x06 \x01(\tR\x05store\x12#\n" +
+	"\rsettings_file\x18\a \x01(\tR\fsettingsFile\"\xc5\x01\n" +
 	"\n" +
 	"SinkStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +

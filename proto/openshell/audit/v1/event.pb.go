@@ -1503,7 +1503,9 @@ type Config struct {
 	// The proposal concerned, if any.
 	ProposalId string `protobuf:"bytes,5,opt,name=proposal_id,json=proposalId,proto3" json:"proposal_id,omitempty"`
 	// Set if it was approved without a person, which takes an empty risk report.
-	AutoApproval  *AutoApproval `protobuf:"bytes,6,opt,name=auto_approval,json=autoApproval,proto3" json:"auto_approval,omitempty"`
+	AutoApproval *AutoApproval `protobuf:"bytes,6,opt,name=auto_approval,json=autoApproval,proto3" json:"auto_approval,omitempty"`
+	// What is different now, such as `network_policies.api = {...}`. A long list ends in "and N more".
+	Changes       []string `protobuf:"bytes,7,rep,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1576,6 +1578,13 @@ func (x *Config) GetProposalId() string {
 func (x *Config) GetAutoApproval() *AutoApproval {
 	if x != nil {
 		return x.AutoApproval
+	}
+	return nil
+}
+
+func (x *Config) GetChanges() []string {
+	if x != nil {
+		return x.Changes
 	}
 	return nil
 }
@@ -1915,7 +1924,7 @@ type Filter struct {
 	// In each list of at most 32, one entry must match. These are OCSF's class_uid.
 	Classes  []uint32  `protobuf:"varint,7,rep,packed,name=classes,proto3" json:"classes,omitempty"`
 	Verdicts []Verdict `protobuf:"varint,8,rep,packed,name=verdicts,proto3,enum=openshell.audit.v1.Verdict" json:"verdicts,omitempty"`
-	// Exact, in lower case.
+	// Exact, in lower case: the name, or the address that was dialled.
 	Hosts []string `protobuf:"bytes,9,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	// A person who acted, created the sandbox or gave the grant, or a program's path.
 	Actors        []string `protobuf:"bytes,10,rep,name=actors,proto3" json:"actors,omitempty"`
@@ -2263,7 +2272,7 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\bevidence\x18\x02 \x03(\v2).openshell.audit.v1.Finding.EvidenceEntryR\bevidence\x1a;\n" +
 	"\rEvidenceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe4\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfe\x01\n" +
 	"\x06Config\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12%\n" +
 	"\x0epolicy_version\x18\x02 \x01(\x03R\rpolicyVersion\x12\x1f\n" +
@@ -2272,7 +2281,8 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\x05actor\x18\x04 \x01(\tR\x05actor\x12\x1f\n" +
 	"\vproposal_id\x18\x05 \x01(\tR\n" +
 	"proposalId\x12E\n" +
-	"\rauto_approval\x18\x06 \x01(\v2 .openshell.audit.v1.AutoApprovalR\fautoApproval\"K\n" +
+	"\rauto_approval\x18\x06 \x01(\v2 .openshell.audit.v1.AutoApprovalR\fautoApproval\x12\x18\n" +
+	"\achanges\x18\a \x03(\tR\achanges\"K\n" +
 	"\fAutoApproval\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12#\n" +
 	"\rresolved_from\x18\x02 \x01(\tR\fresolvedFrom\"\x97\x02\n" +
