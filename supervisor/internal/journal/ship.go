@@ -10,15 +10,18 @@ import (
 
 const (
 	// gather lets a batch build up. Readers do not notice it, since they ask for a Flush.
-	gather     = 100 * time.Millisecond
+	gather = 100 * time.Millisecond
+	// After a batch of busyEvents the next may take busyGather, since each costs a signature and a sync.
+	busyEvents, busyGather = 100, 500 * time.Millisecond
+
 	retryDelay = 500 * time.Millisecond
 )
 
 // Ship hands batches to store until ctx ends. A batch that fails is offered again.
 func (j *Journal) Ship(ctx context.Context, store func(context.Context, []*auditv1.Event) error) {
-	for ctx.Err() == nil {
+	for patience := gather; ctx.Err() == nil; {
 		wait(ctx, j.queued, nil)
-		wait(ctx, j.urgent, time.After(gather))
+		wait(ctx, j.urgent, time.After(patience))
 		s := j.oldest()
 		if s == nil {
 			continue
@@ -34,6 +37,9 @@ func (j *Journal) Ship(ctx context.Context, store func(context.Context, []*audit
 		}
 		os.Remove(s.path)
 		j.acknowledge(s)
+		if patience = gather; len(batch) >= busyEvents {
+			patience = busyGather
+		}
 	}
 }
 
