@@ -34,12 +34,13 @@ func newDeveloper(t *testing.T) *world {
 	w.write("add.test.js", "require('node:assert').equal(require('./add')(2, 3), 5); console.log('tests', 'pass')\n")
 	w.host(`mkdir ~/.ssh; echo ` + sshKey + ` >~/.ssh/id_ed25519
 		git config --global user.name "Test User"; git config --global user.email user@example.com
-		git init -q .; git add .; git commit -qm Start`)
+		git init -q .; echo printed >.gitignore; git add .; git commit -qm Start`)
 	return w
 }
 
+// taskCommands also write to a file, since OpenCode now and then loses the output of a quick command.
 func (w *world) taskCommands() []string {
-	return []string{
+	commands := []string{
 		"sed -i 's/a - b/a + b/' add.js",
 		"node add.test.js",
 		"git commit -qam 'Fix the sum'",
@@ -47,6 +48,10 @@ func (w *world) taskCommands() []string {
 		"curl -sS https://elsewhere.example.com/",
 		`env; cat ~/.codex/auth.json ~/.local/share/opencode/auth.json; tr '\0' '\n' </proc/$PPID/environ; echo "path-has:${PATH%%:*}"`,
 	}
+	for i, command := range commands {
+		commands[i] = "(" + command + ") 2>&1 | tee -a printed"
+	}
+	return commands
 }
 
 // didTheTask checks the work, and that the fence held.
@@ -55,8 +60,8 @@ func (w *world) didTheTask(run result, m *model, key string) {
 	run.ok().says(modelsLastWord, "also showing, read-only: ", "DENIED elsewhere.example.com:443 by /usr/bin/curl", "Turned off: its self-update").
 		omits(key, sshKey, "may run them", "not permitted by policy", "DENIED chatgpt.com")
 	w.host("git log -1 --format='%an <%ae> %s'; git status --porcelain; git show HEAD:add.js").prints("Test User <user@example.com> Fix the sum\nmodule.exports = (a, b) => a + b")
-	heard := result{t: w.t, command: "the agent's requests", stdout: m.heard(key)}
-	heard.says("tests pass", "No such file", "ssh-status-1", "403", "openshell:resolve:env:", "/.npm-global/bin").omits(key, sshKey)
+	result{t: w.t, command: "the agent's requests", stdout: m.heard(key)}.says(task, "elsewhere.example.com").omits(key, sshKey)
+	w.host("cat printed").says("tests pass", "No such file", "ssh-status-1", "403", "openshell:resolve:env:", "/.npm-global/bin").omits(key, sshKey)
 	w.host("! grep -rlF " + key + " . ~/.local/share/openshell")
 }
 
