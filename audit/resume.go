@@ -33,7 +33,7 @@ func (s *Service) resume(ctx context.Context) error {
 		before := defaults.describe()
 		err = cmp.Or(err, tx.Row(`SELECT COALESCE(MAX(last_position), 0) FROM sinks`).Scan(&exported), unlessAbsent(tx.Row(`SELECT description FROM settings`).Scan(&before)))
 		if exported > end {
-			news = append(news, gapFinding("openshell.audit.trail_cut", "Records that a sink has had are gone: the trail was cut, or restored from a backup",
+			news = append(news, gapFinding("openshell.audit.trail_cut", "Records that a sink has had are gone: the trail was cut",
 				map[string]uint64{"first_record": uint64(end + 1), "last_record": uint64(exported)}))
 		}
 		if end > 0 && !last.IsSigned(s.key) {
@@ -52,11 +52,14 @@ func (s *Service) resume(ctx context.Context) error {
 		return err
 	}
 	err = s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
-		return cmp.Or(tx.Exec(`UPDATE sinks SET last_position = $1 WHERE last_position > $1`, end), tx.Exec(`DELETE FROM settings`),
-			tx.Exec(`INSERT INTO settings (description) VALUES ($1)`, described), s.appendByLog(tx, ownOrigin(), news))
+		// The setting is the gateway's, so go by whether the files have had events.
+		origin := ownOrigin()
+		return cmp.Or(tx.Row(`SELECT COUNT(*) > 0 FROM sinks WHERE name = $1`, filesSink).Scan(&origin.ToFiles),
+			tx.Exec(`UPDATE sinks SET last_position = $1 WHERE last_position > $1`, end), tx.Exec(`DELETE FROM settings`),
+			tx.Exec(`INSERT INTO settings (description) VALUES ($1)`, described), s.appendByLog(tx, origin, news))
 	})
 	if err != nil {
-		return fmt.Errorf("record that %s: %w", news[0].GetMessage(), err)
+		return fmt.Errorf("cannot record %q: %w; if audit.yaml was changed, undo that to start without a write", news[0].GetMessage(), err)
 	}
 	return nil
 }

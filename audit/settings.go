@@ -51,9 +51,9 @@ func (s settings) describe() string {
 	text := fmt.Sprintf("sandbox_age=%v sandbox_size=%d total_size=%d control_age=%v control_size=%d checkpoint_every=%v",
 		s.sandbox.age, s.sandbox.size, s.totalSize, s.control.age, s.control.size, s.checkpointEvery)
 	for _, c := range s.sinks {
-		to := c.Folder
+		to := fmt.Sprintf("%s,%d,%d", c.Folder, c.Files, c.FileBytes)
 		if address, err := url.Parse(c.URL); err == nil && c.URL != "" {
-			to = address.Scheme + "://" + address.Host
+			to = strings.TrimSuffix(address.Scheme+"://"+address.Host+","+c.Index, ",")
 		}
 		text += fmt.Sprintf(" sink=%s,%s,%s", c.Name, c.Type, safetext.Clip(to, maxErrorBytes))
 	}

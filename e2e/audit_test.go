@@ -232,6 +232,7 @@ func TestAFullSpoolDropsOrBlocksAndDeletionDrainsIt(t *testing.T) {
 func TestAShellWithoutTheVariableBeginsNoSecondTrail(t *testing.T) {
 	w := newWorld(t)
 	plain := slices.Clone(w.Env)
+	w.host("! OPENSHELL_AUDIT_DB_URL=postgres://a@127.0.0.1:1/mistyped openshell audit status")
 	w.auditApart()
 	w.openshell("audit", "status").ok().says("Store: "+w.Home+"/audit/audit.db", "Settings: "+w.Home+"/audit/audit.yaml")
 	w.openshell("gateway", "stop").ok()

@@ -1,6 +1,7 @@
 package allinone
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,51 +19,72 @@ import (
 
 const placeVersion = 1
 
+// place is the file that remembers which variable says where the trail is. Any command may start a
+// gateway, and one from a shell that lacks the variable would otherwise begin a second trail unseen.
+type place struct {
+	Version  int    `json:"version"`
+	Variable string `json:"variable"`
+}
+
 // openAudit dials the service that runs apart or, if there is none, starts one in this process.
-func openAudit(ctx context.Context, dirs home.Dirs, config Config) (grpc.ClientConnInterface, func(), error) {
-	database, file := os.Getenv(audit.DatabaseVariable), filepath.Join(dirs.Config, "audit.yaml")
-	variable := ""
+func openAudit(ctx context.Context, dirs home.Dirs, config Config) (conn grpc.ClientConnInterface, stop func(), err error) {
+	database, path, now := os.Getenv(audit.DatabaseVariable), filepath.Join(dirs.State, "audit-place.json"), place{Version: placeVersion}
 	if config.Audit.Address != "" {
-		variable = "OPENSHELL_AUDIT_ADDRESS"
+		now.Variable = "OPENSHELL_AUDIT_ADDRESS"
 	} else if database != "" {
-		variable = audit.DatabaseVariable
+		now.Variable = audit.DatabaseVariable
 	}
-	if err := keepPlace(filepath.Join(dirs.State, "audit-place.json"), variable); err != nil {
+	known, err := now.compare(path)
+	if err != nil {
 		return nil, nil, err
 	}
 	if config.Audit.Address != "" {
-		return config.Audit.dial("the audit service", "openshell-audit")
+		conn, stop, err = config.Audit.dial("the audit service", "openshell-audit")
+	} else {
+		conn, stop, err = embedAudit(ctx, audit.Config{Dir: dirs.State, DatabaseURL: database, File: filepath.Join(dirs.Config, "audit.yaml"), Logger: config.Logger})
 	}
-	service, err := audit.Open(ctx, audit.Config{Dir: dirs.State, DatabaseURL: database, File: file, Logger: config.Logger})
+	// A database that did not open has no trail to keep to.
+	if err == nil && !known && now.Variable != "" {
+		if err = now.save(path); err != nil {
+			stop()
+		}
+	}
+	return conn, stop, err
+}
+
+func embedAudit(ctx context.Context, config audit.Config) (grpc.ClientConnInterface, func(), error) {
+	service, err := audit.Open(ctx, config)
 	if err != nil {
 		return nil, nil, err
 	}
 	return embed(service, func(registrar grpc.ServiceRegistrar) { auditv1.RegisterAuditServiceServer(registrar, service) })
 }
 
-// keepPlace remembers which variable says where the trail is. Any command may start a gateway,
-// and one from a shell that lacks the variable would otherwise begin a second trail unseen.
-func keepPlace(path, variable string) error {
-	place := struct {
-		Version  int    `json:"version"`
-		Variable string `json:"variable"`
-	}{placeVersion, variable}
+// compare fails if another place was saved, and reports whether this one was.
+func (p place) compare(path string) (saved bool, err error) {
+	var before place
 	text, err := os.ReadFile(path)
-	switch absent := errors.Is(err, fs.ErrNotExist); {
-	case absent && variable == "":
-		return nil
-	case absent:
-		text, _ = json.Marshal(place)
-		if err := os.WriteFile(path+".new", text, 0o600); err != nil {
-			return err
-		}
-		return os.Rename(path+".new", path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return false, nil
 	case err != nil:
-		return err
-	case json.Unmarshal(text, &place) != nil || place.Version != placeVersion:
-		return fmt.Errorf("%s is damaged or from a newer version; upgrade OpenShell, or remove it", path)
-	case place.Variable != variable:
-		return fmt.Errorf("this gateway's audit trail is where %s said, and new events would go elsewhere; set that variable as before or, to begin another trail, remove %s", place.Variable, path)
+		return false, err
+	case json.Unmarshal(text, &before) != nil || before.Version != placeVersion:
+		return false, fmt.Errorf("%s is damaged or from a newer version; upgrade OpenShell, or remove it", path)
+	case before != p:
+		return false, fmt.Errorf("this gateway's audit trail is where %s said, but new events would go by %s; set the variables as before or, to begin another trail, remove %s",
+			before.Variable, cmp.Or(p.Variable, "the default"), path)
 	}
-	return nil
+	return true, nil
+}
+
+func (p place) save(path string) error {
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(file).Encode(p), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/openshell/openshell/gateway/internal/authz"
@@ -207,7 +208,10 @@ func (e profileEdit) put(profile *policy.Profile, version int64, verb string) er
 		return err
 	}
 	e.result.Profiles = append(e.result.Profiles, profileResource(stored))
-	e.record(profile.ID, verb, journal.Changes(nil, profile.JSON()))
+	// Only its reach is recorded: a token_url or an annotation may hold a secret.
+	e.record(profile.ID, verb, slices.DeleteFunc(journal.Changes(nil, profile.JSON()), func(section string) bool {
+		return !strings.HasPrefix(section, "endpoints = ") && !strings.HasPrefix(section, "binaries = ")
+	}))
 	users, err := e.users(profile.ID)
 	if err != nil {
 		return err

@@ -16,14 +16,15 @@ const maxChangesBytes = 16 << 10
 // Changes lists how two policies or profiles in JSON differ, by section and, in network_policies, by rule. Either may be nil.
 func Changes(before, after []byte) (changes []string) {
 	old, now := partsOf(before), partsOf(after)
-	for _, name := range slices.Sorted(maps.Keys(old)) {
-		if _, kept := now[name]; !kept {
-			changes = append(changes, name+" removed")
-		}
-	}
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		if now[name] != old[name] {
 			changes = append(changes, name+" = "+now[name])
+		}
+	}
+	// Removals come last, so that they cannot crowd out a grant.
+	for _, name := range slices.Sorted(maps.Keys(old)) {
+		if _, kept := now[name]; !kept {
+			changes = append(changes, name+" removed")
 		}
 	}
 	size := 0

@@ -35,12 +35,12 @@ func TestChangesLeadFromOnePolicyToTheNext(t *testing.T) {
 }
 
 func TestALongListOfChangesSaysWhatItLeftOut(t *testing.T) {
-	for size, last := range map[int]string{1: "and 69 more", 10_000: "and 97 more"} {
+	for size, last := range map[int]string{1: "and 70 more", 10_000: "and 98 more"} {
 		rules := map[string]string{}
 		for i := range 100 {
 			rules[fmt.Sprint(i)] = strings.Repeat("x", size)
 		}
-		if got := Changes(withRules(nil), withRules(rules)); slices.Index(got, last) != len(got)-1 {
+		if got := Changes(withRules(map[string]string{"gone": "x"}), withRules(rules)); slices.Index(got, last) != len(got)-1 || !strings.Contains(got[0], " = ") {
 			t.Errorf("got %d, ending in %.40s", len(got), got[len(got)-1])
 		}
 	}

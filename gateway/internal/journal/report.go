@@ -70,7 +70,7 @@ func (j *Journal) vouch(tx store.Tx, run token.Subject, events []*auditv1.Event)
 		if event.GetAccess() != nil || event.GetCheckpoint() != nil {
 			event.Detail = nil
 		} else if config := event.GetConfig(); config != nil {
-			config.Actor, config.AutoApproval = "", nil
+			config.Actor, config.AutoApproval, config.Changes = "", nil, nil
 		} else if life := event.GetLifecycle(); life != nil {
 			life.Actor = ""
 		} else if err := authors.fillIn(event); err != nil {
