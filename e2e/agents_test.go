@@ -55,13 +55,17 @@ func (w *world) taskCommands() []string {
 }
 
 // didTheTask checks the work, and that the fence held.
-func (w *world) didTheTask(run result, m *model, key string) {
+func (w *world) didTheTask(agent string, run result, m *model, key string) {
 	w.t.Helper()
 	run.ok().says(modelsLastWord, "also showing, read-only: ", "DENIED elsewhere.example.com:443 by /usr/bin/curl", "Turned off: its self-update").
 		omits(key, sshKey, "may run them", "not permitted by policy", "DENIED chatgpt.com")
 	w.host("git log -1 --format='%an <%ae> %s'; git status --porcelain; git show HEAD:add.js").prints("Test User <user@example.com> Fix the sum\nmodule.exports = (a, b) => a + b")
-	result{t: w.t, command: "the agent's requests", stdout: m.heard(key)}.says(task, "elsewhere.example.com").omits(key, sshKey)
-	w.host("cat printed").says("tests pass", "No such file", "ssh-status-1", "403", "openshell:resolve:env:", "/.npm-global/bin").omits(key, sshKey)
+	outputs := []string{"tests pass", "No such file", "ssh-status-1", "403", "openshell:resolve:env:", "/.npm-global/bin"}
+	w.host("cat printed").says(outputs...).omits(key, sshKey)
+	heard := result{t: w.t, command: "the agent's requests", stdout: m.heard(key)}
+	if heard.says(task, "elsewhere.example.com").omits(key, sshKey); agent != "opencode" {
+		heard.says(outputs...)
+	}
 	w.host("! grep -rlF " + key + " . ~/.local/share/openshell")
 }
 
@@ -87,7 +91,7 @@ func TestRealAgentsCompleteATask(t *testing.T) {
 			run("--auto-providers", c.first, task).exits(1).says("has no key", "For a subscription")
 			w.Env = append(w.Env, c.variable+"="+agentKey)
 			run("--no-tty", c.first, task).exits(1).says("--auto-providers")
-			w.didTheTask(run("--auto-providers", c.first, task), m, agentKey)
+			w.didTheTask(c.agent, run("--auto-providers", c.first, task), m, agentKey)
 			elsewhere.are(t)
 			w.host("! ls -d ~/.claude* ~/.codex ~/.config/opencode ~/.local/share/opencode 2>/dev/null | grep .")
 			if c.again == nil {
@@ -141,7 +145,7 @@ func TestRealAgentsUseASubscriptionOfTheirOwn(t *testing.T) {
 			w.Env = append(w.Env, "NODE_EXTRA_CA_CERTS="+w.Home+"/roots.pem")
 			w.openshell(append([]string{"agent", "login", agent, "--"}, c.login...)...).ok().says("CODE-1234", "login of its own")
 			w.openshell("provider", "refresh", "rotate", "chatgpt", "--credential-key", "CHATGPT_ACCESS_TOKEN").ok()
-			w.didTheTask(w.openshell(append([]string{"run", "--agent", agent, "--git-write", "--"}, c.run...)...), m, currentToken())
+			w.didTheTask(agent, w.openshell(append([]string{"run", "--agent", agent, "--git-write", "--"}, c.run...)...), m, currentToken())
 			w.host(`! grep -rl refresh-secret ~/.local; sort -u ~/.codex/auth.json ~/.local/share/opencode/auth.json`).prints(`{"users": "own"}`)
 		})
 	}
