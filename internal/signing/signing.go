@@ -8,7 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
+
+	"github.com/openshell/openshell/internal/durable"
 )
 
 const formatVersion = 1
@@ -49,14 +50,5 @@ func create(path string) (ed25519.PrivateKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".signing-key-*")
-	if err != nil {
-		return nil, err
-	}
-	defer os.Remove(file.Name())
-	err = json.NewEncoder(file).Encode(keyFile{Version: formatVersion, Seeds: [][]byte{key.Seed()}})
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return nil, fmt.Errorf("write %s: %w", path, err)
-	}
-	return key, os.Rename(file.Name(), path)
+	return key, durable.WriteJSON(path, keyFile{Version: formatVersion, Seeds: [][]byte{key.Seed()}})
 }

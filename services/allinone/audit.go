@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/audit"
+	"github.com/openshell/openshell/internal/durable"
 	"github.com/openshell/openshell/internal/home"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
@@ -45,7 +46,7 @@ func openAudit(ctx context.Context, dirs home.Dirs, config Config) (conn grpc.Cl
 	}
 	// A database that did not open has no trail to keep to.
 	if err == nil && !known && now.Variable != "" {
-		if err = now.save(path); err != nil {
+		if err = durable.WriteJSON(path, now); err != nil {
 			stop()
 		}
 	}
@@ -76,15 +77,4 @@ func (p place) compare(path string) (saved bool, err error) {
 			before.Variable, cmp.Or(p.Variable, "the default"), path)
 	}
 	return true, nil
-}
-
-func (p place) save(path string) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.NewEncoder(file).Encode(p), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/openshell/openshell/credstore/internal/secret"
+	"github.com/openshell/openshell/internal/durable"
 )
 
 const (
@@ -55,26 +55,7 @@ func (f KeyFile) read() ([]fileKey, error) {
 
 // write replaces the file in one step, and durably: a secret is about to depend on it.
 func (f KeyFile) write(keys []fileKey) error {
-	data, err := json.Marshal(keyFileContent{keyFileVersion, keys})
-	if err != nil {
-		return err
-	}
-	next, err := os.OpenFile(string(f)+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = next.Write(data)
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(next.Name(), string(f)); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(string(f)))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.WriteJSON(string(f), keyFileContent{keyFileVersion, keys})
 }
 
 func (f KeyFile) find(keys []fileKey, id string) ([]byte, error) {
