@@ -15,11 +15,21 @@ case ${1:-} in
       'postgresql:/usr/lib/postgresql/*/bin/initdb' make:/usr/bin/make rsyslog:/usr/sbin/rsyslogd
       'rsyslog-gnutls:/usr/lib/*/rsyslog/lmnsd_gtls.so')
     ;;
+  engines)
+    # install-engines.sh unpacks the engines themselves: installing them would start services.
+    lib=/usr/lib/$(uname -m)-linux-gnu
+    needs=(uidmap:/usr/bin/newuidmap util-linux:/usr/bin/nsenter mount:/bin/mount netbase:/etc/protocols
+      "libcap2:${lib#/usr}/libcap.so.2" "libdevmapper1.02.1:${lib#/usr}/libdevmapper.so.1.02.1"
+      "libglib2.0-0:$lib/libglib-2.0.so.0" "libgpgme11:$lib/libgpgme.so.11" "libseccomp2:$lib/libseccomp.so.2"
+      "libslirp0:$lib/libslirp.so.0" "libsubid4:$lib/libsubid.so.4" "libsystemd0:$lib/libsystemd.so.0"
+      "libyajl2:$lib/libyajl.so.2" "libip4tc2:$lib/libip4tc.so.2" "libip6tc2:$lib/libip6tc.so.2"
+      "libxtables12:$lib/libxtables.so.12")
+    ;;
   bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
   bench-prover) needs=("${z3[@]}" z3:/usr/bin/z3) ;;
   lint) needs=("${node[@]}" shellcheck:/usr/bin/shellcheck) ;;
   *)
-    echo "usage: $0 demo|test|bench|bench-prover|lint" >&2
+    echo "usage: $0 demo|test|engines|bench|bench-prover|lint" >&2
     exit 2
     ;;
 esac
