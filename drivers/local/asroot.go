@@ -5,19 +5,20 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/fence"
 	"github.com/openshell/openshell/drivers/local/internal/hostid"
 )
 
 // openAsRoot opens a mount's source for a stage whose borrowed id could neither
 // reach it nor use it.
-func (d *Driver) openAsRoot(step fence.Step, workload hostid.Identity) (*os.File, error) {
+func (d *Driver) openAsRoot(step layout.Step, workload hostid.Identity) (*os.File, error) {
 	fd, err := fence.OpenTree(step.Source, step.Writable)
 	if err != nil {
 		return nil, err
 	}
 	tree := os.NewFile(uintptr(fd), step.Source)
-	if step.Origin != fence.Project && (step.Origin != fence.Program || runnableByAll(tree)) {
+	if step.Origin != layout.Project && (step.Origin != layout.Program || runnableByAll(tree)) {
 		return tree, nil
 	}
 	err = d.mapper.Map(fd, workload)
@@ -49,5 +50,5 @@ func (d *Driver) openStageProgram(workload hostid.Identity) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.openAsRoot(fence.Step{Source: source, Origin: fence.Program}, workload)
+	return d.openAsRoot(layout.Step{Source: source, Origin: layout.Program}, workload)
 }

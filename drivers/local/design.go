@@ -4,36 +4,21 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
 	"path/filepath"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/drivers/internal/account"
+	"github.com/openshell/openshell/drivers/internal/contract"
+	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/cgroup"
 	"github.com/openshell/openshell/drivers/local/internal/fence"
 	"github.com/openshell/openshell/drivers/local/internal/hostid"
-	"github.com/openshell/openshell/drivers/local/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/state"
 	"github.com/openshell/openshell/internal/kernelcheck"
-	"github.com/openshell/openshell/internal/safetext"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
-
-const (
-	// defaultID is the workload's uid and gid unless the policy gives numbers.
-	defaultID = 1000
-	// maxLabel is the longest hostname. A uid, which names a folder, gets the same.
-	maxLabel = 64
-	// maxMessage keeps an explanation readable in a listing, and within gRPC's trailers.
-	maxMessage = 2048
-)
-
-var label = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // blueprint is all that can be decided about a sandbox before anything is made.
 type blueprint struct {
@@ -48,7 +33,7 @@ func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*bluep
 	var b blueprint
 	asked := cgroup.Limits{CPUMillis: spec.GetLimits().GetCpuMillis(), MemoryBytes: spec.GetLimits().GetMemoryBytes(), Processes: spec.GetLimits().GetProcesses()}
 	if err := errors.Join(b.readSpec(spec), asked.Check()); err != nil {
-		return nil, refuse(codes.InvalidArgument, err)
+		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
 	runtime, err := d.checkMachine()
 	if err == nil {
@@ -62,7 +47,7 @@ func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*bluep
 		err = errors.New("the record of this sandbox's mounts was lost, so they cannot be trusted to lead where they did; delete it and create it again")
 	}
 	if err != nil {
-		return nil, refuse(codes.FailedPrecondition, err)
+		return nil, contract.Refuse(codes.FailedPrecondition, err)
 	}
 
 	request := layout.Request{
@@ -74,29 +59,27 @@ func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*bluep
 	}
 	files, err := layout.Build(request)
 	if err != nil {
-		return nil, refuse(codes.InvalidArgument, err)
+		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
 	for _, step := range files.Steps {
-		if b.identity.Borrowed && step.Origin == fence.SystemAlias && step.Writable {
-			return nil, refuse(codes.InvalidArgument, fmt.Errorf("--mount %s: a workload never gets root's access to a system folder; mount it read-only, or mount a copy", step.Source))
+		if b.identity.Borrowed && step.Origin == layout.SystemAlias && step.Writable {
+			return nil, contract.Refuse(codes.InvalidArgument, fmt.Errorf("--mount %s: a workload never gets root's access to a system folder; mount it read-only, or mount a copy", step.Source))
 		}
 	}
 	b.plan.Links, b.plan.Steps, b.plan.RefuseSetid, b.sources = files.Links, files.Steps, b.identity.Borrowed, files.Sources
 	return &b, nil
 }
 
-func (b *blueprint) readSpec(spec *driverv1.SandboxSpec) (err error) {
+func (b *blueprint) readSpec(spec *driverv1.SandboxSpec) error {
 	if spec.GetImage() != "" {
 		return errors.New("--from: the local driver cannot run an image; leave the flag out to use this machine's programs")
 	}
 	b.plan.Hostname = spec.GetName()
-	if err := checkLabel("name", spec.GetName()); err != nil {
+	if err := contract.CheckName(spec.GetName()); err != nil {
 		return err
 	}
-	if b.plan.UID, err = parseID("run_as_user", spec.GetUser()); err != nil {
-		return err
-	}
-	b.plan.GID, err = parseID("run_as_group", spec.GetGroup())
+	user, err := account.Choose(spec.GetUser(), spec.GetGroup(), account.Image{})
+	b.plan.UID, b.plan.GID = user.UID, user.GID
 	return err
 }
 
@@ -111,33 +94,4 @@ func (d *Driver) checkMachine() (string, error) {
 		}
 	}
 	return filepath.EvalSymlinks(d.program(runtimeProgram))
-}
-
-func parseID(field, value string) (int, error) {
-	if value == "" || value == "sandbox" {
-		return defaultID, nil
-	}
-	id, err := strconv.ParseUint(value, 10, 32)
-	if err != nil || id == 0 || id == math.MaxUint32 {
-		return 0, fmt.Errorf("process.%s: %.64q cannot be used; give `sandbox` or a number from 1 to %d", field, value, math.MaxUint32-1)
-	}
-	return int(id), nil
-}
-
-func checkUID(uid string) error { return checkLabel("uid", uid) }
-
-func checkLabel(field, value string) error {
-	if len(value) > maxLabel || !label.MatchString(value) {
-		return fmt.Errorf("the sandbox %s %.80q cannot be used; give 1 to %d letters, digits, dots, dashes and underscores, starting with a letter or digit", field, value, maxLabel)
-	}
-	return nil
-}
-
-// refuse escapes the cause, since a path in it may be of a workload's choosing.
-func refuse(code codes.Code, cause error) error {
-	return status.Error(code, printable(cause.Error()))
-}
-
-func printable(text string) string {
-	return safetext.Clip(safetext.Line(strings.ReplaceAll(text, "\n", "; ")), maxMessage)
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 
-	"github.com/openshell/openshell/internal/spool"
-	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	"github.com/openshell/openshell/drivers/internal/contract"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 
@@ -20,11 +18,6 @@ func (d *Driver) DrainSandbox(req *driverv1.DrainSandboxRequest, stream grpc.Ser
 		if err := s.stop(ctx); err != nil {
 			return err
 		}
-		if err := spool.Each(s.path(spoolDir), func(events []*auditv1.Event) error {
-			return stream.Send(&driverv1.DrainSandboxResponse{Events: events})
-		}); err != nil {
-			return refuse(codes.Internal, err)
-		}
-		return nil
+		return contract.SendSpool(s.path(spoolDir), stream)
 	})
 }

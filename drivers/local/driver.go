@@ -8,7 +8,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -17,10 +16,13 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/openshell/openshell/drivers/local/internal/fence"
+	"github.com/openshell/openshell/drivers/internal/contract"
+	"github.com/openshell/openshell/drivers/internal/feed"
+	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/hostid"
 	"github.com/openshell/openshell/drivers/local/internal/state"
 	"github.com/openshell/openshell/internal/kernelcheck"
@@ -57,7 +59,7 @@ type Driver struct {
 	dir      string
 	identity func() (hostid.Identity, error)
 	mapper   hostid.Mapper
-	feed     feed
+	feed     *feed.Feed
 	closed   chan struct{}
 	// background counts the goroutines that Close waits for.
 	background sync.WaitGroup
@@ -87,9 +89,8 @@ func New(config Config) (*Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("local driver: %w", err)
 	}
-	d := &Driver{config: config, dir: dir, identity: sync.OnceValues(hostid.Find), closed: make(chan struct{}), sandboxes: map[string]*sandbox{}}
+	d := &Driver{config: config, dir: dir, feed: feed.New(), identity: sync.OnceValues(hostid.Find), closed: make(chan struct{}), sandboxes: map[string]*sandbox{}}
 	d.mapper.Program = d.program(stageProgram)
-	d.feed.instances, d.feed.watchers = map[string]*driverv1.Instance{}, map[*watcher]bool{}
 	if err := d.recoverAll(); err != nil {
 		d.Close()
 		return nil, fmt.Errorf("local driver: %w", err)
@@ -105,7 +106,7 @@ func (d *Driver) recoverAll() error {
 		return err
 	}
 	for _, entry := range entries {
-		if !entry.IsDir() || checkUID(entry.Name()) != nil {
+		if !entry.IsDir() || contract.CheckUID(entry.Name()) != nil {
 			continue
 		}
 		s, err := d.acquire(entry.Name())
@@ -155,8 +156,8 @@ func (d *Driver) isClosed() bool {
 
 // acquire returns a sandbox, known or not, for the caller alone until it is released.
 func (d *Driver) acquire(uid string) (*sandbox, error) {
-	if err := checkUID(uid); err != nil {
-		return nil, refuse(codes.InvalidArgument, err)
+	if err := contract.CheckUID(uid); err != nil {
+		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
 	for {
 		d.mu.Lock()
@@ -183,7 +184,7 @@ func (d *Driver) program(name string) string { return filepath.Join(d.config.Pro
 
 // GetCapabilities implements the driver contract.
 func (*Driver) GetCapabilities(context.Context, *driverv1.GetCapabilitiesRequest) (*driverv1.Capabilities, error) {
-	return &driverv1.Capabilities{Name: "local", Mounts: true, Home: fence.Home}, nil
+	return &driverv1.Capabilities{Name: "local", Mounts: true, MapsOwner: true, Home: layout.Home}, nil
 }
 
 // ValidateSandbox implements the driver contract.
@@ -206,8 +207,8 @@ func (d *Driver) ValidateSandbox(_ context.Context, req *driverv1.ValidateSandbo
 
 // StartSandbox implements the driver contract.
 func (d *Driver) StartSandbox(ctx context.Context, req *driverv1.StartSandboxRequest) (*driverv1.Instance, error) {
-	if req.GetGeneration() <= 0 || req.GetRuntime() == nil || req.GetSupervisor() == nil {
-		return nil, refuse(codes.InvalidArgument, errors.New("a start needs a positive generation and both bootstraps"))
+	if err := contract.CheckStart(req); err != nil {
+		return nil, err
 	}
 	s, err := d.acquire(req.GetSpec().GetUid())
 	if err != nil {
@@ -228,6 +229,16 @@ func (d *Driver) StopSandbox(ctx context.Context, req *driverv1.StopSandboxReque
 // DeleteSandbox implements the driver contract.
 func (d *Driver) DeleteSandbox(ctx context.Context, req *driverv1.DeleteSandboxRequest) (*driverv1.DeleteSandboxResponse, error) {
 	return &driverv1.DeleteSandboxResponse{}, d.with(ctx, req.GetUid(), (*sandbox).delete)
+}
+
+// ListSandboxes implements the driver contract.
+func (d *Driver) ListSandboxes(context.Context, *driverv1.ListSandboxesRequest) (*driverv1.ListSandboxesResponse, error) {
+	return d.feed.List(), nil
+}
+
+// WatchSandboxes implements the driver contract.
+func (d *Driver) WatchSandboxes(_ *driverv1.WatchSandboxesRequest, stream grpc.ServerStreamingServer[driverv1.WatchSandboxesResponse]) error {
+	return d.feed.Watch(stream, d.closed)
 }
 
 func (d *Driver) with(ctx context.Context, uid string, act func(*sandbox, context.Context) error) error {

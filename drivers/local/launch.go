@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/openshell/openshell/drivers/internal/contract"
+	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/fence"
 	"github.com/openshell/openshell/drivers/local/internal/process"
 	"github.com/openshell/openshell/drivers/local/internal/state"
@@ -137,7 +139,7 @@ func (s *sandbox) spawnStage(b *blueprint, ours *files) (st stage, err error) {
 	theirs.add(s.driver.openStageProgram(b.identity))
 	for i, step := range b.plan.Steps {
 		// The stage opens the rest itself, as only a mount's own namespace can.
-		if b.identity.Borrowed && step.Op == fence.Bind && step.Origin != fence.System {
+		if b.identity.Borrowed && step.Op == layout.Bind && step.Origin != layout.System {
 			b.plan.Steps[i].TreeFD = theirs.add(s.driver.openAsRoot(step, b.identity))
 		}
 	}
@@ -180,7 +182,7 @@ func (st stage) await(deadline time.Time, log string) error {
 	if err := st.report.SetReadDeadline(deadline); err != nil {
 		return err
 	}
-	report, err := io.ReadAll(io.LimitReader(st.report, maxMessage))
+	report, err := io.ReadAll(io.LimitReader(st.report, contract.MaxMessage))
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w; check that every mounted folder answers", err)

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/drivers/local/internal/cgroup"
 	"github.com/openshell/openshell/drivers/local/internal/process"
 	"github.com/openshell/openshell/drivers/local/internal/state"
@@ -59,13 +60,8 @@ func (s *sandbox) release() {
 func (s *sandbox) path(name string) string { return filepath.Join(s.dir, name) }
 
 func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) error {
-	switch generation := req.GetGeneration(); {
-	case s.record.Deleting:
-		return status.Error(codes.FailedPrecondition, "this sandbox is partly deleted; delete it again")
-	case generation < s.record.Generation:
-		return status.Errorf(codes.FailedPrecondition, "generation %d is over: generation %d has been started", generation, s.record.Generation)
-	case generation == s.record.Generation:
-		return nil
+	if due, err := contract.IsDue(req.GetGeneration(), s.record.Generation, s.record.Deleting); !due {
+		return err
 	}
 	if err := s.stop(ctx); err != nil {
 		return err
@@ -79,7 +75,7 @@ func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) 
 		return err
 	}
 	if err := errors.Join(cgroup.Remove(s.record.Cgroups), os.RemoveAll(s.path(spoolDir)), os.MkdirAll(s.path(spoolDir), 0o700)); err != nil {
-		return refuse(codes.Internal, err)
+		return contract.Refuse(codes.Internal, err)
 	}
 	s.stored = true
 	s.record = state.Record{Generation: req.GetGeneration(), Sources: b.sources, Cgroups: b.group.Dirs()}
@@ -90,10 +86,10 @@ func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) 
 			err = fmt.Errorf("%w (%w)", missing, err)
 		}
 		s.settle(err.Error())
-		return refuse(codes.FailedPrecondition, err)
+		return contract.Refuse(codes.FailedPrecondition, err)
 	}
 	s.monitor(r)
-	s.driver.feed.publish(s.uid, s.instance())
+	s.driver.feed.Publish(s.uid, s.instance())
 	return nil
 }
 
@@ -117,7 +113,7 @@ func (s *sandbox) stop(ctx context.Context) error {
 // settle records that the processes are gone, and removes what only they needed.
 func (s *sandbox) settle(message string) {
 	s.run = nil
-	s.record.Runtime, s.record.Supervisor, s.record.Message = process.ID{}, process.ID{}, printable(message)
+	s.record.Runtime, s.record.Supervisor, s.record.Message = process.ID{}, process.ID{}, contract.Printable(message)
 	err := cgroup.Remove(s.record.Cgroups)
 	if err == nil {
 		s.record.Cgroups = nil
@@ -127,7 +123,7 @@ func (s *sandbox) settle(message string) {
 	if err = errors.Join(err, state.Save(s.dir, s.record)); err != nil {
 		s.driver.config.Logger.Warn("cannot tidy up after a sandbox", "uid", s.uid, "error", err)
 	}
-	s.driver.feed.publish(s.uid, s.instance())
+	s.driver.feed.Publish(s.uid, s.instance())
 }
 
 func (s *sandbox) delete(ctx context.Context) error {
@@ -146,10 +142,10 @@ func (s *sandbox) delete(ctx context.Context) error {
 		err = rmtree.Remove(s.dir)
 	}
 	if err != nil {
-		return refuse(codes.Internal, err)
+		return contract.Refuse(codes.Internal, err)
 	}
 	s.stored = false
-	s.driver.feed.publish(s.uid, nil)
+	s.driver.feed.Publish(s.uid, nil)
 	return nil
 }
 
@@ -178,11 +174,11 @@ func (s *sandbox) adopt() error {
 			return nil
 		}
 		s.monitor(r)
-		s.driver.feed.publish(s.uid, s.instance())
+		s.driver.feed.Publish(s.uid, s.instance())
 	case len(s.record.Cgroups) > 0:
 		s.settle("the gateway ended while the sandbox was starting")
 	default:
-		s.driver.feed.publish(s.uid, s.instance())
+		s.driver.feed.Publish(s.uid, s.instance())
 	}
 	return nil
 }
@@ -194,7 +190,7 @@ func (s *sandbox) instance() *driverv1.Instance {
 		Limits: &driverv1.Limits{CpuMillis: r.Limits.CPUMillis, MemoryBytes: r.Limits.MemoryBytes, Processes: r.Limits.Processes},
 	}
 	if r.Running() {
-		instance.Details = map[string]string{"runtime_pid": strconv.Itoa(r.Runtime.PID), "supervisor_pid": strconv.Itoa(r.Supervisor.PID)}
+		instance.Details = map[string]string{"runtime_pid": strconv.Itoa(r.Runtime.PID), "supervisor_pid": strconv.Itoa(r.Supervisor.PID), "channel_socket": s.path(channelSocket)}
 	}
 	return instance
 }

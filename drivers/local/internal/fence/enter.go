@@ -7,12 +7,14 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 // environment is the base of the workload's.
 var environment = []string{
 	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	"HOME=" + Home, "USER=" + account, "LOGNAME=" + account, "LANG=C.UTF-8",
+	"HOME=" + layout.Home, "USER=" + account, "LOGNAME=" + account, "LANG=C.UTF-8",
 }
 
 // Enter returns only if it failed, having told the driver why. Capabilities, cgroups
@@ -48,7 +50,7 @@ func enter(report *os.File) error {
 	if _, err := report.WriteString(Built); err != nil {
 		return fmt.Errorf("the driver went away: %w", err)
 	}
-	return fmt.Errorf("execute openshell-sandbox: %w", unix.Exec(RuntimePath, args, environment))
+	return fmt.Errorf("execute openshell-sandbox: %w", unix.Exec(layout.RuntimePath, args, environment))
 }
 
 // joinCgroups moves this thread alone, the only one to survive exec. Moving a whole

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 const account = "sandbox"
@@ -31,7 +33,7 @@ func ownFiles(plan *Plan) map[string]string {
 		"resolv.conf":   "nameserver 127.0.0.53\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\nprotocols: files\nservices: files\n",
 		"passwd": fmt.Sprintf("root:x:0:0:root:/root:/usr/sbin/nologin\n%s:x:%d:%d::%s:%s\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
-			account, plan.UID, plan.GID, Home, loginShell()),
+			account, plan.UID, plan.GID, layout.Home, loginShell()),
 		"group": fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", account, plan.GID),
 	}
 }
@@ -78,10 +80,10 @@ func buildEtc(plan *Plan) error {
 // A path that the plan itself uses is left to the plan.
 func linkGuides(plan *Plan) error {
 	for link, reserved := range map[string]string{"/etc/openshell/skills": "/etc/openshell", "/AGENTS.md": "/AGENTS.md"} {
-		if slices.ContainsFunc(plan.Steps, func(s Step) bool { return strings.HasPrefix(s.Path+"/", reserved+"/") }) {
+		if slices.ContainsFunc(plan.Steps, func(s layout.Step) bool { return strings.HasPrefix(s.Path+"/", reserved+"/") }) {
 			continue
 		}
-		if err := errors.Join(os.MkdirAll("."+path.Dir(link), 0o755), os.Symlink(runDir+"/advisor/"+path.Base(link), "."+link)); err != nil {
+		if err := errors.Join(os.MkdirAll("."+path.Dir(link), 0o755), os.Symlink(layout.RunDir+"/advisor/"+path.Base(link), "."+link)); err != nil {
 			return err
 		}
 	}
@@ -111,7 +113,7 @@ func showEntry(path string, kind fs.FileMode) (err error) {
 
 // shareCABundle shows the file that the runtime fills later in place of the system's.
 func shareCABundle(*Plan) error {
-	bundle := runDir[1:] + "/ca-bundle.crt"
+	bundle := layout.RunDir[1:] + "/ca-bundle.crt"
 	if err := makeFile(bundle); err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 // emptyFile covers a hidden file.
@@ -44,7 +46,7 @@ func buildRoot(plan *Plan) error {
 // openSources comes first, so that no source holds a mount of ours.
 func openSources(plan *Plan) (err error) {
 	for i := range plan.Steps {
-		if step := &plan.Steps[i]; step.Op == Bind && step.TreeFD == 0 {
+		if step := &plan.Steps[i]; step.Op == layout.Bind && step.TreeFD == 0 {
 			if step.TreeFD, err = OpenTree(step.Source, step.Writable); err != nil {
 				return err
 			}

@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 // bytesPerInode keeps the kernel's kilobyte for each file to an eighth of a filesystem's size.
@@ -37,7 +39,7 @@ func mountScratch(plan *Plan) error {
 			return err
 		}
 	}
-	return mountTmpfs(runDir[1:], "mode=755,size=64m,nr_inodes=4k")
+	return mountTmpfs(layout.RunDir[1:], "mode=755,size=64m,nr_inodes=4k")
 }
 
 func mountTmpfs(path, options string) error {

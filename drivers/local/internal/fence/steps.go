@@ -7,21 +7,23 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 func applySteps(plan *Plan) error {
 	covered := ""
 	for _, step := range plan.Steps {
-		if step.Op == Cover && covered != "" && strings.HasPrefix(step.Path, covered+"/") {
+		if step.Op == layout.Cover && covered != "" && strings.HasPrefix(step.Path, covered+"/") {
 			continue
 		}
 		err := apply(step)
 		// A folder above is closed to the workload too. Guard that one, in case it is opened later.
-		for errors.Is(err, unix.EACCES) && step.Op != Bind && step.Op != Link && path.Dir(step.Path) != "/" {
+		for errors.Is(err, unix.EACCES) && step.Op != layout.Bind && step.Op != layout.Link && path.Dir(step.Path) != "/" {
 			step.Path = path.Dir(step.Path)
 			err = apply(step)
 		}
-		if covered = ""; step.Op == Cover {
+		if covered = ""; step.Op == layout.Cover {
 			covered = step.Path
 		}
 		if errors.Is(err, unix.ELOOP) {
@@ -34,7 +36,7 @@ func applySteps(plan *Plan) error {
 	return nil
 }
 
-func link(step Step) error {
+func link(step layout.Step) error {
 	parent, err := openTarget(path.Dir(step.Path), true, true)
 	if err != nil {
 		return err
@@ -43,11 +45,11 @@ func link(step Step) error {
 	return unix.Symlinkat(step.Source, parent, path.Base(step.Path))
 }
 
-func apply(step Step) error {
-	if step.Op == Link {
+func apply(step layout.Step) error {
+	if step.Op == layout.Link {
 		return link(step)
 	}
-	folder := step.Op != Bind || kindOf(step.TreeFD) == unix.S_IFDIR
+	folder := step.Op != layout.Bind || kindOf(step.TreeFD) == unix.S_IFDIR
 	target, err := openTarget(step.Path, step.Create, folder)
 	if err != nil {
 		return err
@@ -56,17 +58,17 @@ func apply(step Step) error {
 
 	tree, kind := step.TreeFD, kindOf(target)
 	switch {
-	case step.Op == Bind && folder && kind == unix.S_IFLNK:
+	case step.Op == layout.Bind && folder && kind == unix.S_IFLNK:
 		return unix.ELOOP
-	case step.Op == Bind && folder != (kind == unix.S_IFDIR):
+	case step.Op == layout.Bind && folder != (kind == unix.S_IFDIR):
 		return errors.New("a file and a folder cannot take each other's place; choose another path")
-	case step.Op == Pin:
+	case step.Op == layout.Pin:
 		tree, err = clone(target, "")
-	case step.Op == Seal:
+	case step.Op == layout.Seal:
 		return bindReadOnly(target, "", target)
-	case step.Op == Cover && kind == unix.S_IFDIR:
+	case step.Op == layout.Cover && kind == unix.S_IFDIR:
 		tree, err = newTmpfs(unix.MOUNT_ATTR_RDONLY)
-	case step.Op == Cover:
+	case step.Op == layout.Cover:
 		return bindReadOnly(unix.AT_FDCWD, emptyFile, target)
 	}
 	if err != nil {

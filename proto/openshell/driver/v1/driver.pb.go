@@ -10,6 +10,7 @@ package driverv1
 
 import (
 	v12 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	v13 "github.com/openshell/openshell/proto/openshell/image/v1"
 	v1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	v11 "github.com/openshell/openshell/proto/openshell/session/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -68,9 +69,17 @@ type Capabilities struct {
 	Images bool                   `protobuf:"varint,2,opt,name=images,proto3" json:"images,omitempty"`
 	Mounts bool                   `protobuf:"varint,3,opt,name=mounts,proto3" json:"mounts,omitempty"`
 	// The private folder that survives stop and start. It is HOME, and the default working directory.
-	Home          string `protobuf:"bytes,4,opt,name=home,proto3" json:"home,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Home string `protobuf:"bytes,4,opt,name=home,proto3" json:"home,omitempty"`
+	// What a sandbox without an image runs. Empty means that it needs none.
+	DefaultImage string `protobuf:"bytes,5,opt,name=default_image,json=defaultImage,proto3" json:"default_image,omitempty"`
+	// What runs the sandboxes, for people: "Docker 20.10.24".
+	Engine string `protobuf:"bytes,6,opt,name=engine,proto3" json:"engine,omitempty"`
+	// Whichever ids the workload has, in a mount it acts as the user who runs the driver.
+	MapsOwner bool `protobuf:"varint,7,opt,name=maps_owner,json=mapsOwner,proto3" json:"maps_owner,omitempty"`
+	// The supervisor has a loopback of its own, so no port of the host's can be passed on.
+	SupervisorApart bool `protobuf:"varint,8,opt,name=supervisor_apart,json=supervisorApart,proto3" json:"supervisor_apart,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Capabilities) Reset() {
@@ -131,14 +140,97 @@ func (x *Capabilities) GetHome() string {
 	return ""
 }
 
+func (x *Capabilities) GetDefaultImage() string {
+	if x != nil {
+		return x.DefaultImage
+	}
+	return ""
+}
+
+func (x *Capabilities) GetEngine() string {
+	if x != nil {
+		return x.Engine
+	}
+	return ""
+}
+
+func (x *Capabilities) GetMapsOwner() bool {
+	if x != nil {
+		return x.MapsOwner
+	}
+	return false
+}
+
+func (x *Capabilities) GetSupervisorApart() bool {
+	if x != nil {
+		return x.SupervisorApart
+	}
+	return false
+}
+
+type PrepareImageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A registry reference, or the absolute path of a rootfs tar or `docker save` file.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// Ask the registry even if the driver has an image of that name.
+	Refresh       bool `protobuf:"varint,2,opt,name=refresh,proto3" json:"refresh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareImageRequest) Reset() {
+	*x = PrepareImageRequest{}
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareImageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareImageRequest) ProtoMessage() {}
+
+func (x *PrepareImageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareImageRequest.ProtoReflect.Descriptor instead.
+func (*PrepareImageRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PrepareImageRequest) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *PrepareImageRequest) GetRefresh() bool {
+	if x != nil {
+		return x.Refresh
+	}
+	return false
+}
+
 type SandboxSpec struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Uid       string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Workspace string                 `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	Image     string                 `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
-	Mounts    []*Mount               `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
-	Limits    *Limits                `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	// The id that PrepareImage gave.
+	Image  string   `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
+	Mounts []*Mount `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	Limits *Limits  `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
 	// From the policy's process section: empty, "sandbox" or a number.
 	User  string `protobuf:"bytes,7,opt,name=user,proto3" json:"user,omitempty"`
 	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
@@ -152,7 +244,7 @@ type SandboxSpec struct {
 
 func (x *SandboxSpec) Reset() {
 	*x = SandboxSpec{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[2]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +256,7 @@ func (x *SandboxSpec) String() string {
 func (*SandboxSpec) ProtoMessage() {}
 
 func (x *SandboxSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[2]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +269,7 @@ func (x *SandboxSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxSpec.ProtoReflect.Descriptor instead.
 func (*SandboxSpec) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{2}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SandboxSpec) GetUid() string {
@@ -262,7 +354,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -274,7 +366,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -287,7 +379,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{3}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Mount) GetHostPath() string {
@@ -323,7 +415,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +427,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +440,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{4}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Limits) GetCpuMillis() int64 {
@@ -381,7 +473,7 @@ type ValidateSandboxRequest struct {
 
 func (x *ValidateSandboxRequest) Reset() {
 	*x = ValidateSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +485,7 @@ func (x *ValidateSandboxRequest) String() string {
 func (*ValidateSandboxRequest) ProtoMessage() {}
 
 func (x *ValidateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +498,7 @@ func (x *ValidateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ValidateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{5}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ValidateSandboxRequest) GetSpec() *SandboxSpec {
@@ -417,14 +509,16 @@ func (x *ValidateSandboxRequest) GetSpec() *SandboxSpec {
 }
 
 type ValidateSandboxResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What will not work as its author expects.
+	Warnings      []string `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ValidateSandboxResponse) Reset() {
 	*x = ValidateSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -436,7 +530,7 @@ func (x *ValidateSandboxResponse) String() string {
 func (*ValidateSandboxResponse) ProtoMessage() {}
 
 func (x *ValidateSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -449,7 +543,14 @@ func (x *ValidateSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateSandboxResponse.ProtoReflect.Descriptor instead.
 func (*ValidateSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{6}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ValidateSandboxResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type StartSandboxRequest struct {
@@ -464,7 +565,7 @@ type StartSandboxRequest struct {
 
 func (x *StartSandboxRequest) Reset() {
 	*x = StartSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +577,7 @@ func (x *StartSandboxRequest) String() string {
 func (*StartSandboxRequest) ProtoMessage() {}
 
 func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +590,7 @@ func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StartSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{7}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StartSandboxRequest) GetSpec() *SandboxSpec {
@@ -532,14 +633,17 @@ type Instance struct {
 	// The limits in force, the driver's defaults included.
 	Limits *Limits `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
 	// What an operator needs to find it, such as process ids.
-	Details       map[string]string `protobuf:"bytes,6,rep,name=details,proto3" json:"details,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Details map[string]string `protobuf:"bytes,6,rep,name=details,proto3" json:"details,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What the driver saw of this generation's fence before any workload code could run,
+	// one short line each. It is read back from the kernel or the engine, not copied from the request.
+	FenceEvidence []string `protobuf:"bytes,7,rep,name=fence_evidence,json=fenceEvidence,proto3" json:"fence_evidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +655,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +668,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{8}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Instance) GetUid() string {
@@ -609,6 +713,13 @@ func (x *Instance) GetDetails() map[string]string {
 	return nil
 }
 
+func (x *Instance) GetFenceEvidence() []string {
+	if x != nil {
+		return x.FenceEvidence
+	}
+	return nil
+}
+
 type StopSandboxRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -618,7 +729,7 @@ type StopSandboxRequest struct {
 
 func (x *StopSandboxRequest) Reset() {
 	*x = StopSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +741,7 @@ func (x *StopSandboxRequest) String() string {
 func (*StopSandboxRequest) ProtoMessage() {}
 
 func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +754,7 @@ func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StopSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{9}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StopSandboxRequest) GetUid() string {
@@ -661,7 +772,7 @@ type StopSandboxResponse struct {
 
 func (x *StopSandboxResponse) Reset() {
 	*x = StopSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +784,7 @@ func (x *StopSandboxResponse) String() string {
 func (*StopSandboxResponse) ProtoMessage() {}
 
 func (x *StopSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +797,7 @@ func (x *StopSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSandboxResponse.ProtoReflect.Descriptor instead.
 func (*StopSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{10}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{11}
 }
 
 type DrainSandboxRequest struct {
@@ -699,7 +810,7 @@ type DrainSandboxRequest struct {
 
 func (x *DrainSandboxRequest) Reset() {
 	*x = DrainSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +822,7 @@ func (x *DrainSandboxRequest) String() string {
 func (*DrainSandboxRequest) ProtoMessage() {}
 
 func (x *DrainSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +835,7 @@ func (x *DrainSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainSandboxRequest.ProtoReflect.Descriptor instead.
 func (*DrainSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{11}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DrainSandboxRequest) GetUid() string {
@@ -751,7 +862,7 @@ type DrainSandboxResponse struct {
 
 func (x *DrainSandboxResponse) Reset() {
 	*x = DrainSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +874,7 @@ func (x *DrainSandboxResponse) String() string {
 func (*DrainSandboxResponse) ProtoMessage() {}
 
 func (x *DrainSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +887,7 @@ func (x *DrainSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainSandboxResponse.ProtoReflect.Descriptor instead.
 func (*DrainSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{12}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DrainSandboxResponse) GetEvents() []*v12.Event {
@@ -795,7 +906,7 @@ type DeleteSandboxRequest struct {
 
 func (x *DeleteSandboxRequest) Reset() {
 	*x = DeleteSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +918,7 @@ func (x *DeleteSandboxRequest) String() string {
 func (*DeleteSandboxRequest) ProtoMessage() {}
 
 func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +931,7 @@ func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{13}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeleteSandboxRequest) GetUid() string {
@@ -838,7 +949,7 @@ type DeleteSandboxResponse struct {
 
 func (x *DeleteSandboxResponse) Reset() {
 	*x = DeleteSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +961,7 @@ func (x *DeleteSandboxResponse) String() string {
 func (*DeleteSandboxResponse) ProtoMessage() {}
 
 func (x *DeleteSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +974,87 @@ func (x *DeleteSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{14}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{15}
+}
+
+type ListSandboxesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSandboxesRequest) Reset() {
+	*x = ListSandboxesRequest{}
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSandboxesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSandboxesRequest) ProtoMessage() {}
+
+func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSandboxesRequest.ProtoReflect.Descriptor instead.
+func (*ListSandboxesRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{16}
+}
+
+type ListSandboxesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Instances     []*Instance            `protobuf:"bytes,1,rep,name=instances,proto3" json:"instances,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSandboxesResponse) Reset() {
+	*x = ListSandboxesResponse{}
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSandboxesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSandboxesResponse) ProtoMessage() {}
+
+func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
+func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListSandboxesResponse) GetInstances() []*Instance {
+	if x != nil {
+		return x.Instances
+	}
+	return nil
 }
 
 type WatchSandboxesRequest struct {
@@ -874,7 +1065,7 @@ type WatchSandboxesRequest struct {
 
 func (x *WatchSandboxesRequest) Reset() {
 	*x = WatchSandboxesRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1077,7 @@ func (x *WatchSandboxesRequest) String() string {
 func (*WatchSandboxesRequest) ProtoMessage() {}
 
 func (x *WatchSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1090,7 @@ func (x *WatchSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*WatchSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{15}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{18}
 }
 
 type WatchSandboxesResponse struct {
@@ -913,7 +1104,7 @@ type WatchSandboxesResponse struct {
 
 func (x *WatchSandboxesResponse) Reset() {
 	*x = WatchSandboxesResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1116,7 @@ func (x *WatchSandboxesResponse) String() string {
 func (*WatchSandboxesResponse) ProtoMessage() {}
 
 func (x *WatchSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1129,7 @@ func (x *WatchSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*WatchSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{16}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WatchSandboxesResponse) GetInstances() []*Instance {
@@ -959,13 +1150,21 @@ var File_openshell_driver_v1_driver_proto protoreflect.FileDescriptor
 
 const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\n" +
-	" openshell/driver/v1/driver.proto\x12\x13openshell.driver.v1\x1a\x1eopenshell/audit/v1/event.proto\x1a\"openshell/runtime/v1/runtime.proto\x1a\"openshell/session/v1/session.proto\"\x18\n" +
-	"\x16GetCapabilitiesRequest\"f\n" +
+	" openshell/driver/v1/driver.proto\x12\x13openshell.driver.v1\x1a\x1eopenshell/audit/v1/event.proto\x1a\x1eopenshell/image/v1/image.proto\x1a\"openshell/runtime/v1/runtime.proto\x1a\"openshell/session/v1/session.proto\"\x18\n" +
+	"\x16GetCapabilitiesRequest\"\xed\x01\n" +
 	"\fCapabilities\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06images\x18\x02 \x01(\bR\x06images\x12\x16\n" +
 	"\x06mounts\x18\x03 \x01(\bR\x06mounts\x12\x12\n" +
-	"\x04home\x18\x04 \x01(\tR\x04home\"\xa6\x03\n" +
+	"\x04home\x18\x04 \x01(\tR\x04home\x12#\n" +
+	"\rdefault_image\x18\x05 \x01(\tR\fdefaultImage\x12\x16\n" +
+	"\x06engine\x18\x06 \x01(\tR\x06engine\x12\x1d\n" +
+	"\n" +
+	"maps_owner\x18\a \x01(\bR\tmapsOwner\x12)\n" +
+	"\x10supervisor_apart\x18\b \x01(\bR\x0fsupervisorApart\"E\n" +
+	"\x13PrepareImageRequest\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12\x18\n" +
+	"\arefresh\x18\x02 \x01(\bR\arefresh\"\xa6\x03\n" +
 	"\vSandboxSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
@@ -991,8 +1190,9 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"N\n" +
 	"\x16ValidateSandboxRequest\x124\n" +
-	"\x04spec\x18\x01 \x01(\v2 .openshell.driver.v1.SandboxSpecR\x04spec\"\x19\n" +
-	"\x17ValidateSandboxResponse\"\xe7\x01\n" +
+	"\x04spec\x18\x01 \x01(\v2 .openshell.driver.v1.SandboxSpecR\x04spec\"5\n" +
+	"\x17ValidateSandboxResponse\x12\x1a\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"\xe7\x01\n" +
 	"\x13StartSandboxRequest\x124\n" +
 	"\x04spec\x18\x01 \x01(\v2 .openshell.driver.v1.SandboxSpecR\x04spec\x12\x1e\n" +
 	"\n" +
@@ -1001,7 +1201,7 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\aruntime\x18\x03 \x01(\v2\x1f.openshell.runtime.v1.BootstrapR\aruntime\x12?\n" +
 	"\n" +
 	"supervisor\x18\x04 \x01(\v2\x1f.openshell.session.v1.BootstrapR\n" +
-	"supervisor\"\xa7\x02\n" +
+	"supervisor\"\xce\x02\n" +
 	"\bInstance\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
@@ -1010,7 +1210,8 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\arunning\x18\x03 \x01(\bR\arunning\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x123\n" +
 	"\x06limits\x18\x05 \x01(\v2\x1b.openshell.driver.v1.LimitsR\x06limits\x12D\n" +
-	"\adetails\x18\x06 \x03(\v2*.openshell.driver.v1.Instance.DetailsEntryR\adetails\x1a:\n" +
+	"\adetails\x18\x06 \x03(\v2*.openshell.driver.v1.Instance.DetailsEntryR\adetails\x12%\n" +
+	"\x0efence_evidence\x18\a \x03(\tR\rfenceEvidence\x1a:\n" +
 	"\fDetailsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"&\n" +
@@ -1026,18 +1227,23 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\x06events\x18\x01 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\"(\n" +
 	"\x14DeleteSandboxRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\"\x17\n" +
-	"\x15DeleteSandboxResponse\"\x17\n" +
+	"\x15DeleteSandboxResponse\"\x16\n" +
+	"\x14ListSandboxesRequest\"T\n" +
+	"\x15ListSandboxesResponse\x12;\n" +
+	"\tinstances\x18\x01 \x03(\v2\x1d.openshell.driver.v1.InstanceR\tinstances\"\x17\n" +
 	"\x15WatchSandboxesRequest\"x\n" +
 	"\x16WatchSandboxesResponse\x12;\n" +
 	"\tinstances\x18\x01 \x03(\v2\x1d.openshell.driver.v1.InstanceR\tinstances\x12!\n" +
-	"\fdeleted_uids\x18\x02 \x03(\tR\vdeletedUids2\xd7\x05\n" +
+	"\fdeleted_uids\x18\x02 \x03(\tR\vdeletedUids2\x9c\a\n" +
 	"\rDriverService\x12a\n" +
-	"\x0fGetCapabilities\x12+.openshell.driver.v1.GetCapabilitiesRequest\x1a!.openshell.driver.v1.Capabilities\x12l\n" +
+	"\x0fGetCapabilities\x12+.openshell.driver.v1.GetCapabilitiesRequest\x1a!.openshell.driver.v1.Capabilities\x12[\n" +
+	"\fPrepareImage\x12(.openshell.driver.v1.PrepareImageRequest\x1a\x1f.openshell.image.v1.Preparation0\x01\x12l\n" +
 	"\x0fValidateSandbox\x12+.openshell.driver.v1.ValidateSandboxRequest\x1a,.openshell.driver.v1.ValidateSandboxResponse\x12W\n" +
 	"\fStartSandbox\x12(.openshell.driver.v1.StartSandboxRequest\x1a\x1d.openshell.driver.v1.Instance\x12`\n" +
 	"\vStopSandbox\x12'.openshell.driver.v1.StopSandboxRequest\x1a(.openshell.driver.v1.StopSandboxResponse\x12e\n" +
 	"\fDrainSandbox\x12(.openshell.driver.v1.DrainSandboxRequest\x1a).openshell.driver.v1.DrainSandboxResponse0\x01\x12f\n" +
-	"\rDeleteSandbox\x12).openshell.driver.v1.DeleteSandboxRequest\x1a*.openshell.driver.v1.DeleteSandboxResponse\x12k\n" +
+	"\rDeleteSandbox\x12).openshell.driver.v1.DeleteSandboxRequest\x1a*.openshell.driver.v1.DeleteSandboxResponse\x12f\n" +
+	"\rListSandboxes\x12).openshell.driver.v1.ListSandboxesRequest\x1a*.openshell.driver.v1.ListSandboxesResponse\x12k\n" +
 	"\x0eWatchSandboxes\x12*.openshell.driver.v1.WatchSandboxesRequest\x1a+.openshell.driver.v1.WatchSandboxesResponse0\x01B\xdb\x01\n" +
 	"\x17com.openshell.driver.v1B\vDriverProtoP\x01ZEgithub.com/openshell/openshell/proto/openshell/driver/v1;driverv1\xa2\x02\x03ODX\xaa\x02\x13Openshell.Driver.V1\xca\x02\x13Openshell\\Driver\\V1\xe2\x02\x1fOpenshell\\Driver\\V1\\GPBMetadata\xea\x02\x15Openshell::Driver::V1b\x06proto3"
 
@@ -1053,62 +1259,71 @@ func file_openshell_driver_v1_driver_proto_rawDescGZIP() []byte {
 	return file_openshell_driver_v1_driver_proto_rawDescData
 }
 
-var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_openshell_driver_v1_driver_proto_goTypes = []any{
 	(*GetCapabilitiesRequest)(nil),  // 0: openshell.driver.v1.GetCapabilitiesRequest
 	(*Capabilities)(nil),            // 1: openshell.driver.v1.Capabilities
-	(*SandboxSpec)(nil),             // 2: openshell.driver.v1.SandboxSpec
-	(*Mount)(nil),                   // 3: openshell.driver.v1.Mount
-	(*Limits)(nil),                  // 4: openshell.driver.v1.Limits
-	(*ValidateSandboxRequest)(nil),  // 5: openshell.driver.v1.ValidateSandboxRequest
-	(*ValidateSandboxResponse)(nil), // 6: openshell.driver.v1.ValidateSandboxResponse
-	(*StartSandboxRequest)(nil),     // 7: openshell.driver.v1.StartSandboxRequest
-	(*Instance)(nil),                // 8: openshell.driver.v1.Instance
-	(*StopSandboxRequest)(nil),      // 9: openshell.driver.v1.StopSandboxRequest
-	(*StopSandboxResponse)(nil),     // 10: openshell.driver.v1.StopSandboxResponse
-	(*DrainSandboxRequest)(nil),     // 11: openshell.driver.v1.DrainSandboxRequest
-	(*DrainSandboxResponse)(nil),    // 12: openshell.driver.v1.DrainSandboxResponse
-	(*DeleteSandboxRequest)(nil),    // 13: openshell.driver.v1.DeleteSandboxRequest
-	(*DeleteSandboxResponse)(nil),   // 14: openshell.driver.v1.DeleteSandboxResponse
-	(*WatchSandboxesRequest)(nil),   // 15: openshell.driver.v1.WatchSandboxesRequest
-	(*WatchSandboxesResponse)(nil),  // 16: openshell.driver.v1.WatchSandboxesResponse
-	nil,                             // 17: openshell.driver.v1.SandboxSpec.SymlinksEntry
-	nil,                             // 18: openshell.driver.v1.Instance.DetailsEntry
-	(*v1.Bootstrap)(nil),            // 19: openshell.runtime.v1.Bootstrap
-	(*v11.Bootstrap)(nil),           // 20: openshell.session.v1.Bootstrap
-	(*v12.Event)(nil),               // 21: openshell.audit.v1.Event
+	(*PrepareImageRequest)(nil),     // 2: openshell.driver.v1.PrepareImageRequest
+	(*SandboxSpec)(nil),             // 3: openshell.driver.v1.SandboxSpec
+	(*Mount)(nil),                   // 4: openshell.driver.v1.Mount
+	(*Limits)(nil),                  // 5: openshell.driver.v1.Limits
+	(*ValidateSandboxRequest)(nil),  // 6: openshell.driver.v1.ValidateSandboxRequest
+	(*ValidateSandboxResponse)(nil), // 7: openshell.driver.v1.ValidateSandboxResponse
+	(*StartSandboxRequest)(nil),     // 8: openshell.driver.v1.StartSandboxRequest
+	(*Instance)(nil),                // 9: openshell.driver.v1.Instance
+	(*StopSandboxRequest)(nil),      // 10: openshell.driver.v1.StopSandboxRequest
+	(*StopSandboxResponse)(nil),     // 11: openshell.driver.v1.StopSandboxResponse
+	(*DrainSandboxRequest)(nil),     // 12: openshell.driver.v1.DrainSandboxRequest
+	(*DrainSandboxResponse)(nil),    // 13: openshell.driver.v1.DrainSandboxResponse
+	(*DeleteSandboxRequest)(nil),    // 14: openshell.driver.v1.DeleteSandboxRequest
+	(*DeleteSandboxResponse)(nil),   // 15: openshell.driver.v1.DeleteSandboxResponse
+	(*ListSandboxesRequest)(nil),    // 16: openshell.driver.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),   // 17: openshell.driver.v1.ListSandboxesResponse
+	(*WatchSandboxesRequest)(nil),   // 18: openshell.driver.v1.WatchSandboxesRequest
+	(*WatchSandboxesResponse)(nil),  // 19: openshell.driver.v1.WatchSandboxesResponse
+	nil,                             // 20: openshell.driver.v1.SandboxSpec.SymlinksEntry
+	nil,                             // 21: openshell.driver.v1.Instance.DetailsEntry
+	(*v1.Bootstrap)(nil),            // 22: openshell.runtime.v1.Bootstrap
+	(*v11.Bootstrap)(nil),           // 23: openshell.session.v1.Bootstrap
+	(*v12.Event)(nil),               // 24: openshell.audit.v1.Event
+	(*v13.Preparation)(nil),         // 25: openshell.image.v1.Preparation
 }
 var file_openshell_driver_v1_driver_proto_depIdxs = []int32{
-	3,  // 0: openshell.driver.v1.SandboxSpec.mounts:type_name -> openshell.driver.v1.Mount
-	4,  // 1: openshell.driver.v1.SandboxSpec.limits:type_name -> openshell.driver.v1.Limits
-	17, // 2: openshell.driver.v1.SandboxSpec.symlinks:type_name -> openshell.driver.v1.SandboxSpec.SymlinksEntry
-	2,  // 3: openshell.driver.v1.ValidateSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
-	2,  // 4: openshell.driver.v1.StartSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
-	19, // 5: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
-	20, // 6: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
-	4,  // 7: openshell.driver.v1.Instance.limits:type_name -> openshell.driver.v1.Limits
-	18, // 8: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
-	21, // 9: openshell.driver.v1.DrainSandboxResponse.events:type_name -> openshell.audit.v1.Event
-	8,  // 10: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
-	0,  // 11: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
-	5,  // 12: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
-	7,  // 13: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
-	9,  // 14: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
-	11, // 15: openshell.driver.v1.DriverService.DrainSandbox:input_type -> openshell.driver.v1.DrainSandboxRequest
-	13, // 16: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
-	15, // 17: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
-	1,  // 18: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
-	6,  // 19: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
-	8,  // 20: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
-	10, // 21: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
-	12, // 22: openshell.driver.v1.DriverService.DrainSandbox:output_type -> openshell.driver.v1.DrainSandboxResponse
-	14, // 23: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
-	16, // 24: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
-	18, // [18:25] is the sub-list for method output_type
-	11, // [11:18] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	4,  // 0: openshell.driver.v1.SandboxSpec.mounts:type_name -> openshell.driver.v1.Mount
+	5,  // 1: openshell.driver.v1.SandboxSpec.limits:type_name -> openshell.driver.v1.Limits
+	20, // 2: openshell.driver.v1.SandboxSpec.symlinks:type_name -> openshell.driver.v1.SandboxSpec.SymlinksEntry
+	3,  // 3: openshell.driver.v1.ValidateSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
+	3,  // 4: openshell.driver.v1.StartSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
+	22, // 5: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
+	23, // 6: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
+	5,  // 7: openshell.driver.v1.Instance.limits:type_name -> openshell.driver.v1.Limits
+	21, // 8: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
+	24, // 9: openshell.driver.v1.DrainSandboxResponse.events:type_name -> openshell.audit.v1.Event
+	9,  // 10: openshell.driver.v1.ListSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
+	9,  // 11: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
+	0,  // 12: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
+	2,  // 13: openshell.driver.v1.DriverService.PrepareImage:input_type -> openshell.driver.v1.PrepareImageRequest
+	6,  // 14: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
+	8,  // 15: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
+	10, // 16: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
+	12, // 17: openshell.driver.v1.DriverService.DrainSandbox:input_type -> openshell.driver.v1.DrainSandboxRequest
+	14, // 18: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
+	16, // 19: openshell.driver.v1.DriverService.ListSandboxes:input_type -> openshell.driver.v1.ListSandboxesRequest
+	18, // 20: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
+	1,  // 21: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
+	25, // 22: openshell.driver.v1.DriverService.PrepareImage:output_type -> openshell.image.v1.Preparation
+	7,  // 23: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
+	9,  // 24: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
+	11, // 25: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
+	13, // 26: openshell.driver.v1.DriverService.DrainSandbox:output_type -> openshell.driver.v1.DrainSandboxResponse
+	15, // 27: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
+	17, // 28: openshell.driver.v1.DriverService.ListSandboxes:output_type -> openshell.driver.v1.ListSandboxesResponse
+	19, // 29: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
+	21, // [21:30] is the sub-list for method output_type
+	12, // [12:21] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_openshell_driver_v1_driver_proto_init() }
@@ -1122,7 +1337,7 @@ func file_openshell_driver_v1_driver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_driver_v1_driver_proto_rawDesc), len(file_openshell_driver_v1_driver_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -10,6 +10,7 @@ package driverv1
 
 import (
 	context "context"
+	v1 "github.com/openshell/openshell/proto/openshell/image/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -22,11 +23,13 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	DriverService_GetCapabilities_FullMethodName = "/openshell.driver.v1.DriverService/GetCapabilities"
+	DriverService_PrepareImage_FullMethodName    = "/openshell.driver.v1.DriverService/PrepareImage"
 	DriverService_ValidateSandbox_FullMethodName = "/openshell.driver.v1.DriverService/ValidateSandbox"
 	DriverService_StartSandbox_FullMethodName    = "/openshell.driver.v1.DriverService/StartSandbox"
 	DriverService_StopSandbox_FullMethodName     = "/openshell.driver.v1.DriverService/StopSandbox"
 	DriverService_DrainSandbox_FullMethodName    = "/openshell.driver.v1.DriverService/DrainSandbox"
 	DriverService_DeleteSandbox_FullMethodName   = "/openshell.driver.v1.DriverService/DeleteSandbox"
+	DriverService_ListSandboxes_FullMethodName   = "/openshell.driver.v1.DriverService/ListSandboxes"
 	DriverService_WatchSandboxes_FullMethodName  = "/openshell.driver.v1.DriverService/WatchSandboxes"
 )
 
@@ -36,15 +39,19 @@ const (
 //
 // A driver builds the fence and starts the runtime inside it and the supervisor
 // outside. It decides nothing. Sandboxes outlive it, and it finds them again
-// after a restart. Every call may be repeated.
+// after a restart. Every call may be repeated. docs/writing-a-driver.md has the rest.
 type DriverServiceClient interface {
 	GetCapabilities(ctx context.Context, in *GetCapabilitiesRequest, opts ...grpc.CallOption) (*Capabilities, error)
+	// Fetches an image unless the driver has it. Only for a driver that has `images`.
+	// NOT_FOUND, INVALID_ARGUMENT or FAILED_PRECONDITION, with cause and remedy, if it cannot.
+	PrepareImage(ctx context.Context, in *PrepareImageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v1.Preparation], error)
 	// Says, without making anything, whether a sandbox can be started here:
 	// INVALID_ARGUMENT or FAILED_PRECONDITION, with cause and remedy, if not.
 	ValidateSandbox(ctx context.Context, in *ValidateSandboxRequest, opts ...grpc.CallOption) (*ValidateSandboxResponse, error)
-	// Returns once the fence is up and both halves are started. Stored files are
-	// made on first use. An older generation is ended first; a generation is never
-	// started twice. A failure leaves no process behind.
+	// Returns once the fence is up and both halves are started. The first call creates
+	// the sandbox and its stored files. An older generation is ended first, and refused
+	// from then on with FAILED_PRECONDITION. A generation is never started twice: a repeat
+	// returns the instance as it now is. A failure leaves no process behind.
 	StartSandbox(ctx context.Context, in *StartSandboxRequest, opts ...grpc.CallOption) (*Instance, error)
 	// Returns once every process is gone. Stored files stay.
 	StopSandbox(ctx context.Context, in *StopSandboxRequest, opts ...grpc.CallOption) (*StopSandboxResponse, error)
@@ -52,6 +59,7 @@ type DriverServiceClient interface {
 	DrainSandbox(ctx context.Context, in *DrainSandboxRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainSandboxResponse], error)
 	// Returns once all that the sandbox owned is gone, even if it never existed.
 	DeleteSandbox(ctx context.Context, in *DeleteSandboxRequest, opts ...grpc.CallOption) (*DeleteSandboxResponse, error)
+	ListSandboxes(ctx context.Context, in *ListSandboxesRequest, opts ...grpc.CallOption) (*ListSandboxesResponse, error)
 	// Sends every instance, then each change.
 	WatchSandboxes(ctx context.Context, in *WatchSandboxesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSandboxesResponse], error)
 }
@@ -73,6 +81,25 @@ func (c *driverServiceClient) GetCapabilities(ctx context.Context, in *GetCapabi
 	}
 	return out, nil
 }
+
+func (c *driverServiceClient) PrepareImage(ctx context.Context, in *PrepareImageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v1.Preparation], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[0], DriverService_PrepareImage_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PrepareImageRequest, v1.Preparation]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DriverService_PrepareImageClient = grpc.ServerStreamingClient[v1.Preparation]
 
 func (c *driverServiceClient) ValidateSandbox(ctx context.Context, in *ValidateSandboxRequest, opts ...grpc.CallOption) (*ValidateSandboxResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -106,7 +133,7 @@ func (c *driverServiceClient) StopSandbox(ctx context.Context, in *StopSandboxRe
 
 func (c *driverServiceClient) DrainSandbox(ctx context.Context, in *DrainSandboxRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainSandboxResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[0], DriverService_DrainSandbox_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[1], DriverService_DrainSandbox_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -133,9 +160,19 @@ func (c *driverServiceClient) DeleteSandbox(ctx context.Context, in *DeleteSandb
 	return out, nil
 }
 
+func (c *driverServiceClient) ListSandboxes(ctx context.Context, in *ListSandboxesRequest, opts ...grpc.CallOption) (*ListSandboxesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSandboxesResponse)
+	err := c.cc.Invoke(ctx, DriverService_ListSandboxes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *driverServiceClient) WatchSandboxes(ctx context.Context, in *WatchSandboxesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSandboxesResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[1], DriverService_WatchSandboxes_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DriverService_ServiceDesc.Streams[2], DriverService_WatchSandboxes_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -158,15 +195,19 @@ type DriverService_WatchSandboxesClient = grpc.ServerStreamingClient[WatchSandbo
 //
 // A driver builds the fence and starts the runtime inside it and the supervisor
 // outside. It decides nothing. Sandboxes outlive it, and it finds them again
-// after a restart. Every call may be repeated.
+// after a restart. Every call may be repeated. docs/writing-a-driver.md has the rest.
 type DriverServiceServer interface {
 	GetCapabilities(context.Context, *GetCapabilitiesRequest) (*Capabilities, error)
+	// Fetches an image unless the driver has it. Only for a driver that has `images`.
+	// NOT_FOUND, INVALID_ARGUMENT or FAILED_PRECONDITION, with cause and remedy, if it cannot.
+	PrepareImage(*PrepareImageRequest, grpc.ServerStreamingServer[v1.Preparation]) error
 	// Says, without making anything, whether a sandbox can be started here:
 	// INVALID_ARGUMENT or FAILED_PRECONDITION, with cause and remedy, if not.
 	ValidateSandbox(context.Context, *ValidateSandboxRequest) (*ValidateSandboxResponse, error)
-	// Returns once the fence is up and both halves are started. Stored files are
-	// made on first use. An older generation is ended first; a generation is never
-	// started twice. A failure leaves no process behind.
+	// Returns once the fence is up and both halves are started. The first call creates
+	// the sandbox and its stored files. An older generation is ended first, and refused
+	// from then on with FAILED_PRECONDITION. A generation is never started twice: a repeat
+	// returns the instance as it now is. A failure leaves no process behind.
 	StartSandbox(context.Context, *StartSandboxRequest) (*Instance, error)
 	// Returns once every process is gone. Stored files stay.
 	StopSandbox(context.Context, *StopSandboxRequest) (*StopSandboxResponse, error)
@@ -174,6 +215,7 @@ type DriverServiceServer interface {
 	DrainSandbox(*DrainSandboxRequest, grpc.ServerStreamingServer[DrainSandboxResponse]) error
 	// Returns once all that the sandbox owned is gone, even if it never existed.
 	DeleteSandbox(context.Context, *DeleteSandboxRequest) (*DeleteSandboxResponse, error)
+	ListSandboxes(context.Context, *ListSandboxesRequest) (*ListSandboxesResponse, error)
 	// Sends every instance, then each change.
 	WatchSandboxes(*WatchSandboxesRequest, grpc.ServerStreamingServer[WatchSandboxesResponse]) error
 	mustEmbedUnimplementedDriverServiceServer()
@@ -189,6 +231,9 @@ type UnimplementedDriverServiceServer struct{}
 func (UnimplementedDriverServiceServer) GetCapabilities(context.Context, *GetCapabilitiesRequest) (*Capabilities, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetCapabilities not implemented")
 }
+func (UnimplementedDriverServiceServer) PrepareImage(*PrepareImageRequest, grpc.ServerStreamingServer[v1.Preparation]) error {
+	return status.Error(codes.Unimplemented, "method PrepareImage not implemented")
+}
 func (UnimplementedDriverServiceServer) ValidateSandbox(context.Context, *ValidateSandboxRequest) (*ValidateSandboxResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ValidateSandbox not implemented")
 }
@@ -203,6 +248,9 @@ func (UnimplementedDriverServiceServer) DrainSandbox(*DrainSandboxRequest, grpc.
 }
 func (UnimplementedDriverServiceServer) DeleteSandbox(context.Context, *DeleteSandboxRequest) (*DeleteSandboxResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSandbox not implemented")
+}
+func (UnimplementedDriverServiceServer) ListSandboxes(context.Context, *ListSandboxesRequest) (*ListSandboxesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSandboxes not implemented")
 }
 func (UnimplementedDriverServiceServer) WatchSandboxes(*WatchSandboxesRequest, grpc.ServerStreamingServer[WatchSandboxesResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchSandboxes not implemented")
@@ -245,6 +293,17 @@ func _DriverService_GetCapabilities_Handler(srv interface{}, ctx context.Context
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _DriverService_PrepareImage_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(PrepareImageRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(DriverServiceServer).PrepareImage(m, &grpc.GenericServerStream[PrepareImageRequest, v1.Preparation]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DriverService_PrepareImageServer = grpc.ServerStreamingServer[v1.Preparation]
 
 func _DriverService_ValidateSandbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ValidateSandboxRequest)
@@ -329,6 +388,24 @@ func _DriverService_DeleteSandbox_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DriverService_ListSandboxes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSandboxesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DriverServiceServer).ListSandboxes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DriverService_ListSandboxes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DriverServiceServer).ListSandboxes(ctx, req.(*ListSandboxesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DriverService_WatchSandboxes_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(WatchSandboxesRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -367,8 +444,17 @@ var DriverService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "DeleteSandbox",
 			Handler:    _DriverService_DeleteSandbox_Handler,
 		},
+		{
+			MethodName: "ListSandboxes",
+			Handler:    _DriverService_ListSandboxes_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "PrepareImage",
+			Handler:       _DriverService_PrepareImage_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "DrainSandbox",
 			Handler:       _DriverService_DrainSandbox_Handler,

@@ -60,7 +60,8 @@ func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 type GatewayStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
-	Drivers []string               `protobuf:"bytes,2,rep,name=drivers,proto3" json:"drivers,omitempty"`
+	// The default comes first.
+	Drivers []string `protobuf:"bytes,2,rep,name=drivers,proto3" json:"drivers,omitempty"`
 	// The caller, as the gateway knows them.
 	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
 	// Of a local gateway.
@@ -145,6 +146,146 @@ func (x *GatewayStatus) GetPolicyValidationFailureMode() string {
 	return ""
 }
 
+type GetDriverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty means the default.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDriverRequest) Reset() {
+	*x = GetDriverRequest{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDriverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDriverRequest) ProtoMessage() {}
+
+func (x *GetDriverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDriverRequest.ProtoReflect.Descriptor instead.
+func (*GetDriverRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GetDriverRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type Driver struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What runs the sandboxes, for people: "Docker 20.10.24".
+	Engine string `protobuf:"bytes,2,opt,name=engine,proto3" json:"engine,omitempty"`
+	Images bool   `protobuf:"varint,3,opt,name=images,proto3" json:"images,omitempty"`
+	// What a sandbox without an image runs. Empty means that it needs none.
+	DefaultImage string `protobuf:"bytes,4,opt,name=default_image,json=defaultImage,proto3" json:"default_image,omitempty"`
+	Mounts       bool   `protobuf:"varint,5,opt,name=mounts,proto3" json:"mounts,omitempty"`
+	// Whichever ids the workload has, in a mount it acts as the gateway's user.
+	MapsOwner     bool `protobuf:"varint,6,opt,name=maps_owner,json=mapsOwner,proto3" json:"maps_owner,omitempty"`
+	HostPorts     bool `protobuf:"varint,7,opt,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Driver) Reset() {
+	*x = Driver{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Driver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Driver) ProtoMessage() {}
+
+func (x *Driver) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Driver.ProtoReflect.Descriptor instead.
+func (*Driver) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Driver) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Driver) GetEngine() string {
+	if x != nil {
+		return x.Engine
+	}
+	return ""
+}
+
+func (x *Driver) GetImages() bool {
+	if x != nil {
+		return x.Images
+	}
+	return false
+}
+
+func (x *Driver) GetDefaultImage() string {
+	if x != nil {
+		return x.DefaultImage
+	}
+	return ""
+}
+
+func (x *Driver) GetMounts() bool {
+	if x != nil {
+		return x.Mounts
+	}
+	return false
+}
+
+func (x *Driver) GetMapsOwner() bool {
+	if x != nil {
+		return x.MapsOwner
+	}
+	return false
+}
+
+func (x *Driver) GetHostPorts() bool {
+	if x != nil {
+		return x.HostPorts
+	}
+	return false
+}
+
 type StopGatewayRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -153,7 +294,7 @@ type StopGatewayRequest struct {
 
 func (x *StopGatewayRequest) Reset() {
 	*x = StopGatewayRequest{}
-	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +306,7 @@ func (x *StopGatewayRequest) String() string {
 func (*StopGatewayRequest) ProtoMessage() {}
 
 func (x *StopGatewayRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +319,7 @@ func (x *StopGatewayRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopGatewayRequest.ProtoReflect.Descriptor instead.
 func (*StopGatewayRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{2}
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{4}
 }
 
 type StopGatewayResponse struct {
@@ -189,7 +330,7 @@ type StopGatewayResponse struct {
 
 func (x *StopGatewayResponse) Reset() {
 	*x = StopGatewayResponse{}
-	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[3]
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -201,7 +342,7 @@ func (x *StopGatewayResponse) String() string {
 func (*StopGatewayResponse) ProtoMessage() {}
 
 func (x *StopGatewayResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[3]
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -214,7 +355,7 @@ func (x *StopGatewayResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopGatewayResponse.ProtoReflect.Descriptor instead.
 func (*StopGatewayResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{3}
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{5}
 }
 
 var File_openshell_gateway_v1_gateway_proto protoreflect.FileDescriptor
@@ -229,11 +370,24 @@ const file_openshell_gateway_v1_gateway_proto_rawDesc = "" +
 	"\asubject\x18\x03 \x01(\tR\asubject\x12\x10\n" +
 	"\x03pid\x18\x04 \x01(\x05R\x03pid\x120\n" +
 	"\x14config_delivery_mode\x18\x05 \x01(\tR\x12configDeliveryMode\x12C\n" +
-	"\x1epolicy_validation_failure_mode\x18\x06 \x01(\tR\x1bpolicyValidationFailureMode\"\x14\n" +
+	"\x1epolicy_validation_failure_mode\x18\x06 \x01(\tR\x1bpolicyValidationFailureMode\"&\n" +
+	"\x10GetDriverRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xc7\x01\n" +
+	"\x06Driver\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06engine\x18\x02 \x01(\tR\x06engine\x12\x16\n" +
+	"\x06images\x18\x03 \x01(\bR\x06images\x12#\n" +
+	"\rdefault_image\x18\x04 \x01(\tR\fdefaultImage\x12\x16\n" +
+	"\x06mounts\x18\x05 \x01(\bR\x06mounts\x12\x1d\n" +
+	"\n" +
+	"maps_owner\x18\x06 \x01(\bR\tmapsOwner\x12\x1d\n" +
+	"\n" +
+	"host_ports\x18\a \x01(\bR\thostPorts\"\x14\n" +
 	"\x12StopGatewayRequest\"\x15\n" +
-	"\x13StopGatewayResponse2\xce\x01\n" +
+	"\x13StopGatewayResponse2\xa1\x02\n" +
 	"\x0eGatewayService\x12X\n" +
-	"\tGetStatus\x12&.openshell.gateway.v1.GetStatusRequest\x1a#.openshell.gateway.v1.GatewayStatus\x12b\n" +
+	"\tGetStatus\x12&.openshell.gateway.v1.GetStatusRequest\x1a#.openshell.gateway.v1.GatewayStatus\x12Q\n" +
+	"\tGetDriver\x12&.openshell.gateway.v1.GetDriverRequest\x1a\x1c.openshell.gateway.v1.Driver\x12b\n" +
 	"\vStopGateway\x12(.openshell.gateway.v1.StopGatewayRequest\x1a).openshell.gateway.v1.StopGatewayResponseB\xe3\x01\n" +
 	"\x18com.openshell.gateway.v1B\fGatewayProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/gateway/v1;gatewayv1\xa2\x02\x03OGX\xaa\x02\x14Openshell.Gateway.V1\xca\x02\x14Openshell\\Gateway\\V1\xe2\x02 Openshell\\Gateway\\V1\\GPBMetadata\xea\x02\x16Openshell::Gateway::V1b\x06proto3"
 
@@ -249,20 +403,24 @@ func file_openshell_gateway_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_openshell_gateway_v1_gateway_proto_rawDescData
 }
 
-var file_openshell_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_openshell_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_openshell_gateway_v1_gateway_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),    // 0: openshell.gateway.v1.GetStatusRequest
 	(*GatewayStatus)(nil),       // 1: openshell.gateway.v1.GatewayStatus
-	(*StopGatewayRequest)(nil),  // 2: openshell.gateway.v1.StopGatewayRequest
-	(*StopGatewayResponse)(nil), // 3: openshell.gateway.v1.StopGatewayResponse
+	(*GetDriverRequest)(nil),    // 2: openshell.gateway.v1.GetDriverRequest
+	(*Driver)(nil),              // 3: openshell.gateway.v1.Driver
+	(*StopGatewayRequest)(nil),  // 4: openshell.gateway.v1.StopGatewayRequest
+	(*StopGatewayResponse)(nil), // 5: openshell.gateway.v1.StopGatewayResponse
 }
 var file_openshell_gateway_v1_gateway_proto_depIdxs = []int32{
 	0, // 0: openshell.gateway.v1.GatewayService.GetStatus:input_type -> openshell.gateway.v1.GetStatusRequest
-	2, // 1: openshell.gateway.v1.GatewayService.StopGateway:input_type -> openshell.gateway.v1.StopGatewayRequest
-	1, // 2: openshell.gateway.v1.GatewayService.GetStatus:output_type -> openshell.gateway.v1.GatewayStatus
-	3, // 3: openshell.gateway.v1.GatewayService.StopGateway:output_type -> openshell.gateway.v1.StopGatewayResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
+	2, // 1: openshell.gateway.v1.GatewayService.GetDriver:input_type -> openshell.gateway.v1.GetDriverRequest
+	4, // 2: openshell.gateway.v1.GatewayService.StopGateway:input_type -> openshell.gateway.v1.StopGatewayRequest
+	1, // 3: openshell.gateway.v1.GatewayService.GetStatus:output_type -> openshell.gateway.v1.GatewayStatus
+	3, // 4: openshell.gateway.v1.GatewayService.GetDriver:output_type -> openshell.gateway.v1.Driver
+	5, // 5: openshell.gateway.v1.GatewayService.StopGateway:output_type -> openshell.gateway.v1.StopGatewayResponse
+	3, // [3:6] is the sub-list for method output_type
+	0, // [0:3] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -279,7 +437,7 @@ func file_openshell_gateway_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_gateway_proto_rawDesc), len(file_openshell_gateway_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	GatewayService_GetStatus_FullMethodName   = "/openshell.gateway.v1.GatewayService/GetStatus"
+	GatewayService_GetDriver_FullMethodName   = "/openshell.gateway.v1.GatewayService/GetDriver"
 	GatewayService_StopGateway_FullMethodName = "/openshell.gateway.v1.GatewayService/StopGateway"
 )
 
@@ -30,6 +31,8 @@ const (
 // The gateway itself.
 type GatewayServiceClient interface {
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GatewayStatus, error)
+	// Asks a driver what it can do, and so starts it if need be.
+	GetDriver(ctx context.Context, in *GetDriverRequest, opts ...grpc.CallOption) (*Driver, error)
 	// Asks a local gateway to exit. Sandboxes keep running.
 	StopGateway(ctx context.Context, in *StopGatewayRequest, opts ...grpc.CallOption) (*StopGatewayResponse, error)
 }
@@ -46,6 +49,16 @@ func (c *gatewayServiceClient) GetStatus(ctx context.Context, in *GetStatusReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GatewayStatus)
 	err := c.cc.Invoke(ctx, GatewayService_GetStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatewayServiceClient) GetDriver(ctx context.Context, in *GetDriverRequest, opts ...grpc.CallOption) (*Driver, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Driver)
+	err := c.cc.Invoke(ctx, GatewayService_GetDriver_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +82,8 @@ func (c *gatewayServiceClient) StopGateway(ctx context.Context, in *StopGatewayR
 // The gateway itself.
 type GatewayServiceServer interface {
 	GetStatus(context.Context, *GetStatusRequest) (*GatewayStatus, error)
+	// Asks a driver what it can do, and so starts it if need be.
+	GetDriver(context.Context, *GetDriverRequest) (*Driver, error)
 	// Asks a local gateway to exit. Sandboxes keep running.
 	StopGateway(context.Context, *StopGatewayRequest) (*StopGatewayResponse, error)
 	mustEmbedUnimplementedGatewayServiceServer()
@@ -83,6 +98,9 @@ type UnimplementedGatewayServiceServer struct{}
 
 func (UnimplementedGatewayServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GatewayStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedGatewayServiceServer) GetDriver(context.Context, *GetDriverRequest) (*Driver, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDriver not implemented")
 }
 func (UnimplementedGatewayServiceServer) StopGateway(context.Context, *StopGatewayRequest) (*StopGatewayResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopGateway not implemented")
@@ -126,6 +144,24 @@ func _GatewayService_GetStatus_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _GatewayService_GetDriver_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDriverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServiceServer).GetDriver(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GatewayService_GetDriver_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServiceServer).GetDriver(ctx, req.(*GetDriverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _GatewayService_StopGateway_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StopGatewayRequest)
 	if err := dec(in); err != nil {
@@ -154,6 +190,10 @@ var GatewayService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatus",
 			Handler:    _GatewayService_GetStatus_Handler,
+		},
+		{
+			MethodName: "GetDriver",
+			Handler:    _GatewayService_GetDriver_Handler,
 		},
 		{
 			MethodName: "StopGateway",

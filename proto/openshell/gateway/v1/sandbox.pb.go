@@ -11,6 +11,7 @@ package gatewayv1
 
 import (
 	v11 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	v12 "github.com/openshell/openshell/proto/openshell/image/v1"
 	v1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -257,9 +258,11 @@ type SandboxSpec struct {
 	Terminal *v1.Terminal `protobuf:"bytes,2,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	// Seen by every process.
 	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Empty means the sandbox's private folder.
+	// Empty means the image's, or else the sandbox's private folder.
 	Workdir string `protobuf:"bytes,4,opt,name=workdir,proto3" json:"workdir,omitempty"`
-	Image   string `protobuf:"bytes,5,opt,name=image,proto3" json:"image,omitempty"`
+	// A registry reference or, for the owner of a local gateway, the absolute path of a
+	// rootfs tar or `docker save` file. Empty means the driver's default, if it has one.
+	Image string `protobuf:"bytes,5,opt,name=image,proto3" json:"image,omitempty"`
 	// Only for the owner of a local gateway. Each is added to the file policy.
 	Mounts []*Mount `protobuf:"bytes,6,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	Limits *Limits  `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
@@ -275,8 +278,10 @@ type SandboxSpec struct {
 	HostPorts []uint32 `protobuf:"varint,12,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
 	// By a provider's short name, programs that its rule lists besides its profile's.
 	ProviderPrograms map[string]*Programs `protobuf:"bytes,13,rep,name=provider_programs,json=providerPrograms,proto3" json:"provider_programs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Empty means the gateway's default.
+	Driver        string `protobuf:"bytes,14,opt,name=driver,proto3" json:"driver,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SandboxSpec) Reset() {
@@ -398,6 +403,13 @@ func (x *SandboxSpec) GetProviderPrograms() map[string]*Programs {
 		return x.ProviderPrograms
 	}
 	return nil
+}
+
+func (x *SandboxSpec) GetDriver() string {
+	if x != nil {
+		return x.Driver
+	}
+	return ""
 }
 
 type Programs struct {
@@ -588,7 +600,11 @@ type SandboxStatus struct {
 	// Things in the loaded policy that will not work as their author expects.
 	Warnings []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The main process never ran, for the cause in `message`.
-	NotLaunched   bool `protobuf:"varint,13,opt,name=not_launched,json=notLaunched,proto3" json:"not_launched,omitempty"`
+	NotLaunched bool `protobuf:"varint,13,opt,name=not_launched,json=notLaunched,proto3" json:"not_launched,omitempty"`
+	// Set at creation, if the sandbox runs an image.
+	Image *PinnedImage `protobuf:"bytes,14,opt,name=image,proto3" json:"image,omitempty"`
+	// The driver's private folder.
+	Home          string `protobuf:"bytes,15,opt,name=home,proto3" json:"home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -714,21 +730,170 @@ func (x *SandboxStatus) GetNotLaunched() bool {
 	return false
 }
 
+func (x *SandboxStatus) GetImage() *PinnedImage {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *SandboxStatus) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
+type PinnedImage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As it was asked for, or the driver's default.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The contents that the name stood for, which every start runs.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Workdir       string `protobuf:"bytes,3,opt,name=workdir,proto3" json:"workdir,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinnedImage) Reset() {
+	*x = PinnedImage{}
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinnedImage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinnedImage) ProtoMessage() {}
+
+func (x *PinnedImage) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinnedImage.ProtoReflect.Descriptor instead.
+func (*PinnedImage) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PinnedImage) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PinnedImage) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *PinnedImage) GetWorkdir() string {
+	if x != nil {
+		return x.Workdir
+	}
+	return ""
+}
+
+type PrepareImageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// workspaces/{workspace}
+	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Both are as in a SandboxSpec.
+	Driver string `protobuf:"bytes,2,opt,name=driver,proto3" json:"driver,omitempty"`
+	Image  string `protobuf:"bytes,3,opt,name=image,proto3" json:"image,omitempty"`
+	// Ask the registry even if the driver has an image of that name.
+	Refresh       bool `protobuf:"varint,4,opt,name=refresh,proto3" json:"refresh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareImageRequest) Reset() {
+	*x = PrepareImageRequest{}
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareImageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareImageRequest) ProtoMessage() {}
+
+func (x *PrepareImageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareImageRequest.ProtoReflect.Descriptor instead.
+func (*PrepareImageRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PrepareImageRequest) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *PrepareImageRequest) GetDriver() string {
+	if x != nil {
+		return x.Driver
+	}
+	return ""
+}
+
+func (x *PrepareImageRequest) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *PrepareImageRequest) GetRefresh() bool {
+	if x != nil {
+		return x.Refresh
+	}
+	return false
+}
+
 type Protection struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	LandlockAbi uint32                 `protobuf:"varint,1,opt,name=landlock_abi,json=landlockAbi,proto3" json:"landlock_abi,omitempty"`
 	ReadOnly    []string               `protobuf:"bytes,2,rep,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	ReadWrite   []string               `protobuf:"bytes,3,rep,name=read_write,json=readWrite,proto3" json:"read_write,omitempty"`
 	// Path to reason, for each listed path that could not be granted.
-	Skipped       map[string]string `protobuf:"bytes,4,rep,name=skipped,proto3" json:"skipped,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Limits        *Limits           `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
+	Skipped map[string]string `protobuf:"bytes,4,rep,name=skipped,proto3" json:"skipped,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Limits  *Limits           `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
+	// What the driver, and then the runtime from inside, saw of the fence before any workload code ran.
+	FenceEvidence []string `protobuf:"bytes,6,rep,name=fence_evidence,json=fenceEvidence,proto3" json:"fence_evidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Protection) Reset() {
 	*x = Protection{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +905,7 @@ func (x *Protection) String() string {
 func (*Protection) ProtoMessage() {}
 
 func (x *Protection) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[6]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +918,7 @@ func (x *Protection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Protection.ProtoReflect.Descriptor instead.
 func (*Protection) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{6}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Protection) GetLandlockAbi() uint32 {
@@ -791,6 +956,13 @@ func (x *Protection) GetLimits() *Limits {
 	return nil
 }
 
+func (x *Protection) GetFenceEvidence() []string {
+	if x != nil {
+		return x.FenceEvidence
+	}
+	return nil
+}
+
 type CreateSandboxRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// workspaces/{workspace}
@@ -799,7 +971,7 @@ type CreateSandboxRequest struct {
 	SandboxId string            `protobuf:"bytes,2,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
 	Spec      *SandboxSpec      `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	Labels    map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// A policy file. Empty means the default policy.
+	// A policy file. Empty means the image's, or else the default policy.
 	Policy   string            `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
 	Settings map[string]string `protobuf:"bytes,6,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Repeating a request with the same id returns the sandbox that it made.
@@ -812,7 +984,7 @@ type CreateSandboxRequest struct {
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +996,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[7]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +1009,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{7}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateSandboxRequest) GetParent() string {
@@ -906,7 +1078,7 @@ type CreateSandboxResponse struct {
 
 func (x *CreateSandboxResponse) Reset() {
 	*x = CreateSandboxResponse{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1090,7 @@ func (x *CreateSandboxResponse) String() string {
 func (*CreateSandboxResponse) ProtoMessage() {}
 
 func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[8]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1103,7 @@ func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxResponse.ProtoReflect.Descriptor instead.
 func (*CreateSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{8}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateSandboxResponse) GetSandbox() *Sandbox {
@@ -957,7 +1129,7 @@ type GetSandboxRequest struct {
 
 func (x *GetSandboxRequest) Reset() {
 	*x = GetSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1141,7 @@ func (x *GetSandboxRequest) String() string {
 func (*GetSandboxRequest) ProtoMessage() {}
 
 func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[9]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1154,7 @@ func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSandboxRequest.ProtoReflect.Descriptor instead.
 func (*GetSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{9}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetSandboxRequest) GetName() string {
@@ -1007,7 +1179,7 @@ type ListSandboxesRequest struct {
 
 func (x *ListSandboxesRequest) Reset() {
 	*x = ListSandboxesRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1191,7 @@ func (x *ListSandboxesRequest) String() string {
 func (*ListSandboxesRequest) ProtoMessage() {}
 
 func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[10]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1204,7 @@ func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{10}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListSandboxesRequest) GetParent() string {
@@ -1073,7 +1245,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1257,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[11]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1270,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{11}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -1126,7 +1298,7 @@ type WatchSandboxRequest struct {
 
 func (x *WatchSandboxRequest) Reset() {
 	*x = WatchSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1310,7 @@ func (x *WatchSandboxRequest) String() string {
 func (*WatchSandboxRequest) ProtoMessage() {}
 
 func (x *WatchSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[12]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1323,7 @@ func (x *WatchSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxRequest.ProtoReflect.Descriptor instead.
 func (*WatchSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{12}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchSandboxRequest) GetName() string {
@@ -1177,7 +1349,7 @@ type StopSandboxRequest struct {
 
 func (x *StopSandboxRequest) Reset() {
 	*x = StopSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1189,7 +1361,7 @@ func (x *StopSandboxRequest) String() string {
 func (*StopSandboxRequest) ProtoMessage() {}
 
 func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[13]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1202,7 +1374,7 @@ func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StopSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{13}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StopSandboxRequest) GetName() string {
@@ -1221,7 +1393,7 @@ type StartSandboxRequest struct {
 
 func (x *StartSandboxRequest) Reset() {
 	*x = StartSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1405,7 @@ func (x *StartSandboxRequest) String() string {
 func (*StartSandboxRequest) ProtoMessage() {}
 
 func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[14]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1418,7 @@ func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StartSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{14}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StartSandboxRequest) GetName() string {
@@ -1267,7 +1439,7 @@ type DeleteSandboxRequest struct {
 
 func (x *DeleteSandboxRequest) Reset() {
 	*x = DeleteSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1451,7 @@ func (x *DeleteSandboxRequest) String() string {
 func (*DeleteSandboxRequest) ProtoMessage() {}
 
 func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[15]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1464,7 @@ func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{15}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteSandboxRequest) GetName() string {
@@ -1320,7 +1492,7 @@ type ExecSandboxRequest struct {
 
 func (x *ExecSandboxRequest) Reset() {
 	*x = ExecSandboxRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1504,7 @@ func (x *ExecSandboxRequest) String() string {
 func (*ExecSandboxRequest) ProtoMessage() {}
 
 func (x *ExecSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[16]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1517,7 @@ func (x *ExecSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ExecSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{16}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExecSandboxRequest) GetName() string {
@@ -1374,7 +1546,7 @@ type ReadSandboxEventsRequest struct {
 
 func (x *ReadSandboxEventsRequest) Reset() {
 	*x = ReadSandboxEventsRequest{}
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[17]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1558,7 @@ func (x *ReadSandboxEventsRequest) String() string {
 func (*ReadSandboxEventsRequest) ProtoMessage() {}
 
 func (x *ReadSandboxEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[17]
+	mi := &file_openshell_gateway_v1_sandbox_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1571,7 @@ func (x *ReadSandboxEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSandboxEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadSandboxEventsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{17}
+	return file_openshell_gateway_v1_sandbox_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReadSandboxEventsRequest) GetName() string {
@@ -1427,7 +1599,7 @@ var File_openshell_gateway_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/gateway/v1/sandbox.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a\"openshell/process/v1/process.proto\"\xa3\x03\n" +
+	"\"openshell/gateway/v1/sandbox.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a\x1eopenshell/image/v1/image.proto\x1a\"openshell/process/v1/process.proto\"\xa3\x03\n" +
 	"\aSandbox\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12A\n" +
@@ -1440,7 +1612,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x10resource_version\x18\b \x01(\x03R\x0fresourceVersion\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xea\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\a\n" +
 	"\vSandboxSpec\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12:\n" +
 	"\bterminal\x18\x02 \x01(\v2\x1e.openshell.process.v1.TerminalR\bterminal\x12<\n" +
@@ -1456,7 +1628,8 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\fhidden_paths\x18\v \x03(\tR\vhiddenPaths\x12\x1d\n" +
 	"\n" +
 	"host_ports\x18\f \x03(\rR\thostPorts\x12d\n" +
-	"\x11provider_programs\x18\r \x03(\v27.openshell.gateway.v1.SandboxSpec.ProviderProgramsEntryR\x10providerPrograms\x1a6\n" +
+	"\x11provider_programs\x18\r \x03(\v27.openshell.gateway.v1.SandboxSpec.ProviderProgramsEntryR\x10providerPrograms\x12\x16\n" +
+	"\x06driver\x18\x0e \x01(\tR\x06driver\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1476,7 +1649,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
-	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\x8f\x05\n" +
+	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\xdc\x05\n" +
 	"\rSandboxStatus\x121\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1b.openshell.gateway.v1.PhaseR\x05phase\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
@@ -1495,12 +1668,23 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	" \x01(\tR\x06driver\x12]\n" +
 	"\x0edriver_details\x18\v \x03(\v26.openshell.gateway.v1.SandboxStatus.DriverDetailsEntryR\rdriverDetails\x12\x1a\n" +
 	"\bwarnings\x18\f \x03(\tR\bwarnings\x12!\n" +
-	"\fnot_launched\x18\r \x01(\bR\vnotLaunched\x1a@\n" +
+	"\fnot_launched\x18\r \x01(\bR\vnotLaunched\x127\n" +
+	"\x05image\x18\x0e \x01(\v2!.openshell.gateway.v1.PinnedImageR\x05image\x12\x12\n" +
+	"\x04home\x18\x0f \x01(\tR\x04home\x1a@\n" +
 	"\x12DriverDetailsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
-	"_exit_code\"\xa6\x02\n" +
+	"_exit_code\"K\n" +
+	"\vPinnedImage\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
+	"\aworkdir\x18\x03 \x01(\tR\aworkdir\"u\n" +
+	"\x13PrepareImageRequest\x12\x16\n" +
+	"\x06parent\x18\x01 \x01(\tR\x06parent\x12\x16\n" +
+	"\x06driver\x18\x02 \x01(\tR\x06driver\x12\x14\n" +
+	"\x05image\x18\x03 \x01(\tR\x05image\x12\x18\n" +
+	"\arefresh\x18\x04 \x01(\bR\arefresh\"\xcd\x02\n" +
 	"\n" +
 	"Protection\x12!\n" +
 	"\flandlock_abi\x18\x01 \x01(\rR\vlandlockAbi\x12\x1b\n" +
@@ -1508,7 +1692,8 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"read_write\x18\x03 \x03(\tR\treadWrite\x12G\n" +
 	"\askipped\x18\x04 \x03(\v2-.openshell.gateway.v1.Protection.SkippedEntryR\askipped\x124\n" +
-	"\x06limits\x18\x05 \x01(\v2\x1c.openshell.gateway.v1.LimitsR\x06limits\x1a:\n" +
+	"\x06limits\x18\x05 \x01(\v2\x1c.openshell.gateway.v1.LimitsR\x06limits\x12%\n" +
+	"\x0efence_evidence\x18\x06 \x03(\tR\rfenceEvidence\x1a:\n" +
 	"\fSkippedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf7\x03\n" +
@@ -1576,9 +1761,10 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x0ePHASE_STARTING\x10\x05\x12\x13\n" +
 	"\x0fPHASE_COMPLETED\x10\x06\x12\x0f\n" +
 	"\vPHASE_ERROR\x10\a\x12\x12\n" +
-	"\x0ePHASE_DELETING\x10\b2\xe6\x06\n" +
+	"\x0ePHASE_DELETING\x10\b2\xc4\a\n" +
 	"\x0eSandboxService\x12h\n" +
-	"\rCreateSandbox\x12*.openshell.gateway.v1.CreateSandboxRequest\x1a+.openshell.gateway.v1.CreateSandboxResponse\x12T\n" +
+	"\rCreateSandbox\x12*.openshell.gateway.v1.CreateSandboxRequest\x1a+.openshell.gateway.v1.CreateSandboxResponse\x12\\\n" +
+	"\fPrepareImage\x12).openshell.gateway.v1.PrepareImageRequest\x1a\x1f.openshell.image.v1.Preparation0\x01\x12T\n" +
 	"\n" +
 	"GetSandbox\x12'.openshell.gateway.v1.GetSandboxRequest\x1a\x1d.openshell.gateway.v1.Sandbox\x12h\n" +
 	"\rListSandboxes\x12*.openshell.gateway.v1.ListSandboxesRequest\x1a+.openshell.gateway.v1.ListSandboxesResponse\x12Z\n" +
@@ -1603,7 +1789,7 @@ func file_openshell_gateway_v1_sandbox_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_gateway_v1_sandbox_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_openshell_gateway_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_openshell_gateway_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_openshell_gateway_v1_sandbox_proto_goTypes = []any{
 	(Lifetime)(0),                    // 0: openshell.gateway.v1.Lifetime
 	(Phase)(0),                       // 1: openshell.gateway.v1.Phase
@@ -1613,84 +1799,90 @@ var file_openshell_gateway_v1_sandbox_proto_goTypes = []any{
 	(*Mount)(nil),                    // 5: openshell.gateway.v1.Mount
 	(*Limits)(nil),                   // 6: openshell.gateway.v1.Limits
 	(*SandboxStatus)(nil),            // 7: openshell.gateway.v1.SandboxStatus
-	(*Protection)(nil),               // 8: openshell.gateway.v1.Protection
-	(*CreateSandboxRequest)(nil),     // 9: openshell.gateway.v1.CreateSandboxRequest
-	(*CreateSandboxResponse)(nil),    // 10: openshell.gateway.v1.CreateSandboxResponse
-	(*GetSandboxRequest)(nil),        // 11: openshell.gateway.v1.GetSandboxRequest
-	(*ListSandboxesRequest)(nil),     // 12: openshell.gateway.v1.ListSandboxesRequest
-	(*ListSandboxesResponse)(nil),    // 13: openshell.gateway.v1.ListSandboxesResponse
-	(*WatchSandboxRequest)(nil),      // 14: openshell.gateway.v1.WatchSandboxRequest
-	(*StopSandboxRequest)(nil),       // 15: openshell.gateway.v1.StopSandboxRequest
-	(*StartSandboxRequest)(nil),      // 16: openshell.gateway.v1.StartSandboxRequest
-	(*DeleteSandboxRequest)(nil),     // 17: openshell.gateway.v1.DeleteSandboxRequest
-	(*ExecSandboxRequest)(nil),       // 18: openshell.gateway.v1.ExecSandboxRequest
-	(*ReadSandboxEventsRequest)(nil), // 19: openshell.gateway.v1.ReadSandboxEventsRequest
-	nil,                              // 20: openshell.gateway.v1.Sandbox.LabelsEntry
-	nil,                              // 21: openshell.gateway.v1.SandboxSpec.EnvEntry
-	nil,                              // 22: openshell.gateway.v1.SandboxSpec.SymlinksEntry
-	nil,                              // 23: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
-	nil,                              // 24: openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
-	nil,                              // 25: openshell.gateway.v1.Protection.SkippedEntry
-	nil,                              // 26: openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
-	nil,                              // 27: openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
-	nil,                              // 28: openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
-	(*timestamppb.Timestamp)(nil),    // 29: google.protobuf.Timestamp
-	(*v1.Terminal)(nil),              // 30: openshell.process.v1.Terminal
-	(*v1.Input)(nil),                 // 31: openshell.process.v1.Input
-	(*v11.Query)(nil),                // 32: openshell.audit.v1.Query
-	(*v1.Output)(nil),                // 33: openshell.process.v1.Output
-	(*v11.EventBatch)(nil),           // 34: openshell.audit.v1.EventBatch
+	(*PinnedImage)(nil),              // 8: openshell.gateway.v1.PinnedImage
+	(*PrepareImageRequest)(nil),      // 9: openshell.gateway.v1.PrepareImageRequest
+	(*Protection)(nil),               // 10: openshell.gateway.v1.Protection
+	(*CreateSandboxRequest)(nil),     // 11: openshell.gateway.v1.CreateSandboxRequest
+	(*CreateSandboxResponse)(nil),    // 12: openshell.gateway.v1.CreateSandboxResponse
+	(*GetSandboxRequest)(nil),        // 13: openshell.gateway.v1.GetSandboxRequest
+	(*ListSandboxesRequest)(nil),     // 14: openshell.gateway.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),    // 15: openshell.gateway.v1.ListSandboxesResponse
+	(*WatchSandboxRequest)(nil),      // 16: openshell.gateway.v1.WatchSandboxRequest
+	(*StopSandboxRequest)(nil),       // 17: openshell.gateway.v1.StopSandboxRequest
+	(*StartSandboxRequest)(nil),      // 18: openshell.gateway.v1.StartSandboxRequest
+	(*DeleteSandboxRequest)(nil),     // 19: openshell.gateway.v1.DeleteSandboxRequest
+	(*ExecSandboxRequest)(nil),       // 20: openshell.gateway.v1.ExecSandboxRequest
+	(*ReadSandboxEventsRequest)(nil), // 21: openshell.gateway.v1.ReadSandboxEventsRequest
+	nil,                              // 22: openshell.gateway.v1.Sandbox.LabelsEntry
+	nil,                              // 23: openshell.gateway.v1.SandboxSpec.EnvEntry
+	nil,                              // 24: openshell.gateway.v1.SandboxSpec.SymlinksEntry
+	nil,                              // 25: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
+	nil,                              // 26: openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
+	nil,                              // 27: openshell.gateway.v1.Protection.SkippedEntry
+	nil,                              // 28: openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
+	nil,                              // 29: openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
+	nil,                              // 30: openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
+	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
+	(*v1.Terminal)(nil),              // 32: openshell.process.v1.Terminal
+	(*v1.Input)(nil),                 // 33: openshell.process.v1.Input
+	(*v11.Query)(nil),                // 34: openshell.audit.v1.Query
+	(*v12.Preparation)(nil),          // 35: openshell.image.v1.Preparation
+	(*v1.Output)(nil),                // 36: openshell.process.v1.Output
+	(*v11.EventBatch)(nil),           // 37: openshell.audit.v1.EventBatch
 }
 var file_openshell_gateway_v1_sandbox_proto_depIdxs = []int32{
-	20, // 0: openshell.gateway.v1.Sandbox.labels:type_name -> openshell.gateway.v1.Sandbox.LabelsEntry
+	22, // 0: openshell.gateway.v1.Sandbox.labels:type_name -> openshell.gateway.v1.Sandbox.LabelsEntry
 	3,  // 1: openshell.gateway.v1.Sandbox.spec:type_name -> openshell.gateway.v1.SandboxSpec
 	7,  // 2: openshell.gateway.v1.Sandbox.status:type_name -> openshell.gateway.v1.SandboxStatus
-	29, // 3: openshell.gateway.v1.Sandbox.create_time:type_name -> google.protobuf.Timestamp
-	30, // 4: openshell.gateway.v1.SandboxSpec.terminal:type_name -> openshell.process.v1.Terminal
-	21, // 5: openshell.gateway.v1.SandboxSpec.env:type_name -> openshell.gateway.v1.SandboxSpec.EnvEntry
+	31, // 3: openshell.gateway.v1.Sandbox.create_time:type_name -> google.protobuf.Timestamp
+	32, // 4: openshell.gateway.v1.SandboxSpec.terminal:type_name -> openshell.process.v1.Terminal
+	23, // 5: openshell.gateway.v1.SandboxSpec.env:type_name -> openshell.gateway.v1.SandboxSpec.EnvEntry
 	5,  // 6: openshell.gateway.v1.SandboxSpec.mounts:type_name -> openshell.gateway.v1.Mount
 	6,  // 7: openshell.gateway.v1.SandboxSpec.limits:type_name -> openshell.gateway.v1.Limits
 	0,  // 8: openshell.gateway.v1.SandboxSpec.lifetime:type_name -> openshell.gateway.v1.Lifetime
-	22, // 9: openshell.gateway.v1.SandboxSpec.symlinks:type_name -> openshell.gateway.v1.SandboxSpec.SymlinksEntry
-	23, // 10: openshell.gateway.v1.SandboxSpec.provider_programs:type_name -> openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
+	24, // 9: openshell.gateway.v1.SandboxSpec.symlinks:type_name -> openshell.gateway.v1.SandboxSpec.SymlinksEntry
+	25, // 10: openshell.gateway.v1.SandboxSpec.provider_programs:type_name -> openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
 	1,  // 11: openshell.gateway.v1.SandboxStatus.phase:type_name -> openshell.gateway.v1.Phase
-	29, // 12: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
-	8,  // 13: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
-	24, // 14: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
-	25, // 15: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
-	6,  // 16: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
-	3,  // 17: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
-	26, // 18: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
-	27, // 19: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
-	2,  // 20: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
-	28, // 21: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
-	2,  // 22: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
-	31, // 23: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
-	32, // 24: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
-	4,  // 25: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry.value:type_name -> openshell.gateway.v1.Programs
-	9,  // 26: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
-	11, // 27: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
-	12, // 28: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
-	14, // 29: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
-	15, // 30: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
-	16, // 31: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
-	17, // 32: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
-	18, // 33: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
-	19, // 34: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
-	10, // 35: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
-	2,  // 36: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
-	13, // 37: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
-	2,  // 38: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 39: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 40: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 41: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
-	33, // 42: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
-	34, // 43: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
-	35, // [35:44] is the sub-list for method output_type
-	26, // [26:35] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	31, // 12: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
+	10, // 13: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
+	26, // 14: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
+	8,  // 15: openshell.gateway.v1.SandboxStatus.image:type_name -> openshell.gateway.v1.PinnedImage
+	27, // 16: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
+	6,  // 17: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
+	3,  // 18: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
+	28, // 19: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
+	29, // 20: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
+	2,  // 21: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
+	30, // 22: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
+	2,  // 23: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
+	33, // 24: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
+	34, // 25: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
+	4,  // 26: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry.value:type_name -> openshell.gateway.v1.Programs
+	11, // 27: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
+	9,  // 28: openshell.gateway.v1.SandboxService.PrepareImage:input_type -> openshell.gateway.v1.PrepareImageRequest
+	13, // 29: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
+	14, // 30: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
+	16, // 31: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
+	17, // 32: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
+	18, // 33: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
+	19, // 34: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
+	20, // 35: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
+	21, // 36: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
+	12, // 37: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
+	35, // 38: openshell.gateway.v1.SandboxService.PrepareImage:output_type -> openshell.image.v1.Preparation
+	2,  // 39: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
+	15, // 40: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
+	2,  // 41: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 42: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 43: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 44: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
+	36, // 45: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
+	37, // 46: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
+	37, // [37:47] is the sub-list for method output_type
+	27, // [27:37] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_sandbox_proto_init() }
@@ -1705,7 +1897,7 @@ func file_openshell_gateway_v1_sandbox_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_sandbox_proto_rawDesc), len(file_openshell_gateway_v1_sandbox_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -11,8 +11,9 @@ package gatewayv1
 
 import (
 	context "context"
-	v11 "github.com/openshell/openshell/proto/openshell/audit/v1"
-	v1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	v12 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	v1 "github.com/openshell/openshell/proto/openshell/image/v1"
+	v11 "github.com/openshell/openshell/proto/openshell/process/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -25,6 +26,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	SandboxService_CreateSandbox_FullMethodName     = "/openshell.gateway.v1.SandboxService/CreateSandbox"
+	SandboxService_PrepareImage_FullMethodName      = "/openshell.gateway.v1.SandboxService/PrepareImage"
 	SandboxService_GetSandbox_FullMethodName        = "/openshell.gateway.v1.SandboxService/GetSandbox"
 	SandboxService_ListSandboxes_FullMethodName     = "/openshell.gateway.v1.SandboxService/ListSandboxes"
 	SandboxService_WatchSandbox_FullMethodName      = "/openshell.gateway.v1.SandboxService/WatchSandbox"
@@ -42,6 +44,8 @@ type SandboxServiceClient interface {
 	// Returns once the sandbox is recorded; watch it to see it become ready. What
 	// the policy or the driver refuses outright leaves no record.
 	CreateSandbox(ctx context.Context, in *CreateSandboxRequest, opts ...grpc.CallOption) (*CreateSandboxResponse, error)
+	// Has a driver fetch an image, and reports how that goes. CreateSandbox does the same in silence.
+	PrepareImage(ctx context.Context, in *PrepareImageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v1.Preparation], error)
 	GetSandbox(ctx context.Context, in *GetSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	ListSandboxes(ctx context.Context, in *ListSandboxesRequest, opts ...grpc.CallOption) (*ListSandboxesResponse, error)
 	// Sends the sandbox now and after changes. Ends with NOT_FOUND once it is deleted.
@@ -51,9 +55,9 @@ type SandboxServiceClient interface {
 	StartSandbox(ctx context.Context, in *StartSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	DeleteSandbox(ctx context.Context, in *DeleteSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	// Runs a process, attaches to the main one or connects to a port. Cancel the call after reading `exit`.
-	ExecSandbox(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecSandboxRequest, v1.Output], error)
+	ExecSandbox(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecSandboxRequest, v11.Output], error)
 	// Includes everything that a connected sandbox did before the call.
-	ReadSandboxEvents(ctx context.Context, in *ReadSandboxEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v11.EventBatch], error)
+	ReadSandboxEvents(ctx context.Context, in *ReadSandboxEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v12.EventBatch], error)
 }
 
 type sandboxServiceClient struct {
@@ -73,6 +77,25 @@ func (c *sandboxServiceClient) CreateSandbox(ctx context.Context, in *CreateSand
 	}
 	return out, nil
 }
+
+func (c *sandboxServiceClient) PrepareImage(ctx context.Context, in *PrepareImageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v1.Preparation], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &SandboxService_ServiceDesc.Streams[0], SandboxService_PrepareImage_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PrepareImageRequest, v1.Preparation]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SandboxService_PrepareImageClient = grpc.ServerStreamingClient[v1.Preparation]
 
 func (c *sandboxServiceClient) GetSandbox(ctx context.Context, in *GetSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -96,7 +119,7 @@ func (c *sandboxServiceClient) ListSandboxes(ctx context.Context, in *ListSandbo
 
 func (c *sandboxServiceClient) WatchSandbox(ctx context.Context, in *WatchSandboxRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Sandbox], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &SandboxService_ServiceDesc.Streams[0], SandboxService_WatchSandbox_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &SandboxService_ServiceDesc.Streams[1], SandboxService_WatchSandbox_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -143,26 +166,26 @@ func (c *sandboxServiceClient) DeleteSandbox(ctx context.Context, in *DeleteSand
 	return out, nil
 }
 
-func (c *sandboxServiceClient) ExecSandbox(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecSandboxRequest, v1.Output], error) {
+func (c *sandboxServiceClient) ExecSandbox(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecSandboxRequest, v11.Output], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &SandboxService_ServiceDesc.Streams[1], SandboxService_ExecSandbox_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &SandboxService_ServiceDesc.Streams[2], SandboxService_ExecSandbox_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ExecSandboxRequest, v1.Output]{ClientStream: stream}
+	x := &grpc.GenericClientStream[ExecSandboxRequest, v11.Output]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SandboxService_ExecSandboxClient = grpc.BidiStreamingClient[ExecSandboxRequest, v1.Output]
+type SandboxService_ExecSandboxClient = grpc.BidiStreamingClient[ExecSandboxRequest, v11.Output]
 
-func (c *sandboxServiceClient) ReadSandboxEvents(ctx context.Context, in *ReadSandboxEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v11.EventBatch], error) {
+func (c *sandboxServiceClient) ReadSandboxEvents(ctx context.Context, in *ReadSandboxEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[v12.EventBatch], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &SandboxService_ServiceDesc.Streams[2], SandboxService_ReadSandboxEvents_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &SandboxService_ServiceDesc.Streams[3], SandboxService_ReadSandboxEvents_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ReadSandboxEventsRequest, v11.EventBatch]{ClientStream: stream}
+	x := &grpc.GenericClientStream[ReadSandboxEventsRequest, v12.EventBatch]{ClientStream: stream}
 	if err := x.ClientStream.SendMsg(in); err != nil {
 		return nil, err
 	}
@@ -173,7 +196,7 @@ func (c *sandboxServiceClient) ReadSandboxEvents(ctx context.Context, in *ReadSa
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SandboxService_ReadSandboxEventsClient = grpc.ServerStreamingClient[v11.EventBatch]
+type SandboxService_ReadSandboxEventsClient = grpc.ServerStreamingClient[v12.EventBatch]
 
 // SandboxServiceServer is the server API for SandboxService service.
 // All implementations must embed UnimplementedSandboxServiceServer
@@ -182,6 +205,8 @@ type SandboxServiceServer interface {
 	// Returns once the sandbox is recorded; watch it to see it become ready. What
 	// the policy or the driver refuses outright leaves no record.
 	CreateSandbox(context.Context, *CreateSandboxRequest) (*CreateSandboxResponse, error)
+	// Has a driver fetch an image, and reports how that goes. CreateSandbox does the same in silence.
+	PrepareImage(*PrepareImageRequest, grpc.ServerStreamingServer[v1.Preparation]) error
 	GetSandbox(context.Context, *GetSandboxRequest) (*Sandbox, error)
 	ListSandboxes(context.Context, *ListSandboxesRequest) (*ListSandboxesResponse, error)
 	// Sends the sandbox now and after changes. Ends with NOT_FOUND once it is deleted.
@@ -191,9 +216,9 @@ type SandboxServiceServer interface {
 	StartSandbox(context.Context, *StartSandboxRequest) (*Sandbox, error)
 	DeleteSandbox(context.Context, *DeleteSandboxRequest) (*Sandbox, error)
 	// Runs a process, attaches to the main one or connects to a port. Cancel the call after reading `exit`.
-	ExecSandbox(grpc.BidiStreamingServer[ExecSandboxRequest, v1.Output]) error
+	ExecSandbox(grpc.BidiStreamingServer[ExecSandboxRequest, v11.Output]) error
 	// Includes everything that a connected sandbox did before the call.
-	ReadSandboxEvents(*ReadSandboxEventsRequest, grpc.ServerStreamingServer[v11.EventBatch]) error
+	ReadSandboxEvents(*ReadSandboxEventsRequest, grpc.ServerStreamingServer[v12.EventBatch]) error
 	mustEmbedUnimplementedSandboxServiceServer()
 }
 
@@ -206,6 +231,9 @@ type UnimplementedSandboxServiceServer struct{}
 
 func (UnimplementedSandboxServiceServer) CreateSandbox(context.Context, *CreateSandboxRequest) (*CreateSandboxResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateSandbox not implemented")
+}
+func (UnimplementedSandboxServiceServer) PrepareImage(*PrepareImageRequest, grpc.ServerStreamingServer[v1.Preparation]) error {
+	return status.Error(codes.Unimplemented, "method PrepareImage not implemented")
 }
 func (UnimplementedSandboxServiceServer) GetSandbox(context.Context, *GetSandboxRequest) (*Sandbox, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSandbox not implemented")
@@ -225,10 +253,10 @@ func (UnimplementedSandboxServiceServer) StartSandbox(context.Context, *StartSan
 func (UnimplementedSandboxServiceServer) DeleteSandbox(context.Context, *DeleteSandboxRequest) (*Sandbox, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSandbox not implemented")
 }
-func (UnimplementedSandboxServiceServer) ExecSandbox(grpc.BidiStreamingServer[ExecSandboxRequest, v1.Output]) error {
+func (UnimplementedSandboxServiceServer) ExecSandbox(grpc.BidiStreamingServer[ExecSandboxRequest, v11.Output]) error {
 	return status.Error(codes.Unimplemented, "method ExecSandbox not implemented")
 }
-func (UnimplementedSandboxServiceServer) ReadSandboxEvents(*ReadSandboxEventsRequest, grpc.ServerStreamingServer[v11.EventBatch]) error {
+func (UnimplementedSandboxServiceServer) ReadSandboxEvents(*ReadSandboxEventsRequest, grpc.ServerStreamingServer[v12.EventBatch]) error {
 	return status.Error(codes.Unimplemented, "method ReadSandboxEvents not implemented")
 }
 func (UnimplementedSandboxServiceServer) mustEmbedUnimplementedSandboxServiceServer() {}
@@ -269,6 +297,17 @@ func _SandboxService_CreateSandbox_Handler(srv interface{}, ctx context.Context,
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _SandboxService_PrepareImage_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(PrepareImageRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(SandboxServiceServer).PrepareImage(m, &grpc.GenericServerStream[PrepareImageRequest, v1.Preparation]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SandboxService_PrepareImageServer = grpc.ServerStreamingServer[v1.Preparation]
 
 func _SandboxService_GetSandbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetSandboxRequest)
@@ -372,22 +411,22 @@ func _SandboxService_DeleteSandbox_Handler(srv interface{}, ctx context.Context,
 }
 
 func _SandboxService_ExecSandbox_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(SandboxServiceServer).ExecSandbox(&grpc.GenericServerStream[ExecSandboxRequest, v1.Output]{ServerStream: stream})
+	return srv.(SandboxServiceServer).ExecSandbox(&grpc.GenericServerStream[ExecSandboxRequest, v11.Output]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SandboxService_ExecSandboxServer = grpc.BidiStreamingServer[ExecSandboxRequest, v1.Output]
+type SandboxService_ExecSandboxServer = grpc.BidiStreamingServer[ExecSandboxRequest, v11.Output]
 
 func _SandboxService_ReadSandboxEvents_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ReadSandboxEventsRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(SandboxServiceServer).ReadSandboxEvents(m, &grpc.GenericServerStream[ReadSandboxEventsRequest, v11.EventBatch]{ServerStream: stream})
+	return srv.(SandboxServiceServer).ReadSandboxEvents(m, &grpc.GenericServerStream[ReadSandboxEventsRequest, v12.EventBatch]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SandboxService_ReadSandboxEventsServer = grpc.ServerStreamingServer[v11.EventBatch]
+type SandboxService_ReadSandboxEventsServer = grpc.ServerStreamingServer[v12.EventBatch]
 
 // SandboxService_ServiceDesc is the grpc.ServiceDesc for SandboxService service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -422,6 +461,11 @@ var SandboxService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "PrepareImage",
+			Handler:       _SandboxService_PrepareImage_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "WatchSandbox",
 			Handler:       _SandboxService_WatchSandbox_Handler,

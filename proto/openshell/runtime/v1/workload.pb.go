@@ -243,8 +243,10 @@ type Confinement struct {
 	Skipped     []*SkippedPath         `protobuf:"bytes,3,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	// The main process could not be launched under it. Its exit, with the cause, follows.
 	MainNotLaunched bool `protobuf:"varint,4,opt,name=main_not_launched,json=mainNotLaunched,proto3" json:"main_not_launched,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// What the runtime saw of the fence from inside, before it launched anything.
+	FenceEvidence []string `protobuf:"bytes,5,rep,name=fence_evidence,json=fenceEvidence,proto3" json:"fence_evidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Confinement) Reset() {
@@ -303,6 +305,13 @@ func (x *Confinement) GetMainNotLaunched() bool {
 		return x.MainNotLaunched
 	}
 	return false
+}
+
+func (x *Confinement) GetFenceEvidence() []string {
+	if x != nil {
+		return x.FenceEvidence
+	}
+	return nil
 }
 
 type SkippedPath struct {
@@ -380,12 +389,13 @@ const file_openshell_runtime_v1_workload_proto_rawDesc = "" +
 	"\bPathRule\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
 	"\bwritable\x18\x02 \x01(\bR\bwritable\x12\x1a\n" +
-	"\boptional\x18\x03 \x01(\bR\boptional\"\xd3\x01\n" +
+	"\boptional\x18\x03 \x01(\bR\boptional\"\xfa\x01\n" +
 	"\vConfinement\x12!\n" +
 	"\flandlock_abi\x18\x01 \x01(\rR\vlandlockAbi\x128\n" +
 	"\aapplied\x18\x02 \x03(\v2\x1e.openshell.runtime.v1.PathRuleR\aapplied\x12;\n" +
 	"\askipped\x18\x03 \x03(\v2!.openshell.runtime.v1.SkippedPathR\askipped\x12*\n" +
-	"\x11main_not_launched\x18\x04 \x01(\bR\x0fmainNotLaunched\"9\n" +
+	"\x11main_not_launched\x18\x04 \x01(\bR\x0fmainNotLaunched\x12%\n" +
+	"\x0efence_evidence\x18\x05 \x03(\tR\rfenceEvidence\"9\n" +
 	"\vSkippedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reasonB\xe4\x01\n" +

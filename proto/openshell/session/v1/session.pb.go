@@ -36,7 +36,8 @@ type Bootstrap struct {
 	SandboxUid  string                 `protobuf:"bytes,1,opt,name=sandbox_uid,json=sandboxUid,proto3" json:"sandbox_uid,omitempty"`
 	SandboxName string                 `protobuf:"bytes,2,opt,name=sandbox_name,json=sandboxName,proto3" json:"sandbox_name,omitempty"`
 	Generation  int64                  `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
-	// "unix:" and a path.
+	// "unix:" and a path. Each gateway makes the socket anew, in a folder that holds
+	// nothing else, so a driver may show that folder to the supervisor.
 	GatewayAddress string `protobuf:"bytes,4,opt,name=gateway_address,json=gatewayAddress,proto3" json:"gateway_address,omitempty"`
 	SessionToken   string `protobuf:"bytes,5,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
 	ChannelToken   string `protobuf:"bytes,6,opt,name=channel_token,json=channelToken,proto3" json:"channel_token,omitempty"`
@@ -45,7 +46,9 @@ type Bootstrap struct {
 	HandoffSocket string      `protobuf:"bytes,8,opt,name=handoff_socket,json=handoffSocket,proto3" json:"handoff_socket,omitempty"`
 	OuterProxy    *OuterProxy `protobuf:"bytes,9,opt,name=outer_proxy,json=outerProxy,proto3" json:"outer_proxy,omitempty"`
 	// A folder of the driver's, for events that the gateway does not have yet. Without one they wait in memory.
-	SpoolFolder   string `protobuf:"bytes,10,opt,name=spool_folder,json=spoolFolder,proto3" json:"spool_folder,omitempty"`
+	SpoolFolder string `protobuf:"bytes,10,opt,name=spool_folder,json=spoolFolder,proto3" json:"spool_folder,omitempty"`
+	// The IP address that host.openshell.internal stands for, if the driver has one.
+	HostAddress   string `protobuf:"bytes,11,opt,name=host_address,json=hostAddress,proto3" json:"host_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -146,6 +149,13 @@ func (x *Bootstrap) GetOuterProxy() *OuterProxy {
 func (x *Bootstrap) GetSpoolFolder() string {
 	if x != nil {
 		return x.SpoolFolder
+	}
+	return ""
+}
+
+func (x *Bootstrap) GetHostAddress() string {
+	if x != nil {
+		return x.HostAddress
 	}
 	return ""
 }
@@ -1217,7 +1227,7 @@ var File_openshell_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\x96\x03\n" +
+	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\xb9\x03\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
@@ -1233,7 +1243,8 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\vouter_proxy\x18\t \x01(\v2 .openshell.session.v1.OuterProxyR\n" +
 	"outerProxy\x12!\n" +
 	"\fspool_folder\x18\n" +
-	" \x01(\tR\vspoolFolder\"\x98\x01\n" +
+	" \x01(\tR\vspoolFolder\x12!\n" +
+	"\fhost_address\x18\v \x01(\tR\vhostAddress\"\x98\x01\n" +
 	"\n" +
 	"OuterProxy\x12$\n" +
 	"\vhttps_proxy\x18\x01 \x01(\tB\x03\x80\x01\x01R\n" +

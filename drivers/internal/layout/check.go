@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/openshell/openshell/drivers/local/internal/fence"
 	"github.com/openshell/openshell/internal/kernelcheck/mountinfo"
 )
 
@@ -27,23 +26,23 @@ var kernelFolders = []string{"/proc", "/sys", "/dev"}
 var kernelFilesystems = []int64{unix.PROC_SUPER_MAGIC, unix.SYSFS_MAGIC, unix.CGROUP_SUPER_MAGIC, unix.CGROUP2_SUPER_MAGIC, unix.DEVPTS_SUPER_MAGIC}
 
 // check turns a request into a step, if both of its ends are acceptable.
-func (b *builder) check(m Mount, recorded string) (fence.Step, error) {
+func (b *builder) check(m Mount, recorded string) (Step, error) {
 	source, err := b.checkSource(m.HostPath, recorded)
 	if err != nil {
-		return fence.Step{}, err
+		return Step{}, err
 	}
 	destination := m.Path
 	if destination == "" {
 		destination = m.HostPath
 	}
 	if destination, err = b.checkDestination(destination); err != nil {
-		return fence.Step{}, err
+		return Step{}, err
 	}
-	bind := fence.Step{Op: fence.Bind, Source: source, Path: destination, Origin: fence.Project}
+	bind := Step{Op: Bind, Source: source, Path: destination, Origin: Project}
 	// The program folder is read-only as a whole, or a missing program could be supplied.
 	bind.Writable = m.Writable && !slices.Contains(b.guards.programs, source)
 	if source == "/" || isSystemFolder(source) || within(source, "/etc") {
-		bind.Origin = fence.SystemAlias
+		bind.Origin = SystemAlias
 	}
 	return bind, nil
 }
@@ -101,7 +100,7 @@ func (b *builder) checkDestination(p string) (string, error) {
 		}
 	}
 	const remedy = "choose another path inside the sandbox, as in --mount HOST:/mnt/data"
-	for _, reserved := range fence.Reserved {
+	for _, reserved := range Reserved {
 		if within(p, reserved) || within(reserved, p) {
 			return "", fmt.Errorf("a mount at %s would disturb the sandbox's own %s; %s", p, reserved, remedy)
 		}
@@ -113,7 +112,7 @@ func (b *builder) checkDestination(p string) (string, error) {
 }
 
 // checkMountPoint is for a mount inside a host folder, where we make nothing.
-func checkMountPoint(bind, outer fence.Step, onHost string) error {
+func checkMountPoint(bind, outer Step, onHost string) error {
 	info, err := os.Lstat(onHost)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/openshell/openshell/drivers/local/internal/fence"
 	"github.com/openshell/openshell/internal/kernelcheck/mountinfo"
 )
 
@@ -28,7 +27,9 @@ type Request struct {
 	// Sources is an earlier Layout's. Those paths are not resolved again, because
 	// the workload has had the chance to put symlinks in their way.
 	Sources map[string]string
-	// Home and Runtime hold no symlink.
+	// OwnRoot means that an image takes the place of the host's system folders.
+	OwnRoot bool
+	// Home and Runtime hold no symlink. A driver that provides either by itself leaves it empty.
 	Home, Runtime string
 	ProgramDir    string
 	Hidden        []string
@@ -37,10 +38,10 @@ type Request struct {
 	Covered  []string
 }
 
-// Layout is the filesystem's share of a [fence.Plan].
+// Layout is what a driver has to do to a sandbox's filesystem.
 type Layout struct {
 	Links map[string]string
-	Steps []fence.Step
+	Steps []Step
 	// Sources maps each host path to its real path.
 	Sources map[string]string
 }
@@ -49,7 +50,7 @@ type builder struct {
 	Layout
 	guards guards
 	// placed are the mounts so far, each after any that it lies in.
-	placed []fence.Step
+	placed []Step
 	pinned map[string]bool
 }
 
@@ -63,14 +64,20 @@ func Build(req Request) (Layout, error) {
 	if b.guards, err = findGuards(req.Hidden, req.ProgramDir); err != nil {
 		return Layout{}, err
 	}
-	if err := b.addSystem(); err != nil {
-		return Layout{}, err
+	if !req.OwnRoot {
+		if err := b.addSystem(); err != nil {
+			return Layout{}, err
+		}
 	}
-	home := fence.Step{Op: fence.Bind, Path: fence.Home, Source: req.Home, Writable: true, Create: true, Origin: fence.Private}
-	b.Steps = append(b.Steps, home, fence.Step{Op: fence.Bind, Path: fence.RuntimePath, Source: req.Runtime, Create: true, Origin: fence.Program})
-	b.placed = append(b.placed, home)
+	home := Step{Op: Bind, Path: Home, Source: req.Home, Writable: true, Create: true, Origin: Private}
+	if req.Home != "" {
+		b.Steps, b.placed = append(b.Steps, home), append(b.placed, home)
+	}
+	if req.Runtime != "" {
+		b.Steps = append(b.Steps, Step{Op: Bind, Path: RuntimePath, Source: req.Runtime, Create: true, Origin: Program})
+	}
 
-	var binds []fence.Step
+	var binds []Step
 	for _, m := range req.Mounts {
 		bind, err := b.check(m, req.Sources[m.HostPath])
 		if err != nil {
@@ -80,7 +87,7 @@ func Build(req Request) (Layout, error) {
 		binds = append(binds, bind)
 	}
 	// A path sorts after every folder that it lies in.
-	slices.SortStableFunc(binds, func(x, y fence.Step) int { return cmp.Compare(x.Path, y.Path) })
+	slices.SortStableFunc(binds, func(x, y Step) int { return cmp.Compare(x.Path, y.Path) })
 	binds = slices.Compact(binds)
 	for i, bind := range binds {
 		if i > 0 && binds[i-1].Path == bind.Path {
@@ -104,13 +111,13 @@ func Build(req Request) (Layout, error) {
 }
 
 // mountAt returns the innermost mount that holds a path of the sandbox.
-func (b *builder) mountAt(p string) (fence.Step, bool) {
+func (b *builder) mountAt(p string) (Step, bool) {
 	for _, outer := range slices.Backward(b.placed) {
 		if within(p, outer.Path) {
 			return outer, true
 		}
 	}
-	return fence.Step{}, false
+	return Step{}, false
 }
 
 func (b *builder) link(p, target string) error {
@@ -121,7 +128,7 @@ func (b *builder) link(p, target string) error {
 	if outer, inside := b.mountAt(p); inside {
 		return fmt.Errorf("it lies in %s, where nothing is created; choose another path", outer.Path)
 	}
-	b.Steps = append(b.Steps, fence.Step{Op: fence.Link, Path: p, Source: target})
+	b.Steps = append(b.Steps, Step{Op: Link, Path: p, Source: target})
 	return nil
 }
 
@@ -139,7 +146,7 @@ func (b *builder) cover(p string) error {
 			b.pin(dir, false)
 		}
 	}
-	b.Steps = append(b.Steps, fence.Step{Op: fence.Cover, Path: p})
+	b.Steps = append(b.Steps, Step{Op: Cover, Path: p})
 	return nil
 }
 
@@ -161,7 +168,7 @@ func (b *builder) addSystem() error {
 				return err
 			}
 		case entry.IsDir():
-			bind := fence.Step{Op: fence.Bind, Path: p, Source: p, Create: true}
+			bind := Step{Op: Bind, Path: p, Source: p, Create: true}
 			if p != "/etc" { // which the fence puts together itself
 				b.Steps = append(b.Steps, bind)
 			}
@@ -172,7 +179,7 @@ func (b *builder) addSystem() error {
 }
 
 // place adds a user's mount inside whichever mount already holds its path.
-func (b *builder) place(bind fence.Step) error {
+func (b *builder) place(bind Step) error {
 	bind.Create = true
 	for _, outer := range slices.Backward(b.placed) {
 		onHost, inside := mountinfo.Rebase(bind.Path, outer.Path, outer.Source)
@@ -183,7 +190,7 @@ func (b *builder) place(bind fence.Step) error {
 			break
 		}
 		// Whatever stands for the home is the workload's own, so mount points can be made in it.
-		if (outer.Path != fence.Home || !outer.Writable) && !newInEtc(outer, bind.Path) {
+		if (outer.Path != Home || !outer.Writable) && !newInEtc(outer, bind.Path) {
 			bind.Create = false
 			if err := checkMountPoint(bind, outer, onHost); err != nil {
 				return err
@@ -202,7 +209,7 @@ func (b *builder) place(bind fence.Step) error {
 }
 
 // newInEtc reports whether p lies in no entry of the host's /etc. The folder itself is ours.
-func newInEtc(outer fence.Step, p string) bool {
+func newInEtc(outer Step, p string) bool {
 	if outer.Path != "/etc" {
 		return false
 	}
@@ -211,7 +218,7 @@ func newInEtc(outer fence.Step, p string) bool {
 }
 
 // guard follows a mount with the steps that keep the control plane out of its reach.
-func (b *builder) guard(bind fence.Step) {
+func (b *builder) guard(bind Step) {
 	b.placed = append(b.placed, bind)
 	// Earlier pins below this mount are now covered by it.
 	maps.DeleteFunc(b.pinned, func(p string, _ bool) bool { return within(p, bind.Path) })
@@ -220,23 +227,23 @@ func (b *builder) guard(bind fence.Step) {
 			b.pin(p, false)
 		}
 		for _, p := range outermost(seenThrough(bind, b.guards.programs)) {
-			b.Steps = append(b.Steps, fence.Step{Op: fence.Seal, Path: p})
+			b.Steps = append(b.Steps, Step{Op: Seal, Path: p})
 		}
 	}
 	for _, p := range outermost(seenThrough(bind, slices.Concat(b.guards.hidden, kernelFolders))) {
-		b.Steps = append(b.Steps, fence.Step{Op: fence.Cover, Path: p})
+		b.Steps = append(b.Steps, Step{Op: Cover, Path: p})
 	}
 }
 
 func (b *builder) pin(p string, create bool) {
 	if !b.pinned[p] {
 		b.pinned[p] = true
-		b.Steps = append(b.Steps, fence.Step{Op: fence.Pin, Path: p, Create: create})
+		b.Steps = append(b.Steps, Step{Op: Pin, Path: p, Create: create})
 	}
 }
 
 // seenThrough returns, parents first, where a mount shows host paths that lie below its source.
-func seenThrough(bind fence.Step, hostPaths []string) []string {
+func seenThrough(bind Step, hostPaths []string) []string {
 	var seen []string
 	for _, hostPath := range hostPaths {
 		if p, ok := mountinfo.Rebase(hostPath, bind.Source, bind.Path); ok && p != bind.Path {

@@ -1,4 +1,5 @@
-package local
+// Package feed serves the list and the watch of the driver contract.
+package feed
 
 import (
 	"maps"
@@ -16,11 +17,23 @@ import (
 // that falls further behind is dropped, and starts again from a full list.
 const maxBacklog = 10_000
 
-// feed holds the latest state of every instance, and tells watchers which have changed.
-type feed struct {
+// Feed holds the latest state of every instance, and tells watchers which have changed.
+type Feed struct {
 	mu        sync.Mutex
 	instances map[string]*driverv1.Instance
 	watchers  map[*watcher]bool
+}
+
+// New returns a feed with no instance.
+func New() *Feed {
+	return &Feed{instances: map[string]*driverv1.Instance{}, watchers: map[*watcher]bool{}}
+}
+
+// List returns every instance.
+func (f *Feed) List() *driverv1.ListSandboxesResponse {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return &driverv1.ListSandboxesResponse{Instances: f.describe(slices.Sorted(maps.Keys(f.instances))).GetInstances()}
 }
 
 type watcher struct {
@@ -29,8 +42,8 @@ type watcher struct {
 	wake    chan struct{}
 }
 
-// publish takes nil for a sandbox that was deleted. It never waits for a watcher.
-func (f *feed) publish(uid string, instance *driverv1.Instance) {
+// Publish takes nil for a sandbox that was deleted. It never waits for a watcher.
+func (f *Feed) Publish(uid string, instance *driverv1.Instance) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if instance == nil {
@@ -51,7 +64,7 @@ func (f *feed) publish(uid string, instance *driverv1.Instance) {
 	}
 }
 
-func (f *feed) subscribe() (*watcher, *driverv1.WatchSandboxesResponse) {
+func (f *Feed) subscribe() (*watcher, *driverv1.WatchSandboxesResponse) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	w := &watcher{changed: map[string]bool{}, wake: make(chan struct{}, 1)}
@@ -59,14 +72,14 @@ func (f *feed) subscribe() (*watcher, *driverv1.WatchSandboxesResponse) {
 	return w, f.describe(slices.Sorted(maps.Keys(f.instances)))
 }
 
-func (f *feed) unsubscribe(w *watcher) {
+func (f *Feed) unsubscribe(w *watcher) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.watchers, w)
 }
 
 // news is nil if there is none.
-func (f *feed) news(w *watcher) (*driverv1.WatchSandboxesResponse, error) {
+func (f *Feed) news(w *watcher) (*driverv1.WatchSandboxesResponse, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if w.lagged {
@@ -79,7 +92,7 @@ func (f *feed) news(w *watcher) (*driverv1.WatchSandboxesResponse, error) {
 	return f.describe(slices.Sorted(maps.Keys(w.changed))), nil
 }
 
-func (f *feed) describe(uids []string) *driverv1.WatchSandboxesResponse {
+func (f *Feed) describe(uids []string) *driverv1.WatchSandboxesResponse {
 	var message driverv1.WatchSandboxesResponse
 	for _, uid := range uids {
 		if instance := f.instances[uid]; instance != nil {
@@ -91,11 +104,11 @@ func (f *feed) describe(uids []string) *driverv1.WatchSandboxesResponse {
 	return &message
 }
 
-// WatchSandboxes implements the driver contract. Of quick changes to one sandbox, a
+// Watch serves a stream until it or the driver is closed. Of quick changes to one sandbox, a
 // watcher may see only the last.
-func (d *Driver) WatchSandboxes(_ *driverv1.WatchSandboxesRequest, stream grpc.ServerStreamingServer[driverv1.WatchSandboxesResponse]) error {
-	w, message := d.feed.subscribe()
-	defer d.feed.unsubscribe(w)
+func (f *Feed) Watch(stream grpc.ServerStreamingServer[driverv1.WatchSandboxesResponse], closed <-chan struct{}) error {
+	w, message := f.subscribe()
+	defer f.unsubscribe(w)
 	for {
 		if message != nil {
 			if err := stream.Send(message); err != nil {
@@ -106,11 +119,11 @@ func (d *Driver) WatchSandboxes(_ *driverv1.WatchSandboxesRequest, stream grpc.S
 		case <-w.wake:
 		case <-stream.Context().Done():
 			return status.FromContextError(stream.Context().Err()).Err()
-		case <-d.closed:
-			return errClosed
+		case <-closed:
+			return status.Error(codes.Unavailable, "the driver is shutting down")
 		}
 		var err error
-		if message, err = d.feed.news(w); err != nil {
+		if message, err = f.news(w); err != nil {
 			return err
 		}
 	}

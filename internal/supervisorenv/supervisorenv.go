@@ -1,0 +1,19 @@
+// Package supervisorenv says what a supervisor gets of the environment in which its driver runs.
+package supervisorenv
+
+import (
+	"os"
+
+	"github.com/openshell/openshell/internal/telemetry"
+)
+
+// Current returns where traces go, whom to trust, and how to resolve names.
+func Current() []string {
+	env := telemetry.ForChild()
+	for _, name := range []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN", "RES_OPTIONS"} {
+		if value, set := os.LookupEnv(name); set {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
