@@ -23,7 +23,7 @@ type cell struct {
 	holder *daemon
 }
 
-func newCell(s *scratch, kind Kind) (*cell, error) {
+func newCell(s *scratch, kind Kind, tools string) (*cell, error) {
 	groups, err := childCgroups(filepath.Base(s.dir))
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func newCell(s *scratch, kind Kind) (*cell, error) {
 		return nil, err
 	}
 	c := &cell{groups: groups}
-	cmd := c.inCgroups("unshare", "--mount", "--cgroup", "--propagation", "slave", "sh", "-c", furnish, "cell.sh", s.dir, string(kind))
+	cmd := c.inCgroups("unshare", "--mount", "--cgroup", "--propagation", "slave", "sh", "-c", furnish, "cell.sh", s.dir, string(kind), tools)
 	c.holder, err = startDaemon(cmd, filepath.Join(s.dir, "cell.log"), func(context.Context) error {
 		_, err := os.Stat(filepath.Join(s.dir, "furnished"))
 		return err

@@ -1,6 +1,7 @@
+# shellcheck shell=sh
 # Furnishes an engine's new mount and cgroup namespaces, and holds them until it is killed.
 set -eu
-dir=$1 kind=$2
+dir=$1 kind=$2 tools=$3
 
 # A fresh /sys shows the test network, and the cell's cgroups as the root ones.
 umount --recursive --lazy /sys
@@ -25,22 +26,23 @@ for target in /run /var/lib /opt; do
 done
 mount -t tmpfs tmpfs /dev/shm
 
-case $kind in
-  docker)
-    # dockerd would raise these for the whole machine.
-    for name in root_maxkeys root_maxbytes; do
-      cat "/proc/sys/kernel/keys/$name" >"/run/$name"
-      mount --bind "/run/$name" "/proc/sys/kernel/keys/$name"
-    done
-    ;;
-  podman-rootless)
-    # slirp4netns needs the device open to users, as udev leaves it.
-    if [ -e /dev/net/tun ]; then
-      mknod -m 666 /run/tun c 10 200
-      mount --bind /run/tun /dev/net/tun
-    fi
-    ;;
-esac
+if [ "$kind" = docker ]; then
+  # dockerd would raise these for the whole machine.
+  for name in root_maxkeys root_maxbytes; do
+    cat "/proc/sys/kernel/keys/$name" >"/run/$name"
+    mount --bind "/run/$name" "/proc/sys/kernel/keys/$name"
+  done
+else
+  # Podman's Docker API looks for the init program here, whatever containers.conf says.
+  install -D "$tools/usr/bin/catatonit" /run/libexec/podman/catatonit
+  mount -t overlay -o "lowerdir=/run/libexec:/usr/libexec" overlay /usr/libexec
+fi
+
+# slirp4netns needs the device open to users, as udev leaves it.
+if [ "$kind" = podman-rootless ] && [ -e /dev/net/tun ]; then
+  mknod -m 666 /run/tun c 10 200
+  mount --bind /run/tun /dev/net/tun
+fi
 
 mount --make-rshared /
 touch "$dir/furnished"

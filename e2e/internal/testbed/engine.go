@@ -94,7 +94,7 @@ func (e *Engine) start() (err error) {
 	if err := configure(); err != nil {
 		return err
 	}
-	if e.cell, err = newCell(scratch, e.Kind); err != nil {
+	if e.cell, err = newCell(scratch, e.Kind, e.tools); err != nil {
 		return err
 	}
 	e.undo = append(e.undo, e.cell.close)

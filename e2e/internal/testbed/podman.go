@@ -7,7 +7,6 @@ import (
 )
 
 const containersConf = `[containers]
-init_path = "%[1]s/usr/bin/catatonit"
 seccomp_profile = "%[1]s/usr/share/containers/seccomp.json"
 
 [network]
