@@ -26,6 +26,7 @@ import (
 
 	"github.com/openshell/openshell/gateway/internal/api"
 	"github.com/openshell/openshell/gateway/internal/authz"
+	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
@@ -62,14 +63,20 @@ const (
 type Config struct {
 	// StateDir holds the database and the signing key. It must exist, and be owner-only.
 	StateDir string
-	// SocketPath is where supervisors find the listener that is given to [Gateway.Serve].
+	// SocketPath is where supervisors find a listener that is given to [Gateway.Serve] or [Gateway.AlsoServe].
+	// A driver may show them its folder, which should then hold nothing else.
 	SocketPath string
 	// Owner is how records and events name the user who runs the gateway.
-	Owner   string
-	Driver  driverv1.DriverServiceClient
-	Audit   auditv1.AuditServiceClient
-	Secrets credstorev1.CredentialStoreServiceClient
-	Prover  proverv1.ProverServiceClient
+	Owner string
+	// Driver must answer from the start. It goes by the name in its capabilities.
+	Driver driverv1.DriverServiceClient
+	// Drivers are the others. None is called until a sandbox needs it.
+	Drivers []NamedDriver
+	// DefaultDriver is for sandboxes that name none. Empty means Driver.
+	DefaultDriver string
+	Audit         auditv1.AuditServiceClient
+	Secrets       credstorev1.CredentialStoreServiceClient
+	Prover        proverv1.ProverServiceClient
 	// OuterProxy, if it is set, is the way out for sandboxes and for the refresh of keys.
 	OuterProxy *sessionv1.OuterProxy
 	Logger     *slog.Logger
@@ -77,6 +84,14 @@ type Config struct {
 
 	// timing is shortened by tests.
 	timing lifecycle.Timing
+}
+
+// NamedDriver is a driver that users can choose.
+type NamedDriver struct {
+	Name   string
+	Client driverv1.DriverServiceClient
+	// Found, if it is set, says whether to list the driver just now.
+	Found func() bool
 }
 
 // Options are an operator's choices. The zero value is the default.
@@ -103,8 +118,8 @@ type Gateway struct {
 	// stopped ends when a caller or idleness asks the gateway to exit.
 	stopped  context.Context
 	endCalls func()
-	// refresher ends with rim.serving.
-	refresher sync.WaitGroup
+	// background ends with rim.serving and the server.
+	background sync.WaitGroup
 }
 
 // Open opens the gateway's state and takes up its sandboxes.
@@ -140,6 +155,14 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	if err != nil {
 		return fmt.Errorf("ask the driver what it can do: %w", err)
 	}
+	var others []drivers.Driver
+	for _, other := range config.Drivers {
+		others = append(others, drivers.Driver{Name: other.Name, DriverServiceClient: other.Client, Found: other.Found})
+	}
+	offered, err := drivers.NewSet(drivers.Driver{Name: capabilities.GetName(), DriverServiceClient: config.Driver}, others, config.DefaultDriver)
+	if err != nil {
+		return err
+	}
 	// The options are part of every supervisor's configuration, and may have changed.
 	if err := g.db.Write(ctx, func(tx store.Tx) error { return tx.Touch(store.Global) }); err != nil {
 		return err
@@ -171,7 +194,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	// Idleness counts from here, unless a sandbox is running.
 	defer g.rim.idle.Hold()()
 	g.reconciler, err = lifecycle.Start(ctx, lifecycle.Config{
-		DB: g.db, Driver: config.Driver, Sessions: hub, Policies: keeper, Journal: events, Idle: g.rim.idle,
+		DB: g.db, Drivers: offered, Sessions: hub, Policies: keeper, Journal: events, Idle: g.rim.idle,
 		Key: key, Address: "unix:" + config.SocketPath, OuterProxy: config.OuterProxy, Timing: config.timing, Logger: config.Logger,
 	})
 	if err != nil {
@@ -184,16 +207,16 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	sessionv1.RegisterSessionServiceServer(g.server, hub)
 	api.Register(g.server, api.Config{
 		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: hub, Reconciler: g.reconciler, Journal: events,
-		Driver: config.Driver, Capabilities: capabilities, Timing: config.timing,
-		Status: config.status(capabilities), Stop: stop,
+		Drivers: offered, Timing: config.timing,
+		Status: config.status(), Stop: stop,
 	})
-	g.refresher.Go(func() { keys.KeepFresh(g.rim.serving) })
+	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
 	return nil
 }
 
-func (o Options) status(driver *driverv1.Capabilities) *gatewayv1.GatewayStatus {
+func (o Options) status() *gatewayv1.GatewayStatus {
 	described := &gatewayv1.GatewayStatus{
-		Version: version.Current, Drivers: []string{driver.GetName()}, Pid: int32(os.Getpid()),
+		Version: version.Current, Pid: int32(os.Getpid()),
 		ConfigDeliveryMode: "push", PolicyValidationFailureMode: "fail_closed",
 	}
 	if o.PollInterval > 0 {
@@ -227,12 +250,21 @@ func (g *Gateway) Serve(ctx context.Context, listener *net.UnixListener) error {
 	return nil
 }
 
+// AlsoServe answers calls on a further listener for as long as the gateway serves. It returns at once.
+func (g *Gateway) AlsoServe(listener *net.UnixListener) {
+	g.background.Go(func() {
+		if err := g.server.Serve(listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+			g.rim.logger.Error("cannot serve on a socket any more", "error", err)
+		}
+	})
+}
+
 // Close releases the gateway's state. Sandboxes keep running.
 func (g *Gateway) Close() error {
 	g.reconciler.Close()
 	g.endCalls()
 	g.server.Stop()
-	g.refresher.Wait()
+	g.background.Wait()
 	g.journal.Close()
 	return g.db.Close()
 }

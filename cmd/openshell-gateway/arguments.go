@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/openshell/openshell/gateway"
+	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/services/allinone"
@@ -29,6 +30,9 @@ type arguments struct {
 	credentialStore    string
 	audit              allinone.Apart
 	provers            proverpool.Replicas
+	drivers            []allinone.Driver
+	driverTLS          mtls.Files
+	defaultDriver      string
 	proxyResolvesNames bool
 	readyFD            int
 	version            bool
@@ -63,6 +67,11 @@ func parseArguments(words []string, getenv func(string) string, help io.Writer) 
 		{"prover-tls-cert", "", "PEM file with the certificate to show to provers", filePath(&args.provers.TLS.Certificate)},
 		{"prover-tls-key", "", "PEM file with its key", filePath(&args.provers.TLS.Key)},
 		{"prover-tls-ca", "", "PEM file with the authority that signs provers' certificates", filePath(&args.provers.TLS.Authority)},
+		{"drivers", "", "further drivers, separated by commas: NAME to start openshell-driver-NAME, or NAME=unix:PATH or NAME=HOST:PORT to dial it", driverList(&args.drivers)},
+		{"default-driver", "local", "the driver of a sandbox that names none", driverName(&args.defaultDriver)},
+		{"driver-tls-cert", "", "PEM file with the certificate to show to drivers", filePath(&args.driverTLS.Certificate)},
+		{"driver-tls-key", "", "PEM file with its key", filePath(&args.driverTLS.Key)},
+		{"driver-tls-ca", "", "PEM file with the authority that signs drivers' certificates", filePath(&args.driverTLS.Authority)},
 		{"proxy-resolves-names", "false", "leave every address check to the proxy in HTTPS_PROXY: true or false", choice("false", "true", &args.proxyResolvesNames)},
 		{"idle-timeout", "0", "exit after this long with no call and no running sandbox; 0 means never", duration(0, &args.options.IdleTimeout)},
 	}
@@ -99,7 +108,7 @@ func parseArguments(words []string, getenv func(string) string, help io.Writer) 
 	if address := args.audit.Address; address != "" && !strings.HasPrefix(address, "unix:") && !args.audit.TLS.Complete() {
 		return args, errors.New("an audit service on TCP needs mutual TLS; set OPENSHELL_AUDIT_TLS_CERT, OPENSHELL_AUDIT_TLS_KEY and OPENSHELL_AUDIT_TLS_CA")
 	}
-	return args, args.provers.Validate()
+	return args, cmp.Or(args.secureDrivers(), args.provers.Validate())
 }
 
 func choice(usual, other string, isOther *bool) func(string) error {

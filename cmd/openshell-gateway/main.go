@@ -15,6 +15,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/openshell/openshell/drivers/local"
+	"github.com/openshell/openshell/drivers/local/stage"
 	"github.com/openshell/openshell/internal/telemetry/metrics"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +29,9 @@ import (
 func main() { os.Exit(run()) }
 
 func run() int {
+	if len(os.Args) > 1 && os.Args[1] == stage.ServeCommand {
+		return local.Main(os.Args[2:])
+	}
 	args, err := parseArguments(os.Args[1:], os.Getenv, os.Stdout)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
@@ -52,7 +57,7 @@ func run() int {
 	defer metrics.Start("openshell-gateway", logger)()
 	err = allinone.Run(ctx, allinone.Config{
 		Options: args.options, CredentialStore: args.credentialStore, Provers: args.provers, ProxyResolvesNames: args.proxyResolvesNames,
-		Audit: args.audit, Ready: ready, Logger: logger,
+		Audit: args.audit, Drivers: args.drivers, DefaultDriver: args.defaultDriver, Ready: ready, Logger: logger,
 	})
 	switch {
 	case errors.Is(err, allinone.ErrRunning):

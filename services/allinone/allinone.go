@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +23,7 @@ import (
 	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/internal/sibling"
-	"github.com/openshell/openshell/internal/telemetry"
+	"github.com/openshell/openshell/internal/supervisorenv"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
@@ -33,9 +34,6 @@ import (
 // ErrRunning means that another gateway has the state folder.
 var ErrRunning = errors.New("a gateway is already running")
 
-// supervisorVariables are what a supervisor gets of the gateway's environment, besides where traces go: whom to trust, and how to resolve names.
-var supervisorVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN", "RES_OPTIONS"}
-
 // Config is what [Run] needs beyond the environment, which says where the state is.
 type Config struct {
 	Options gateway.Options
@@ -45,6 +43,10 @@ type Config struct {
 	Audit Apart
 	// Provers, if it has addresses, takes the place of a child.
 	Provers proverpool.Replicas
+	// Drivers are offered besides the local one, and Docker and Podman where they are found.
+	Drivers []Driver
+	// DefaultDriver is for sandboxes that name none. Empty means the local one.
+	DefaultDriver string
 	// ProxyResolvesNames leaves every address check to the outer proxy.
 	ProxyResolvesNames bool
 	// Ready, if it is set, is called once the socket takes calls.
@@ -82,13 +84,13 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer provers.Close()
-	hidden := slices.Concat(hiddenDirs(dirs), proverFolders(config.Provers), config.Audit.folders())
+	hidden := slices.Concat(hiddenDirs(dirs), proverFolders(config.Provers), config.Audit.folders(), driverFolders(config.Drivers))
 	if config.CredentialStore != "" {
 		hidden = append(hidden, filepath.Dir(config.CredentialStore))
 	}
 	driver, err := local.New(local.Config{
 		StateDir: filepath.Join(dirs.State, "local"), ProgramDir: programs,
-		Hidden: hidden, SupervisorEnv: supervisorEnv(), Logger: config.Logger,
+		Hidden: hidden, SupervisorEnv: supervisorenv.Current(), Logger: config.Logger,
 	})
 	if err != nil {
 		return err
@@ -101,8 +103,15 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer stop()
+	others, closeOthers, err := openDrivers(dirs, config.Drivers, hidden)
+	if err != nil {
+		return err
+	}
+	defer closeOthers()
+	// A supervisor in a container is shown this socket's folder.
+	supervisorSocket := filepath.Join(dirs.State, "supervisors", "gateway.sock")
 	g, err := gateway.Open(ctx, gateway.Config{
-		StateDir: dirs.State, SocketPath: dirs.GatewaySocket(), Owner: ownerName(),
+		StateDir: dirs.State, SocketPath: supervisorSocket, Owner: ownerName(), Drivers: others, DefaultDriver: config.DefaultDriver,
 		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(events),
 		Secrets: credstorev1.NewCredentialStoreServiceClient(secrets), OuterProxy: outerProxy(config.ProxyResolvesNames),
 		Prover: provers, Options: config.Options, Logger: config.Logger,
@@ -112,11 +121,13 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer g.Close()
 
-	// With the lock held, any socket here is a dead gateway's.
-	if err := os.Remove(dirs.GatewaySocket()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	forSupervisors, err := listenAt(supervisorSocket)
+	if err != nil {
 		return err
 	}
-	listener, err := unixsock.Listen("unix", dirs.GatewaySocket())
+	defer os.Remove(supervisorSocket)
+	g.AlsoServe(forSupervisors)
+	listener, err := listenAt(dirs.GatewaySocket())
 	if err != nil {
 		return err
 	}
@@ -127,14 +138,15 @@ func Run(ctx context.Context, config Config) error {
 	return g.Serve(ctx, listener)
 }
 
-func supervisorEnv() []string {
-	env := telemetry.ForChild()
-	for _, name := range supervisorVariables {
-		if value, set := os.LookupEnv(name); set {
-			env = append(env, name+"="+value)
-		}
+// listenAt takes any socket that is there for a dead gateway's, since we hold the lock.
+func listenAt(path string) (*net.UnixListener, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
 	}
-	return env
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return unixsock.Listen("unix", path)
 }
 
 func outerProxy(resolvesNames bool) *sessionv1.OuterProxy {

@@ -43,10 +43,14 @@ func (a Apart) folders() (folders []string) {
 
 // dial returns a connection whose calls fail at once while the service is away.
 func (a Apart) dial(what, program string) (grpc.ClientConnInterface, func(), error) {
+	return dialWith(program, func(ctx context.Context) (net.Conn, error) { return a.connect(ctx, what, program) })
+}
+
+func dialWith(program string, connect func(context.Context) (net.Conn, error)) (grpc.ClientConnInterface, func(), error) {
 	conn, err := grpc.NewClient("passthrough:///"+program, grpc.WithTransportCredentials(insecure.NewCredentials()), telemetry.DialOption(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second}, MinConnectTimeout: 5 * time.Second}),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return a.connect(ctx, what, program) }))
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return connect(ctx) }))
 	return conn, func() { conn.Close() }, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/openshell/openshell/internal/home"
+	"github.com/openshell/openshell/internal/supervisorenv"
 )
 
 func TestDefaultFoldersAreHiddenToo(t *testing.T) {
@@ -28,7 +29,7 @@ func TestSupervisorsGetOnlyListedVariables(t *testing.T) {
 	for _, name := range []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN", "RES_OPTIONS", "GITHUB_TOKEN", "HTTPS_PROXY"} {
 		t.Setenv(name, "x")
 	}
-	if got := strings.Join(supervisorEnv(), " "); got != "SSL_CERT_FILE=x SSL_CERT_DIR=x LOCALDOMAIN=x RES_OPTIONS=x" {
+	if got := strings.Join(supervisorenv.Current(), " "); got != "SSL_CERT_FILE=x SSL_CERT_DIR=x LOCALDOMAIN=x RES_OPTIONS=x" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -26,6 +26,11 @@ const (
 	ProverCertificate = "prover-tls-cert"
 	ProverKey         = "prover-tls-key"
 	ProverAuthority   = "prover-tls-ca"
+	Drivers           = "drivers"
+	DefaultDriver     = "default-driver"
+	DriverCertificate = "driver-tls-cert"
+	DriverKey         = "driver-tls-key"
+	DriverAuthority   = "driver-tls-ca"
 	ProxyResolves     = "proxy-resolves-names"
 )
 
@@ -43,12 +48,12 @@ func Variable(option string) string {
 // OnDemand returns the options of a gateway that is started because a command needs one.
 func OnDemand() Options {
 	options := Options{IdleTimeout: defaultIdleTimeout}
-	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout, CredentialLease, CredentialStore, AuditAddress, ProverAddress, ProxyResolves} {
+	for _, name := range []string{DeliveryMode, PollInterval, FailureMode, PublicCIDRs, IdleTimeout, CredentialLease, CredentialStore, AuditAddress, ProverAddress, Drivers, DefaultDriver, ProxyResolves} {
 		if value := os.Getenv(Variable(name)); value != "" {
 			options[name] = value
 		}
 	}
-	for _, name := range []string{AuditCertificate, AuditKey, AuditAuthority, ProverCertificate, ProverKey, ProverAuthority} {
+	for _, name := range []string{AuditCertificate, AuditKey, AuditAuthority, ProverCertificate, ProverKey, ProverAuthority, DriverCertificate, DriverKey, DriverAuthority} {
 		if value := os.Getenv(Variable(name)); value != "" {
 			options[name] = absolute(value)
 		}

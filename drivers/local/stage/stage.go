@@ -6,9 +6,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
+	"syscall"
 
 	"github.com/openshell/openshell/drivers/local/internal/fence"
+	"github.com/openshell/openshell/internal/sibling"
 )
+
+// ServeCommand has openshell-gateway, which links the whole driver, serve it alone. That is what
+// the flags of the driver contract come to here.
+const ServeCommand = "serve-local-driver"
 
 // Main returns an exit status. It must be called on the process's first thread, locked.
 func Main(args []string) int {
@@ -20,6 +27,13 @@ func Main(args []string) int {
 		// Keeps a user namespace alive until the driver has opened it, or has died.
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return 0
+	case len(args) > 0 && strings.HasPrefix(args[0], "-"):
+		gateway, err := sibling.Path("openshell-gateway")
+		if err == nil {
+			err = syscall.Exec(gateway, append([]string{os.Args[0], ServeCommand}, args...), os.Environ())
+		}
+		fmt.Fprintln(os.Stderr, "openshell-driver-local:", err)
+		return 1
 	}
 	fmt.Fprintln(os.Stderr, "openshell-driver-local is started by the gateway, not by hand; try `openshell run -- COMMAND`")
 	return 2

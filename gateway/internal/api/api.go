@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/openshell/openshell/gateway/internal/authz"
+	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/policies"
@@ -16,23 +17,21 @@ import (
 	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
-	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
 // Config is what the services need.
 type Config struct {
-	DB           *store.DB
-	Policies     *policies.Keeper
-	Providers    *providers.Keeper
-	Proposals    *proposals.Desk
-	Sessions     *sessions.Hub
-	Reconciler   *lifecycle.Reconciler
-	Journal      *journal.Journal
-	Driver       driverv1.DriverServiceClient
-	Capabilities *driverv1.Capabilities
-	Timing       lifecycle.Timing
-	// Status is the answer to GetStatus, without the caller.
+	DB         *store.DB
+	Policies   *policies.Keeper
+	Providers  *providers.Keeper
+	Proposals  *proposals.Desk
+	Sessions   *sessions.Hub
+	Reconciler *lifecycle.Reconciler
+	Journal    *journal.Journal
+	Drivers    *drivers.Set
+	Timing     lifecycle.Timing
+	// Status is the answer to GetStatus, without the caller and the drivers.
 	Status *gatewayv1.GatewayStatus
 	// Stop asks the process to exit, and returns at once.
 	Stop func()
@@ -65,7 +64,7 @@ func Register(registrar grpc.ServiceRegistrar, config Config) {
 
 func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {
 	current := proto.CloneOf(s.Status)
-	current.Subject = authz.Caller(ctx).Subject
+	current.Subject, current.Drivers = authz.Caller(ctx).Subject, s.Drivers.Offered()
 	return current, nil
 }
 

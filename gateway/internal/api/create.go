@@ -34,7 +34,8 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 		}
 	}
 	change := policies.Change{Sandbox: sandbox, From: byCaller(ctx), Document: new(request.GetPolicy()), Attach: request.GetProviders()}
-	if earlier, err := s.rehearse(ctx, change); err != nil || earlier != nil {
+	earlier, warnings, err := s.rehearse(ctx, &change)
+	if err != nil || earlier != nil {
 		return earlier, err
 	}
 
@@ -50,7 +51,7 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 		if err != nil {
 			return err
 		}
-		response = &gatewayv1.CreateSandboxResponse{Sandbox: sandbox.Resource, Warnings: outcome.Warnings}
+		response = &gatewayv1.CreateSandboxResponse{Sandbox: sandbox.Resource, Warnings: append(warnings, outcome.Warnings...)}
 		for _, key := range slices.Sorted(maps.Keys(values)) {
 			if err := s.putSetting(ctx, tx, sandbox, key, new(values[key])); err != nil {
 				return err
@@ -90,7 +91,7 @@ func (s *server) newSandbox(ctx context.Context, request *gatewayv1.CreateSandbo
 		Resource: &gatewayv1.Sandbox{
 			Name: at.String(), Uid: at.uid, Labels: request.GetLabels(),
 			Spec:       cmp.Or(request.GetSpec(), &gatewayv1.SandboxSpec{}),
-			Status:     &gatewayv1.SandboxStatus{Driver: s.Capabilities.GetName()},
+			Status:     &gatewayv1.SandboxStatus{},
 			CreateTime: timestamppb.Now(), Creator: authz.Caller(ctx).Subject,
 		},
 	}, nil
@@ -117,14 +118,30 @@ func checkNew(tx store.Tx, sandbox *store.Sandbox) (*gatewayv1.CreateSandboxResp
 	return nil, fault.SandboxExists.New("sandbox %q already exists; choose another name, or run `openshell sandbox delete %s`", sandbox.Name, sandbox.Name)
 }
 
-// rehearse asks admission and the driver about a sandbox without storing anything, so that a refusal leaves nothing.
-func (s *server) rehearse(ctx context.Context, change policies.Change) (earlier *gatewayv1.CreateSandboxResponse, err error) {
-	change.DryRun = true
+// rehearse settles a sandbox's driver, image and policy, and asks admission and the driver about it.
+// It stores nothing, so a refusal leaves nothing.
+func (s *server) rehearse(ctx context.Context, change *policies.Change) (earlier *gatewayv1.CreateSandboxResponse, warnings []string, err error) {
+	sandbox := change.Sandbox
+	// A name that is taken should not wait for a download.
 	err = s.DB.Read(ctx, func(tx store.Tx) (err error) {
-		if earlier, err = checkNew(tx, change.Sandbox); err != nil || earlier != nil {
-			return err
-		}
-		outcome, err := s.Policies.Admit(tx, change)
+		earlier, err = checkNew(tx, sandbox)
+		return err
+	})
+	if err != nil || earlier != nil {
+		return earlier, nil, err
+	}
+	imagePolicy, err := s.place(ctx, sandbox)
+	if err == nil && imagePolicy != nil && *change.Document == "" {
+		warnings = make([]string, 1)
+		*change.Document, warnings[0], err = adoptPolicy(sandbox.Status().GetImage().GetName(), imagePolicy)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	trial := *change
+	trial.DryRun = true
+	err = s.DB.Read(ctx, func(tx store.Tx) error {
+		outcome, err := s.Policies.Admit(tx, trial)
 		if err != nil {
 			return err
 		}
@@ -132,11 +149,11 @@ func (s *server) rehearse(ctx context.Context, change policies.Change) (earlier 
 		if err != nil {
 			return err
 		}
-		return s.Policies.FixWorkloadUnder(cmp.Or(global, outcome.Revision), change.Sandbox)
+		return s.Policies.FixWorkloadUnder(cmp.Or(global, outcome.Revision), sandbox)
 	})
-	if err != nil || earlier != nil {
-		return earlier, err
+	if err != nil {
+		return nil, nil, err
 	}
-	_, err = s.Driver.ValidateSandbox(ctx, &driverv1.ValidateSandboxRequest{Spec: lifecycle.DriverSpec(change.Sandbox)})
-	return nil, fault.Passed("DRIVER_REFUSED", err)
+	verdict, err := s.Drivers.Of(sandbox.Status().GetDriver()).ValidateSandbox(ctx, &driverv1.ValidateSandboxRequest{Spec: lifecycle.DriverSpec(sandbox)})
+	return nil, append(warnings, verdict.GetWarnings()...), fault.Passed("DRIVER_REFUSED", err)
 }

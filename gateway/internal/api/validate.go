@@ -54,18 +54,20 @@ func checkCreate(request *gatewayv1.CreateSandboxRequest) error {
 	if _, known := gatewayv1.Lifetime_name[int32(spec.GetLifetime())]; !known {
 		return fault.InvalidRequest.New("this gateway does not know lifetime %d; if the client is newer, restart it with `openshell gateway stop`", spec.GetLifetime())
 	}
-	var workdirErr error
-	if spec.GetWorkdir() != "" {
-		workdirErr = checkSandboxPath("working directory", spec.GetWorkdir())
-	}
-	// The prover relies on this.
-	if slices.Contains([]string{"/dev", "/proc", "/sys"}, spec.GetWorkdir()) {
-		workdirErr = fault.InvalidRequest.New("the working directory cannot be %s, which the file policy would then open for writing; choose an ordinary folder", spec.GetWorkdir())
-	}
 	return cmp.Or(
 		checkLabels(request.GetLabels()), checkWord("request id", request.GetRequestId()), checkWord("image", spec.GetImage()),
 		checkCommand(&processv1.Command{Argv: spec.GetCommand(), Env: spec.GetEnv(), Terminal: spec.GetTerminal()}),
-		workdirErr, checkMounts(spec.GetMounts()), checkExtraPaths(spec), checkHostPorts(spec.GetHostPorts()))
+		checkWorkdir(spec.GetWorkdir()), checkMounts(spec.GetMounts()), checkExtraPaths(spec), checkHostPorts(spec.GetHostPorts()))
+}
+
+func checkWorkdir(workdir string) error {
+	switch workdir {
+	case "":
+		return nil
+	case "/dev", "/proc", "/sys": // The prover relies on this.
+		return fault.InvalidRequest.New("the working directory cannot be %s, which the file policy would then open for writing; choose an ordinary folder", workdir)
+	}
+	return checkSandboxPath("working directory", workdir)
 }
 
 func checkWord(what, word string) error {

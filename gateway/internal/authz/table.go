@@ -20,9 +20,11 @@ const (
 // table says who may call each method. A method with no row is refused.
 var table = map[string]Role{
 	gatewayv1.GatewayService_GetStatus_FullMethodName:   Owner,
+	gatewayv1.GatewayService_GetDriver_FullMethodName:   Owner,
 	gatewayv1.GatewayService_StopGateway_FullMethodName: Owner,
 
 	gatewayv1.SandboxService_CreateSandbox_FullMethodName:     Owner,
+	gatewayv1.SandboxService_PrepareImage_FullMethodName:      Owner,
 	gatewayv1.SandboxService_GetSandbox_FullMethodName:        Owner,
 	gatewayv1.SandboxService_ListSandboxes_FullMethodName:     Owner,
 	gatewayv1.SandboxService_WatchSandbox_FullMethodName:      Owner,

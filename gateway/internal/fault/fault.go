@@ -36,6 +36,7 @@ var (
 	InvalidPolicy    = Kind{codes.InvalidArgument, "INVALID_POLICY"}
 	NoWorkspace      = Kind{codes.NotFound, "WORKSPACE_NOT_FOUND"}
 	NoSandbox        = Kind{codes.NotFound, "SANDBOX_NOT_FOUND"}
+	NoDriver         = Kind{codes.NotFound, "DRIVER_NOT_FOUND"}
 	NoRevision       = Kind{codes.NotFound, "REVISION_NOT_FOUND"}
 	NoProfile        = Kind{codes.NotFound, "PROFILE_NOT_FOUND"}
 	NoProvider       = Kind{codes.NotFound, "PROVIDER_NOT_FOUND"}

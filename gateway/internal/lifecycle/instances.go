@@ -5,20 +5,37 @@ import (
 	"slices"
 	"sync"
 
-	"google.golang.org/grpc"
-
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/token"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 
-// instances mirrors what the driver holds.
+// instances mirrors what one driver holds.
 type instances struct {
 	mu    sync.Mutex
 	byUID map[string]*driverv1.Instance
 	// started holds the uids whose start returned after the current watch was opened,
 	// until its first message, which may be older and must not erase them.
 	started map[string]bool
+	// waiting is nil once the driver has first been heard. Until then it holds the uids that were asked about.
+	waiting map[string]bool
+}
+
+func newInstances() *instances {
+	return &instances{byUID: map[string]*driverv1.Instance{}, waiting: map[string]bool{}}
+}
+
+// mayRun is false only if the driver has said that the generation has no processes.
+func (in *instances) mayRun(run token.Subject) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if instance := in.byUID[run.SandboxUID]; instance.GetGeneration() == run.Generation {
+		return instance.GetRunning()
+	}
+	if in.waiting != nil {
+		in.waiting[run.SandboxUID] = true
+	}
+	return in.waiting != nil
 }
 
 // of returns nil if the driver holds nothing of that generation.
@@ -58,9 +75,6 @@ func (in *instances) forget(uid string) {
 func (in *instances) expectSnapshot() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.byUID == nil {
-		in.byUID = map[string]*driverv1.Instance{}
-	}
 	in.started = map[string]bool{}
 }
 
@@ -75,7 +89,10 @@ func (in *instances) apply(message *driverv1.WatchSandboxesResponse) (topics []s
 				gone = append(gone, uid)
 			}
 		}
-		in.started = nil
+		for uid := range in.waiting {
+			topics = append(topics, store.SandboxTopic(uid))
+		}
+		in.started, in.waiting = nil, nil
 	}
 	for _, uid := range gone {
 		delete(in.byUID, uid)
@@ -90,53 +107,8 @@ func (in *instances) apply(message *driverv1.WatchSandboxesResponse) (topics []s
 	return topics
 }
 
-// strays returns the instances that have no record.
-func (in *instances) strays(records []*store.Sandbox) []*driverv1.Instance {
+func (in *instances) all() []*driverv1.Instance {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	unknown := maps.Clone(in.byUID)
-	for _, sandbox := range records {
-		delete(unknown, sandbox.UID())
-	}
-	return slices.Collect(maps.Values(unknown))
-}
-
-type driverWatch = grpc.ServerStreamingClient[driverv1.WatchSandboxesResponse]
-
-// watchDriver opens a watch and takes its first message.
-func (r *Reconciler) watchDriver() (driverWatch, error) {
-	r.instances.expectSnapshot()
-	watch, err := r.Driver.WatchSandboxes(r.ctx, &driverv1.WatchSandboxesRequest{})
-	if err != nil {
-		return nil, err
-	}
-	return watch, r.takeFrom(watch)
-}
-
-func (r *Reconciler) takeFrom(watch driverWatch) error {
-	message, err := watch.Recv()
-	if err == nil {
-		r.DB.Notify(r.instances.apply(message)...)
-	}
-	return err
-}
-
-// followDriver keeps the mirror current. While the driver is away the mirror stays as it was.
-func (r *Reconciler) followDriver(watch driverWatch) {
-	var retry backoff
-	for {
-		err := r.takeFrom(watch)
-		if err == nil {
-			retry = backoff{}
-		}
-		for err != nil {
-			if r.ctx.Err() == nil {
-				r.Logger.Warn("lost the driver's watch; retrying", "error", err)
-			}
-			if !retry.wait(r.ctx) {
-				return
-			}
-			watch, err = r.watchDriver()
-		}
-	}
+	return slices.Collect(maps.Values(in.byUID))
 }

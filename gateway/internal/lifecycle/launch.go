@@ -18,9 +18,12 @@ import (
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
+// maxRestarts keeps a driver that dies at every start from being tried for ever.
+const maxRestarts = 3
+
 func (w *worker) planNext(tx store.Tx, sandbox *store.Sandbox) error {
 	// The driver is ahead if the database was restored from a backup.
-	sandbox.Status().Generation = max(sandbox.Status().GetGeneration(), w.instances.generation(w.uid))
+	sandbox.Status().Generation = max(sandbox.Status().GetGeneration(), w.driver.instances.generation(w.uid))
 	err := plan(tx, w.Policies, sandbox)
 	if fault.StoredPolicy.Is(err) {
 		w.fail(tx, sandbox, reasonConfiguration, err.Error())
@@ -36,18 +39,23 @@ func (w *worker) launch(sandbox *store.Sandbox) error {
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
 	defer cancel()
-	instance, startErr := w.Driver.StartSandbox(ctx, request)
+	instance, startErr := w.driver.StartSandbox(ctx, request)
 	if status.Code(startErr) == codes.Unavailable && !w.passed(&w.progress.unreadySince, w.Timing.Start) {
 		return startErr
 	}
 	if startErr == nil {
-		w.instances.noteStart(instance)
+		w.driver.instances.noteStart(instance)
 	}
 	return w.advance(sandbox, func(tx store.Tx, sandbox *store.Sandbox) error {
-		if startErr != nil {
+		switch {
+		case startErr != nil:
 			w.fail(tx, sandbox, reasonStartFailed, status.Convert(startErr).Message())
-		} else {
-			sandbox.Stage, sandbox.Status().DriverDetails = store.Launched, instance.GetDetails()
+		case !instance.GetRunning() && w.Sessions.View(sandbox.Run()).Status == nil && w.restarts < maxRestarts:
+			// An earlier start was cut short before anything ran, and a driver never starts a generation twice.
+			w.restarts++
+			sandbox.Status().Generation++
+		default:
+			sandbox.Stage, sandbox.Status().DriverDetails, w.restarts = store.Launched, instance.GetDetails(), 0
 		}
 		return nil
 	})

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/openshell/openshell/gateway/internal/journal"
@@ -24,10 +25,12 @@ const maxWarnings = 64
 // observe brings the record of a launched generation in line with what its supervisor and driver say.
 func (w *worker) observe(read *store.Sandbox) error {
 	// In this order, an instance that has ended is seen together with its supervisor's last words.
-	instance, view := w.instances.of(read.Run()), w.Sessions.View(read.Run())
-	reason, cause := w.failure(read, view, instance)
+	running := w.driver.instances.mayRun(read.Run())
+	instance, view := w.driver.instances.of(read.Run()), w.Sessions.View(read.Run())
+	reason, cause := w.failure(read, view, running, instance)
 	news := view.Status != nil && view.Status != w.progress.recorded
-	ready := view.Ready() && instance.GetRunning() && !view.Status.GetConfinement().GetMainNotLaunched()
+	// A sandbox serves on while its driver is away, but only the driver can say which limits it started with.
+	ready := view.Ready() && running && (instance != nil || HasStarted(read)) && !view.Status.GetConfinement().GetMainNotLaunched()
 	if !news && reason == "" && ready == (read.Status().GetPhase() == gatewayv1.Phase_PHASE_READY) {
 		return nil
 	}
@@ -40,7 +43,7 @@ func (w *worker) observe(read *store.Sandbox) error {
 			tx.AfterCommit(func() { w.progress.recorded = view.Status })
 		}
 		if (ready || view.Status.GetMainExit() != nil) && !HasStarted(sandbox) {
-			sandbox.Status().Protection = protection(view.Status.GetConfinement(), instance.GetLimits())
+			sandbox.Status().Protection = protection(view.Status.GetConfinement(), instance)
 			w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_START, false,
 				fmt.Sprintf("generation %d started", sandbox.Run().Generation)))
 		}
@@ -62,11 +65,11 @@ func (w *worker) observe(read *store.Sandbox) error {
 func HasStarted(sandbox *store.Sandbox) bool { return sandbox.Status().GetProtection() != nil }
 
 // failure says why a generation cannot go on, if it cannot.
-func (w *worker) failure(sandbox *store.Sandbox, view sessions.View, instance *driverv1.Instance) (reason, cause string) {
+func (w *worker) failure(sandbox *store.Sandbox, view sessions.View, running bool, instance *driverv1.Instance) (reason, cause string) {
 	switch {
 	case view.Status.GetFailure() != "":
 		return reasonFailed, view.Status.GetFailure()
-	case !instance.GetRunning():
+	case !running:
 		// The supervisor knows the cause better, and its last status may still be on the way.
 		if view.Session == nil || w.passed(&w.progress.endedSince, w.Timing.Patience) {
 			return reasonInstanceEnded, cmp.Or(instance.GetMessage(), "the sandbox's processes were ended from outside the gateway")
@@ -123,7 +126,8 @@ func copyStatus(to *gatewayv1.SandboxStatus, from *sessionv1.Status) {
 	}
 }
 
-func protection(confinement *runtimev1.Confinement, limits *driverv1.Limits) *gatewayv1.Protection {
+func protection(confinement *runtimev1.Confinement, instance *driverv1.Instance) *gatewayv1.Protection {
+	limits := instance.GetLimits()
 	p := &gatewayv1.Protection{
 		LandlockAbi: confinement.GetLandlockAbi(),
 		Skipped:     map[string]string{},
@@ -138,6 +142,10 @@ func protection(confinement *runtimev1.Confinement, limits *driverv1.Limits) *ga
 	}
 	for _, skipped := range confinement.GetSkipped() {
 		p.Skipped[skipped.GetPath()] = safetext.Clip(skipped.GetReason(), maxMessageBytes)
+	}
+	evidence := slices.Concat(instance.GetFenceEvidence(), confinement.GetFenceEvidence())
+	for _, line := range evidence[:min(len(evidence), maxWarnings)] {
+		p.FenceEvidence = append(p.FenceEvidence, safetext.Clip(line, maxMessageBytes))
 	}
 	return p
 }

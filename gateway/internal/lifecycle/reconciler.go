@@ -14,12 +14,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
-	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
@@ -46,7 +46,7 @@ func DefaultTiming() Timing {
 // Config is what a reconciler needs.
 type Config struct {
 	DB       *store.DB
-	Driver   driverv1.DriverServiceClient
+	Drivers  *drivers.Set
 	Sessions *sessions.Hub
 	Policies *policies.Keeper
 	Journal  *journal.Journal
@@ -63,22 +63,23 @@ type Config struct {
 // Reconciler owns the workers.
 type Reconciler struct {
 	Config
-	ctx       context.Context
-	stop      context.CancelFunc
-	running   sync.WaitGroup
-	instances instances
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	mu      sync.Mutex
+	drivers map[string]*followed
 	clients map[string]int // calls attached to each sandbox's main process
 }
 
 // Start takes up the stored sandboxes. When it returns, none claims to be ready without a supervisor.
 func Start(ctx context.Context, config Config) (*Reconciler, error) {
-	r := &Reconciler{Config: config, clients: map[string]int{}}
+	r := &Reconciler{Config: config, drivers: map[string]*followed{}, clients: map[string]int{}}
 	r.ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	// Until the first snapshot is in, the caller may give up.
 	defer context.AfterFunc(ctx, r.stop)()
-	watch, err := r.watchDriver()
+	builtIn := r.driverNamed(r.Drivers.BuiltIn.Name)
+	watch, err := r.watchDriver(builtIn)
 	if err != nil {
 		r.Close()
 		return nil, fmt.Errorf("list the driver's sandboxes: %w", err)
@@ -90,7 +91,8 @@ func Start(ctx context.Context, config Config) (*Reconciler, error) {
 			return true
 		})
 		for _, sandbox := range all {
-			if err == nil && r.resume(sandbox) {
+			if err == nil && sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_READY {
+				awaitSupervisor(sandbox)
 				err = tx.PutSandbox(sandbox)
 			}
 		}
@@ -100,45 +102,11 @@ func Start(ctx context.Context, config Config) (*Reconciler, error) {
 		r.Close()
 		return nil, err
 	}
-	strays := r.instances.strays(all)
-	r.running.Go(func() { r.followDriver(watch) })
-	r.running.Go(func() { r.stopStrays(strays) })
+	r.follow(builtIn, watch)
 	for _, sandbox := range all {
 		r.Adopt(sandbox.UID())
 	}
 	return r, nil
-}
-
-// resume corrects a record for the gateway having been away, and reports whether it changed it.
-func (r *Reconciler) resume(sandbox *store.Sandbox) bool {
-	switch instance := r.instances.of(sandbox.Run()); {
-	case sandbox.Stage == store.Planned && instance != nil && !instance.GetRunning():
-		// The start was cut short, and a driver never starts a generation twice.
-		sandbox.Status().Generation++
-	case sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_READY:
-		awaitSupervisor(sandbox)
-	default:
-		return false
-	}
-	return true
-}
-
-// stopStrays ends instances that no record accounts for. A record is made before its instance
-// and removed after it, so these belong to a database that was lost or replaced, and their
-// files may be the only copy of somebody's work.
-func (r *Reconciler) stopStrays(strays []*driverv1.Instance) {
-	for _, stray := range strays {
-		r.Logger.Warn("the driver holds a sandbox that the database does not know; it will not run, and its files are kept",
-			"uid", stray.GetUid(), "details", stray.GetDetails())
-		if !stray.GetRunning() {
-			continue
-		}
-		ctx, cancel := context.WithTimeout(r.ctx, driverTimeout)
-		if _, err := r.Driver.StopSandbox(ctx, &driverv1.StopSandboxRequest{Uid: stray.GetUid()}); err != nil && r.ctx.Err() == nil {
-			r.Logger.Error("cannot stop an unknown sandbox", "uid", stray.GetUid(), "error", err)
-		}
-		cancel()
-	}
 }
 
 // Adopt starts the worker of a sandbox that has just been stored.

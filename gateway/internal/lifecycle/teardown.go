@@ -26,7 +26,7 @@ func (w *worker) drained(sandbox *store.Sandbox) bool {
 	}
 	p, view := &w.progress, w.Sessions.View(sandbox.Run())
 	if view.Session == nil {
-		left := p.told != nil || view.Status.GetFailure() != "" || !w.instances.of(sandbox.Run()).GetRunning()
+		left := p.told != nil || view.Status.GetFailure() != "" || !w.driver.instances.mayRun(sandbox.Run())
 		return left || w.passed(&p.endingSince, w.Timing.Patience)
 	}
 	if p.told == nil || grace < p.grace {
@@ -44,7 +44,7 @@ func (w *worker) collect(ctx context.Context, sandbox *store.Sandbox) error {
 	if sandbox.Stage == store.Over {
 		return nil
 	}
-	stream, err := w.Driver.DrainSandbox(ctx, &driverv1.DrainSandboxRequest{Uid: w.uid, Generation: sandbox.Run().Generation})
+	stream, err := w.driver.DrainSandbox(ctx, &driverv1.DrainSandboxRequest{Uid: w.uid, Generation: sandbox.Run().Generation})
 	for batch := 0; err == nil; batch++ {
 		var left *driverv1.DrainSandboxResponse
 		if left, err = stream.Recv(); err == nil && batch >= w.progress.collected {
@@ -72,7 +72,7 @@ func (w *worker) noteGone(tx store.Tx, sandbox *store.Sandbox) error {
 func (w *worker) halt(sandbox *store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
 	defer cancel()
-	_, err := w.Driver.StopSandbox(ctx, &driverv1.StopSandboxRequest{Uid: w.uid})
+	_, err := w.driver.StopSandbox(ctx, &driverv1.StopSandboxRequest{Uid: w.uid})
 	if err == nil || status.Code(err) == codes.NotFound {
 		err = w.collect(ctx, sandbox)
 	}
@@ -106,7 +106,7 @@ func (w *worker) remove(sandbox *store.Sandbox) error {
 	if err := w.collect(ctx, sandbox); err != nil {
 		return w.cleanupFailed(sandbox, err)
 	}
-	if _, err := w.Driver.DeleteSandbox(ctx, &driverv1.DeleteSandboxRequest{Uid: w.uid}); err != nil {
+	if _, err := w.driver.DeleteSandbox(ctx, &driverv1.DeleteSandboxRequest{Uid: w.uid}); err != nil {
 		return w.cleanupFailed(sandbox, err)
 	}
 	message := "deleted"
@@ -120,7 +120,7 @@ func (w *worker) remove(sandbox *store.Sandbox) error {
 		return err
 	}
 	w.Sessions.Forget(sandbox.Run())
-	w.instances.forget(w.uid)
+	w.driver.instances.forget(w.uid)
 	return nil
 }
 

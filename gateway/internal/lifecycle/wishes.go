@@ -140,7 +140,7 @@ func phaseName(phase gatewayv1.Phase) string {
 func DriverSpec(sandbox *store.Sandbox) *driverv1.SandboxSpec {
 	spec := sandbox.Resource.GetSpec()
 	described := &driverv1.SandboxSpec{
-		Uid: sandbox.UID(), Name: sandbox.Name, Workspace: sandbox.Workspace, Image: spec.GetImage(),
+		Uid: sandbox.UID(), Name: sandbox.Name, Workspace: sandbox.Workspace, Image: sandbox.Status().GetImage().GetId(),
 		User: sandbox.User, Group: sandbox.Group, Symlinks: spec.GetSymlinks(), HiddenPaths: spec.GetHiddenPaths(),
 		Limits: &driverv1.Limits{
 			CpuMillis: spec.GetLimits().GetCpuMillis(), MemoryBytes: spec.GetLimits().GetMemoryBytes(), Processes: spec.GetLimits().GetProcesses(),

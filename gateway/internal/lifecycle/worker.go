@@ -35,6 +35,10 @@ func (b *backoff) wait(ctx context.Context) bool {
 type worker struct {
 	*Reconciler
 	uid string
+	// driver is set by the first step.
+	driver *followed
+	// restarts counts the starts in a row that turned out to have been cut short.
+	restarts int
 	// release is set while the sandbox keeps the gateway from going idle.
 	release func()
 	// alarm is when the last step wants to be repeated even if nothing changes.
@@ -127,6 +131,13 @@ func (w *worker) step(sandbox *store.Sandbox) error {
 	}
 	abandoned := w.abandoned(sandbox)
 	settled := sandbox.Stage == store.Over && sandbox.Desired == store.Stopped
+	if w.driver == nil {
+		w.driver = w.driverNamed(sandbox.Status().GetDriver())
+	}
+	// A stopped sandbox is no reason to start its driver.
+	if !settled {
+		w.follow(w.driver, nil)
+	}
 	w.stayBusy(!settled || abandoned || !w.alarm.IsZero())
 	switch {
 	case abandoned:

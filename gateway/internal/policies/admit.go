@@ -30,7 +30,7 @@ const (
 // Keeper holds what is the same for every sandbox.
 type Keeper struct {
 	Journal *journal.Journal
-	// Home is the driver's private folder.
+	// Home is the built-in driver's private folder, for records that name none.
 	Home            string
 	RetainLastValid bool
 	PublicCIDRs     []string

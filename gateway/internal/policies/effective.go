@@ -58,6 +58,9 @@ func compose(base *policy.Policy, sandbox *store.Sandbox) *policy.Policy {
 			*list = append(*list, mount.GetPath())
 		}
 	}
+	if program := mainProgram(sandbox); program != "" && runsImageByDefault(base, sandbox) && !slices.Contains(files.ReadOnly, program) {
+		files.ReadOnly = append(files.ReadOnly, program)
+	}
 	effective.Filesystem = &files
 	return &effective
 }

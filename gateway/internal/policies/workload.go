@@ -3,6 +3,8 @@ package policies
 import (
 	"cmp"
 	"path"
+	"reflect"
+	"regexp"
 	"slices"
 
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -11,6 +13,8 @@ import (
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 )
+
+var rootFile = regexp.MustCompile(`^/\w[\w.-]{0,254}$`)
 
 // FixWorkload settles, from the policy that applies now, what a sandbox's next generation runs and as whom.
 func (k *Keeper) FixWorkload(tx store.Tx, sandbox *store.Sandbox) error {
@@ -42,7 +46,8 @@ func (k *Keeper) FixWorkloadUnder(revision *store.Revision, sandbox *store.Sandb
 
 func (k *Keeper) fixWorkload(base *policy.Policy, sandbox *store.Sandbox) {
 	spec := sandbox.Resource.GetSpec()
-	effective, workdir := compose(base, sandbox), cmp.Or(spec.GetWorkdir(), k.Home)
+	home := cmp.Or(sandbox.Status().GetHome(), k.Home)
+	effective, workdir := compose(base, sandbox), cmp.Or(spec.GetWorkdir(), sandbox.Status().GetImage().GetWorkdir(), home)
 	main := &processv1.Command{Argv: spec.GetCommand(), Terminal: spec.GetTerminal()}
 	if len(main.GetArgv()) == 0 && main.GetTerminal() == nil {
 		main.Terminal = &processv1.Terminal{}
@@ -50,14 +55,36 @@ func (k *Keeper) fixWorkload(base *policy.Policy, sandbox *store.Sandbox) {
 	forClient := spec.GetLifetime() == gatewayv1.Lifetime_LIFETIME_CLIENT
 	await := (spec.GetAwaitClient() || forClient) && sandbox.Status().GetGeneration() == 0
 	sandbox.Workload = &runtimev1.Workload{
-		Files: k.fileRules(effective, workdir), Env: spec.GetEnv(), Workdir: workdir, Main: main,
+		Files: fileRules(effective, workdir, home), Env: spec.GetEnv(), Workdir: workdir, Main: main,
 		AwaitClient: await, EndWithoutClient: await && forClient, HostPorts: spec.GetHostPorts(),
+	}
+	if runsImageByDefault(base, sandbox) {
+		// Nobody asked for these paths, and an image need not have them.
+		for _, rule := range sandbox.Workload.GetFiles().GetPaths() {
+			if slices.Contains(base.Files().ReadOnly, rule.GetPath()) || rule.GetPath() == mainProgram(sandbox) {
+				rule.Optional = true
+			}
+		}
 	}
 	process := cmp.Or(effective.Process, &policy.Process{})
 	sandbox.User, sandbox.Group = process.RunAsUser, process.RunAsGroup
 }
 
-func (k *Keeper) fileRules(effective *policy.Policy, workdir string) *runtimev1.FileRules {
+// runsImageByDefault reports whether a sandbox runs an image under the default file policy.
+func runsImageByDefault(base *policy.Policy, sandbox *store.Sandbox) bool {
+	return sandbox.Status().GetImage() != nil && reflect.DeepEqual(base.Files(), policy.Default().Files())
+}
+
+// mainProgram is the main command if that lies directly in /, as in many an image that has nothing else.
+func mainProgram(sandbox *store.Sandbox) string {
+	command := sandbox.Resource.GetSpec().GetCommand()
+	if len(command) == 0 || !rootFile.MatchString(command[0]) {
+		return ""
+	}
+	return command[0]
+}
+
+func fileRules(effective *policy.Policy, workdir, home string) *runtimev1.FileRules {
 	rules := &runtimev1.FileRules{
 		HardRequirement: effective.Landlock != nil && effective.Landlock.Compatibility == policy.HardRequirement,
 	}
@@ -77,8 +104,8 @@ func (k *Keeper) fileRules(effective *policy.Policy, workdir string) *runtimev1.
 	}
 	add(false, true, baseline.ReadOnly...)
 	add(true, true, baseline.ReadWrite...)
-	if workdir != k.Home && k.Home != "" {
-		add(true, true, k.Home)
+	if workdir != home && home != "" {
+		add(true, true, home)
 	}
 	return rules
 }
