@@ -54,6 +54,7 @@ func (a *app) terminal(flags terminalFlags) *processv1.Terminal {
 // launchFlags are what `sandbox create` and `run` have in common.
 type launchFlags struct {
 	policyFile           string
+	place                placeFlags
 	env, mounts          []string
 	limits               gatewayv1.Limits
 	terminal             terminalFlags
@@ -88,6 +89,7 @@ func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
 		}
 		return append(f.hostPorts, uint32(port)), nil
 	})
+	f.place.register(cmd)
 	f.terminal.register(cmd)
 	f.providers.register(cmd)
 }
@@ -117,7 +119,10 @@ func (a *app) spec(cmd *cobra.Command, f *launchFlags, program []string, inherit
 			return nil, usagef("port %d cannot be both the sandbox's (--forward) and this machine's (--host-port); keep one", address.Port())
 		}
 	}
-	return &gatewayv1.SandboxSpec{Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts}, nil
+	return &gatewayv1.SandboxSpec{
+		Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts,
+		Driver: f.place.driver, Image: f.place.from,
+	}, nil
 }
 
 // launch is a sandbox that this command has created, and so must answer for.
@@ -128,7 +133,7 @@ type launch struct {
 	provision, lifecycle patience
 }
 
-// create records the sandbox. From then on signals are caught, so that it can be removed again.
+// create records the sandbox, after [app.place]. From then on signals are caught, so that it can be removed again.
 func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxRequest, providers providerFlags) (*launch, error) {
 	provision, err := patienceFrom(provisionTimeout)
 	if err != nil {
@@ -138,14 +143,6 @@ func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxReques
 	if err != nil {
 		return nil, err
 	}
-	if err := a.connect(); err != nil {
-		return nil, err
-	}
-	// Starting a gateway can take a while, and until it answers Ctrl-C may simply end us.
-	if _, err := a.client.Gateway.GetStatus(ctx, new(gatewayv1.GetStatusRequest)); err != nil {
-		return nil, err
-	}
-	a.trace("connected to the gateway")
 	if err := a.ensureProviders(ctx, providers); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,6 @@ import (
 const (
 	onlyLocal     = "only the local gateway can be used, and it starts by itself"
 	noLogins      = "give the key with --credential or --from-existing"
-	noImages      = "sandboxes show this machine's system folders; add others with --mount"
 	noTransfers   = "share a folder with --mount, or pipe through `sandbox exec`"
 	noInbound     = "bring a port out with `openshell forward start`"
 	noSSH         = "use `sandbox exec` or `sandbox connect`"
@@ -39,12 +38,10 @@ var unsupported = []struct{ under, entries, instead string }{
 	{"gateway", "info", "use `status`"},
 	{"provider create", "--from-gcloud-adc --from-oidc-token", noLogins},
 	{"provider update", "--from-oidc-token", noLogins},
-	{"run", "--from=", noImages},
 	{"sandbox", "upload download", noTransfers},
 	{"sandbox", "ssh-config", noSSH},
 	{"sandbox", "template", "give the flags to `sandbox create`"},
 	{"sandbox connect", "--editor=", noSSH},
-	{"sandbox create", "--from=", noImages},
 	{"sandbox create", "--template= --driver-config-json=", "use --cpu, --memory, --env and --mount"},
 	{"sandbox create", "--gpu", noAccelerator},
 	{"sandbox create", "--upload= --no-git-ignore", noTransfers},

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,18 +27,13 @@ import (
 
 const exitNotFound = 127
 
-// What ordinary programs need beyond the default policy's files. The folders come from
-// the host, which may lack one; the rest is the sandbox's own.
-var (
-	everydayFolders   = []string{"/opt", "/sbin", "/lib64"}
-	everydayReadWrite = []string{"/dev/zero", "/dev/full", "/dev/random", "/dev/tty", "/dev/pts", "/dev/ptmx", "/dev/shm", "/var/tmp"}
-)
-
 type runFlags struct {
 	launchFlags
 	allow                         []string
 	agent                         *agents.Agent
 	fresh, gitWrite, noToolchains bool
+	// inImage is set once the gateway has been asked.
+	inImage bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -50,10 +44,12 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run CMD in a sandbox that shows the current folder, live and writable. Of the rest of your home
 folder it shows, read-only, only CMD, your toolchains and the repository. .git, the policy file and
 files that your machine runs, such as .envrc, are read-only. There is no network beyond --allow,
---policy and the providers; at exit, what was denied is listed with the flag for it.`,
+--policy and the providers; at exit, what was denied is listed with the flag for it.
+With --from, or a driver that runs images, the programs are the image's and not your own.`,
 		Example: `  openshell run --agent claude-code --git-write
   openshell run --agent codex -- exec "fix the failing test"
-  openshell run --allow pkg.example.com --forward 3000 -- npm run dev`,
+  openshell run --allow pkg.example.com --forward 3000 -- npm run dev
+  openshell run --from python:3.13 -- pytest`,
 		RunE: func(cmd *cobra.Command, program []string) error {
 			if f.agent != nil {
 				program = f.agent.Launch(program)
@@ -92,28 +88,6 @@ files that your machine runs, such as .envrc, are read-only. There is no network
 	return cmd
 }
 
-func (a *app) runPolicy(file string, document []byte, allow []string) (rules *policy.Policy, err error) {
-	rules = &policy.Policy{Version: 1}
-	if file != "" {
-		if rules, err = a.parsePolicy(file, document); err != nil {
-			return nil, err
-		}
-	}
-	if rules.Filesystem == nil {
-		files := rules.Files()
-		files.ReadOnly = slices.DeleteFunc(slices.Concat(files.ReadOnly, everydayFolders), func(path string) bool {
-			_, err := os.Stat(path)
-			return err != nil
-		})
-		files.ReadWrite = slices.Concat(files.ReadWrite, everydayReadWrite)
-		rules.Filesystem = &files
-	}
-	if rules, err = rules.WithAllowed(allow); err != nil {
-		return nil, usageError{suggestHostPort(err, allow)}
-	}
-	return rules, nil
-}
-
 // gatherTools finds the command, and all else of the caller's that it is to be shown.
 func (f *runFlags) gatherTools(kit *tools.Kit, spec *gatewayv1.SandboxSpec) error {
 	if !f.noToolchains {
@@ -135,13 +109,27 @@ func (f *runFlags) gatherTools(kit *tools.Kit, spec *gatewayv1.SandboxSpec) erro
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec, rules *policy.Policy) error {
+	at, err := a.place(ctx, f.place)
+	if err == nil {
+		rules, err = a.completePolicy(rules, f, at)
+	}
+	if err != nil {
+		return err
+	}
+	f.fresh, f.inImage = f.fresh || !at.actsAsCaller(rules), at.image != nil
 	explicit := spec.GetMounts()
 	here, err := locate(explicit)
-	if err == nil {
-		err = f.gatherTools(here.kit, spec)
+	if err != nil {
+		return err
+	}
+	// An image brings its own programs.
+	var kit *tools.Kit
+	if !f.inImage {
+		kit = here.kit
+		err = f.gatherTools(kit, spec)
 	}
 	if err == nil {
-		spec.ProviderPrograms, err = a.settleProviders(ctx, &f.providers, f.agent, here.kit)
+		spec.ProviderPrograms, err = a.settleProviders(ctx, &f.providers, f.agent, kit)
 	}
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 const maxProviderPrograms = 16
 
 // settleProviders makes sure of the run's providers, and returns the real programs of each. It adds one for an agent that has none.
+// Without a kit, only the programs that the profiles list get keys.
 func (a *app) settleProviders(ctx context.Context, f *providerFlags, agent *agents.Agent, kit *tools.Kit) (map[string]*gatewayv1.Programs, error) {
 	programs := map[string]*gatewayv1.Programs{}
 	add := func(flags providerFlags) (servesAgent bool, err error) {
@@ -31,7 +32,9 @@ func (a *app) settleProviders(ctx context.Context, f *providerFlags, agent *agen
 			if agent != nil && (profile.InferenceCapable || slices.Contains(agent.Profiles, profile.ID)) {
 				commands, servesAgent = append([]string{agent.Command}, commands...), true
 			}
-			programs[name] = programsOf(commands, kit)
+			if kit != nil {
+				programs[name] = programsOf(commands, kit)
+			}
 		}
 		return servesAgent, nil
 	}

@@ -32,6 +32,8 @@ const (
 func (a *app) explainFailure(command []string, result relay.Result, f *runFlags, view *project.View) {
 	runsGit := slices.ContainsFunc(strings.Fields(strings.Join(command, " ")), func(word string) bool { return filepath.Base(word) == "git" })
 	switch {
+	case result.Code == exitNotFound && f.inImage:
+		a.say("hint: the sandbox has only the image's programs; choose one that has the command with --from")
 	case result.Code == exitNotFound && result.NotLaunched && agents.Find(command[0]) != nil:
 		a.say("hint: to run that agent, use --agent %s", agents.Find(command[0]).Name)
 	case result.Code == exitNotFound && result.NotLaunched:

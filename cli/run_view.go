@@ -165,7 +165,9 @@ func (w *whereabouts) plan(ctx context.Context, f *runFlags, spec *gatewayv1.San
 	}
 	spec.Workdir, spec.Mounts, spec.Symlinks, spec.HiddenPaths = view.Workdir, view.Mounts, view.Symlinks, view.Hidden
 	defaults := w.kit.Env
-	defaults["PATH"], _ = view.SearchPath(w.kit.Path())
+	if !f.inImage {
+		defaults["PATH"], _ = view.SearchPath(w.kit.Path())
+	}
 	if _, theirs := spec.GetEnv()["GIT_CONFIG_COUNT"]; !theirs {
 		addGitSettings(defaults, git)
 	}

@@ -28,6 +28,7 @@ func (a *app) sandboxCreateCommand() *cobra.Command {
 		Long: `Create a sandbox and run CMD as its main process, or a login shell if there is none.
 The sandbox is kept after that process ends. On a terminal, Ctrl-P Ctrl-Q detaches.`,
 		Example: `  openshell sandbox create --name work --detach
+  openshell sandbox create --driver docker --from ubuntu:24.04
   openshell sandbox create --policy policy.yaml --mount ./src:/src:rw --workdir /src --no-keep -- make`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request, err := a.createRequest(cmd, &f, args)
@@ -41,7 +42,7 @@ The sandbox is kept after that process ends. On a terminal, Ctrl-P Ctrl-Q detach
 	flags := cmd.Flags()
 	flags.StringVar(&f.name, "name", "", "the sandbox's `NAME`, of at most 19 characters (default: generated)")
 	flags.StringArrayVar(&f.labels, "label", nil, "label for list --selector: `KEY=VALUE` (repeatable)")
-	flags.StringVar(&f.workdir, "workdir", "", "working `FOLDER` inside (default: the sandbox's home)")
+	flags.StringVar(&f.workdir, "workdir", "", "working `FOLDER` inside (default: the image's, or the sandbox's home)")
 	flags.BoolVar(&f.detach, "detach", false, "return once the sandbox is ready")
 	flags.BoolVar(&f.noKeep, "no-keep", false, "delete the sandbox when its main process ends")
 	flags.Bool("keep", false, "the default")
@@ -95,6 +96,9 @@ func (a *app) createRequest(cmd *cobra.Command, f *createFlags, args []string) (
 func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewayv1.CreateSandboxRequest) error {
 	listeners, err := a.listenAll(f.forwards)
 	if err != nil {
+		return err
+	}
+	if _, err := a.place(ctx, f.place); err != nil {
 		return err
 	}
 	l, err := a.create(ctx, request, f.providers)

@@ -74,6 +74,8 @@ func (a *app) showSandbox(ctx context.Context, sandbox *gatewayv1.Sandbox, forma
 			[2]string{"Exit code", exitCode},
 			[2]string{"Resource version", fmt.Sprint(record.ResourceVersion)},
 			[2]string{"Labels", joinPairs(record.Labels)},
+			[2]string{"Driver", record.Driver},
+			[2]string{"Image", record.Image},
 			[2]string{"Mounts", strings.Join(mounts, ", ")},
 			[2]string{"Host ports", strings.Trim(fmt.Sprint(record.HostPorts), "[]")},
 			[2]string{"Policy source", record.PolicySource},

@@ -39,6 +39,8 @@ type sandboxDetail struct {
 	Generation    int64             `json:"generation"`
 	Driver        string            `json:"driver"`
 	DriverDetails map[string]string `json:"driver_details"`
+	Image         string            `json:"image,omitempty"`
+	ImageID       string            `json:"image_id,omitempty"`
 	Mounts        []mountRecord     `json:"mounts"`
 	HostPorts     []uint32          `json:"host_ports"`
 	Protection    *protectionRecord `json:"protection"`
@@ -55,13 +57,14 @@ type mountRecord struct {
 }
 
 type protectionRecord struct {
-	LandlockABI uint32            `json:"landlock_abi"`
-	ReadOnly    []string          `json:"read_only"`
-	ReadWrite   []string          `json:"read_write"`
-	Skipped     map[string]string `json:"skipped"`
-	CPUMillis   int64             `json:"cpu_millis"`
-	MemoryBytes int64             `json:"memory_bytes"`
-	Processes   int64             `json:"processes"`
+	LandlockABI   uint32            `json:"landlock_abi"`
+	ReadOnly      []string          `json:"read_only"`
+	ReadWrite     []string          `json:"read_write"`
+	Skipped       map[string]string `json:"skipped"`
+	CPUMillis     int64             `json:"cpu_millis"`
+	MemoryBytes   int64             `json:"memory_bytes"`
+	Processes     int64             `json:"processes"`
+	FenceEvidence []string          `json:"fence_evidence"`
 }
 
 func newSandboxRecord(sandbox *gatewayv1.Sandbox) sandboxRecord {
@@ -86,6 +89,7 @@ func newSandboxDetail(sandbox *gatewayv1.Sandbox, current *gatewayv1.Policy) san
 	detail := sandboxDetail{
 		sandboxRecord: newSandboxRecord(sandbox), RestartPolicy: "never", Generation: status.GetGeneration(),
 		Driver: status.GetDriver(), DriverDetails: object(status.GetDriverDetails()), Mounts: []mountRecord{}, Warnings: array(status.GetWarnings()),
+		Image: status.GetImage().GetName(), ImageID: status.GetImage().GetId(),
 		HostPorts: array(sandbox.GetSpec().GetHostPorts()), PolicySource: policySource(current), Revision: current.GetRevision().GetVersion(), Policy: policyDocument(current.GetEffective()),
 	}
 	for _, mount := range sandbox.GetSpec().GetMounts() {
@@ -98,7 +102,7 @@ func newSandboxDetail(sandbox *gatewayv1.Sandbox, current *gatewayv1.Policy) san
 	if p := status.GetProtection(); p != nil {
 		detail.Protection = &protectionRecord{
 			p.GetLandlockAbi(), array(p.GetReadOnly()), array(p.GetReadWrite()), object(p.GetSkipped()),
-			p.GetLimits().GetCpuMillis(), p.GetLimits().GetMemoryBytes(), p.GetLimits().GetProcesses(),
+			p.GetLimits().GetCpuMillis(), p.GetLimits().GetMemoryBytes(), p.GetLimits().GetProcesses(), array(p.GetFenceEvidence()),
 		}
 	}
 	return detail

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,6 +53,7 @@ func (a *app) statusCommand() *cobra.Command {
 					[2]string{"Status", capitalise(record.Status)},
 					[2]string{"Authentication", capitalise(record.Authentication.Status)},
 					[2]string{"Version", record.Version},
+					[2]string{"Drivers", strings.Join(record.Drivers, ", ")},
 					[2]string{"Subject", record.Subject},
 					[2]string{"Detail", record.Error})
 			})

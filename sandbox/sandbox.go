@@ -13,7 +13,10 @@
 //   - the environment that every process starts from;
 //   - the folder /.openshell, which the workload cannot open, and a writable /run/openshell.
 //
-// --refuse-setid is for sandboxes with a writable id-mapped mount.
+// --from-files takes the place of the descriptors and the environment: the runtime reads
+// /.openshell/boot, and makes its sockets in /.openshell/channel.
+//
+// --refuse-setid is for sandboxes with a writable mount in which the workload is another host user than its driver.
 //
 // --max-processes=N holds the workload to about N processes and threads, by RLIMIT_NPROC. It is
 // for a sandbox with a user namespace of its own, whose cgroup leaves the runtime room beyond N.
@@ -57,7 +60,7 @@ func Main(args []string) int {
 		fmt.Println("openshell-sandbox", version.Current)
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "usage: openshell-sandbox serve [--refuse-setid] [--max-processes=N]\nA sandbox driver starts this program. To make a sandbox, run `openshell sandbox create`.")
+	fmt.Fprintln(os.Stderr, "usage: openshell-sandbox serve [--from-files] [--refuse-setid] [--max-processes=N]\nA sandbox driver starts this program. To make a sandbox, run `openshell sandbox create`.")
 	return 2
 }
 

@@ -64,7 +64,7 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 
 	// Keys first: a revocation holds even if the policy then fails to load.
 	keysFailure := s.configureKeys(config)
-	next, engine, err := compile(config)
+	next, engine, err := compile(config, s.hostAddress)
 	var failure string
 	switch {
 	case err == nil:
@@ -96,7 +96,7 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	})
 }
 
-func compile(config *sessionv1.Config) (*policy.Policy, *gate.Engine, error) {
+func compile(config *sessionv1.Config, hostAddress netip.Addr) (*policy.Policy, *gate.Engine, error) {
 	if cause := config.GetPolicyError(); cause != "" {
 		return nil, nil, errors.New(cause)
 	}
@@ -107,7 +107,7 @@ func compile(config *sessionv1.Config) (*policy.Policy, *gate.Engine, error) {
 	if err := parsed.Unenforceable(); err != nil {
 		return nil, nil, err
 	}
-	options := gate.Options{Provenance: map[policy.Grant]policy.Provenance{}}
+	options := gate.Options{Provenance: map[policy.Grant]policy.Provenance{}, HostGateway: hostAddress}
 	for _, cidr := range config.GetPublicCidrs() {
 		prefix, err := netip.ParsePrefix(cidr)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -51,6 +52,9 @@ type supervisor struct {
 	drafts  *drafts.Tray
 	advisor *advisor.Advisor
 
+	// hostAddress, if it is valid, is what host.openshell.internal stands for.
+	hostAddress netip.Addr
+
 	// workload gets the first Welcome's.
 	workload chan *runtimev1.Workload
 	// stop gets the grace period of each request to end.
@@ -77,6 +81,11 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 		journal: journal.New(boot.GetSpoolFolder()), names: &standin.Table{}, keys: &keys.Ring{},
 		workload: make(chan *runtimev1.Workload, 1), stop: make(chan time.Duration, 1),
 	}
+	if address := boot.GetHostAddress(); address != "" {
+		if s.hostAddress, err = netip.ParseAddr(address); err != nil {
+			return fmt.Errorf("the driver's address for the host: %w", err)
+		}
+	}
 	outerProxy, err := egress.NewOuterProxy(boot.GetOuterProxy())
 	if err != nil {
 		return err
@@ -84,6 +93,7 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 	s.guard = guard.New(s.journal, egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, s.keys)
 	s.channel = channel.New(channel.Config{
 		ChannelSocket: boot.GetChannelSocket(), HandoffSocket: boot.GetHandoffSocket(), Token: boot.GetChannelToken(), Handler: s,
+		RuntimeMayLag: boot.GetRuntimeMayLag(),
 	})
 	if s.session, err = session.New(boot.GetGatewayAddress(), boot.GetSessionToken()); err != nil {
 		return err

@@ -2,7 +2,9 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,10 +19,10 @@ import (
 )
 
 func main() {
-	if len(os.Args) > 1 {
+	if len(os.Args) > 1 && (len(os.Args) != 3 || os.Args[1] != "--bootstrap") {
 		fmt.Println("openshell-supervisor", version.Current)
 		if os.Args[1] != "--version" {
-			fmt.Fprintln(os.Stderr, "A driver starts this program, with no arguments. Try `openshell sandbox create`.")
+			fmt.Fprintln(os.Stderr, "A driver starts this program, with a bootstrap on standard input or in --bootstrap FILE. Try `openshell sandbox create`.")
 			os.Exit(2)
 		}
 		return
@@ -43,5 +45,13 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
 	defer stop()
 	telemetry.Start("openshell-supervisor", slog.New(slog.NewTextHandler(os.Stderr, nil)))
-	return supervisor.Run(ctx, os.Stdin)
+	if len(os.Args) == 1 {
+		return supervisor.Run(ctx, os.Stdin)
+	}
+	// The file holds tokens, and serves once.
+	bootstrap, err := os.ReadFile(os.Args[2])
+	if err := errors.Join(err, os.Remove(os.Args[2])); err != nil {
+		return err
+	}
+	return supervisor.Run(ctx, bytes.NewReader(bootstrap))
 }

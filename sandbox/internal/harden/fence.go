@@ -18,6 +18,21 @@ func CheckFence() error {
 	return errors.Join(checkInit(), checkUser(), checkCapabilities(), checkInterfaces(), checkRoutes(), landlock, confine.CheckSeccomp())
 }
 
+// Evidence puts into words what [CheckFence] has found, for a fence that passed it.
+func Evidence() []string {
+	var up []string
+	interfaces, _ := net.Interfaces()
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 {
+			up = append(up, i.Name)
+		}
+	}
+	return []string{
+		fmt.Sprintf("runtime: PID %d of its namespace, as %d:%d, with no capabilities", os.Getpid(), os.Geteuid(), os.Getegid()),
+		fmt.Sprintf("runtime: interfaces up: %s; no route through any other", strings.Join(up, ", ")),
+	}
+}
+
 func checkInit() error {
 	if pid := os.Getpid(); pid != 1 {
 		return fmt.Errorf("the runtime is PID %d; the driver must start it as PID 1 of a new PID namespace", pid)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/openshell/openshell/internal/handover"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 // Options are the arguments of both the runtime and the launcher.
 type Options struct {
 	RefuseSetID bool
+	// FromFiles is for the runtime alone. See package handover.
+	FromFiles bool
 	// MaxProcesses counts threads too, and is zero for no limit. The runtime's is for
 	// the workload alone; the launcher's includes the runtime's threads.
 	MaxProcesses uint64
@@ -28,6 +32,8 @@ func ParseOptions(args []string) (Options, error) {
 		switch {
 		case arg == refuseSetIDFlag:
 			o.RefuseSetID = true
+		case arg == handover.Flag:
+			o.FromFiles = true
 		case isLimit && err == nil && limit > 0:
 			o.MaxProcesses = limit
 		default:

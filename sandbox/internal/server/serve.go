@@ -4,18 +4,12 @@ package server
 
 import (
 	"context"
-	"crypto/ed25519"
-	"errors"
 	"fmt"
-	"io"
 	"log"
-	"net"
-	"os"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/protobuf/proto"
 
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	"github.com/openshell/openshell/sandbox/internal/channel"
@@ -23,15 +17,7 @@ import (
 	"github.com/openshell/openshell/sandbox/internal/launch"
 )
 
-// The descriptors that a driver passes.
 const (
-	channelFD = 3 + iota
-	handoffFD
-	bootstrapFD
-)
-
-const (
-	maxBootstrap = 64 << 10
 	// maxMessage has room for a Setup with certificate bundles in several formats.
 	maxMessage = 16 << 20
 	// maxStreams is above the limits on commands and attachments, which give better errors.
@@ -48,18 +34,15 @@ const (
 
 // Serve runs the runtime. It returns nil if the supervisor ended it.
 func Serve(options launch.Options) error {
-	bootstrap, err := readBootstrap()
-	if err != nil {
-		return fmt.Errorf("read the bootstrap from descriptor %d: %w; only a sandbox driver can start this program", bootstrapFD, err)
+	inherit := inheritDescriptors
+	if options.FromFiles {
+		inherit = inheritFiles
 	}
-	calls, err := inheritListener(channelFD, "unix")
-	if err != nil {
-		return err
-	}
-	handoffs, err := inheritListener(handoffFD, "unixpacket")
+	in, err := inherit()
 	if err != nil {
 		return err
 	}
+	calls, handoffs := in.calls, in.handoffs
 	// An unfit runtime still listens, so that the user learns the cause from the supervisor.
 	unfit := harden.CheckFence()
 	if unfit == nil {
@@ -70,7 +53,7 @@ func Serve(options launch.Options) error {
 		log.Print(unfit)
 	}
 
-	gate := channel.NewGate(bootstrap)
+	gate := channel.NewGate(in.bootstrap)
 	s := newService(options, unfit)
 	server := newGRPCServer(gate)
 	runtimev1.RegisterRuntimeServiceServer(server, s)
@@ -109,34 +92,4 @@ func newGRPCServer(gate *channel.Gate) *grpc.Server {
 			return handle(service, stream)
 		}),
 	)
-}
-
-func readBootstrap() (*runtimev1.Bootstrap, error) {
-	pipe := os.NewFile(bootstrapFD, "bootstrap")
-	defer pipe.Close()
-	data, err := io.ReadAll(io.LimitReader(pipe, maxBootstrap))
-	if err != nil {
-		return nil, err
-	}
-	bootstrap := &runtimev1.Bootstrap{}
-	if err := proto.Unmarshal(data, bootstrap); err != nil {
-		return nil, err
-	}
-	if bootstrap.GetSandboxUid() == "" || bootstrap.GetGeneration() <= 0 || len(bootstrap.GetGatewayPublicKey()) != ed25519.PublicKeySize {
-		return nil, errors.New("it lacks the sandbox's uid, its generation or the gateway's key")
-	}
-	return bootstrap, nil
-}
-
-func inheritListener(fd uintptr, network string) (net.Listener, error) {
-	file := os.NewFile(fd, network)
-	defer file.Close()
-	listener, err := net.FileListener(file)
-	if err == nil && listener.Addr().Network() != network {
-		err = fmt.Errorf("it is of type %s", listener.Addr().Network())
-	}
-	if err != nil {
-		return nil, fmt.Errorf("descriptor %d must be a listening %s socket: %w", fd, network, err)
-	}
-	return listener, nil
 }

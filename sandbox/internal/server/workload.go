@@ -52,6 +52,7 @@ func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel
 	if err != nil {
 		return nil, err
 	}
+	confinement.FenceEvidence = harden.Evidence()
 	w := &workload{confinement: confinement, children: launch.Reap()}
 	spawner, err := launch.NewSpawner(launch.Config{Options: options, Files: files, Watch: broker.Watch}, w.children)
 	if err != nil {
@@ -60,7 +61,8 @@ func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel
 	if w.processes, err = process.NewManager(setup.GetWorkload(), spawner, supervisor); err != nil {
 		return nil, err
 	}
-	if options.MaxProcesses > 0 && options.MaxProcesses <= smallProcessLimit {
+	// Under an engine the runtime and the workload draw on one limit.
+	if options.FromFiles || options.MaxProcesses > 0 && options.MaxProcesses <= smallProcessLimit {
 		harden.ReserveThreads(capture.MaxBlocking)
 	}
 	return w, nil

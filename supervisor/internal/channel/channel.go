@@ -23,6 +23,7 @@ const (
 	// reattachWindow matches how long the runtime keeps a frozen workload.
 	reattachWindow = 30 * time.Second
 	reattachDelay  = 50 * time.Millisecond
+	startDelay     = 3 * time.Millisecond
 )
 
 // ErrGone means that the runtime has exited.
@@ -44,6 +45,8 @@ type Config struct {
 	ChannelSocket, HandoffSocket string
 	Token                        string
 	Handler                      Handler
+	// RuntimeMayLag means that the runtime makes its own sockets, and may not have yet.
+	RuntimeMayLag bool
 }
 
 // Channel is safe for concurrent use.
@@ -63,6 +66,9 @@ func New(config Config) *Channel { return &Channel{config: config, instance: ran
 // Run attaches, and attaches again whenever the link drops. It returns [ErrGone]
 // once the runtime has exited, and otherwise the reason why the sandbox cannot run.
 func (c *Channel) Run(ctx context.Context, setup *runtimev1.Setup) error {
+	if c.config.RuntimeMayLag {
+		c.awaitSocket(ctx)
+	}
 	for lastGood := time.Now(); ; {
 		wasReady, err := c.attach(ctx, setup)
 		if wasReady {
@@ -85,6 +91,17 @@ func (c *Channel) Run(ctx context.Context, setup *runtimev1.Setup) error {
 			case <-time.After(reattachDelay):
 			}
 		}
+	}
+}
+
+// awaitSocket has no limit of its own: the gateway and the driver end a start that leads nowhere.
+func (c *Channel) awaitSocket(ctx context.Context) {
+	for ctx.Err() == nil {
+		if conn, err := dial(ctx, "unix", c.config.ChannelSocket); err == nil {
+			conn.Close()
+			return
+		}
+		time.Sleep(startDelay)
 	}
 }
 

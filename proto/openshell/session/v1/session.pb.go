@@ -48,7 +48,9 @@ type Bootstrap struct {
 	// A folder of the driver's, for events that the gateway does not have yet. Without one they wait in memory.
 	SpoolFolder string `protobuf:"bytes,10,opt,name=spool_folder,json=spoolFolder,proto3" json:"spool_folder,omitempty"`
 	// The IP address that host.openshell.internal stands for, if the driver has one.
-	HostAddress   string `protobuf:"bytes,11,opt,name=host_address,json=hostAddress,proto3" json:"host_address,omitempty"`
+	HostAddress string `protobuf:"bytes,11,opt,name=host_address,json=hostAddress,proto3" json:"host_address,omitempty"`
+	// The runtime makes its own sockets, so the supervisor has to wait for them.
+	RuntimeMayLag bool `protobuf:"varint,12,opt,name=runtime_may_lag,json=runtimeMayLag,proto3" json:"runtime_may_lag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +160,13 @@ func (x *Bootstrap) GetHostAddress() string {
 		return x.HostAddress
 	}
 	return ""
+}
+
+func (x *Bootstrap) GetRuntimeMayLag() bool {
+	if x != nil {
+		return x.RuntimeMayLag
+	}
+	return false
 }
 
 // The operator's own proxy, which allowed traffic leaves through.
@@ -1227,7 +1236,7 @@ var File_openshell_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\xb9\x03\n" +
+	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\xe1\x03\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
@@ -1244,7 +1253,8 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"outerProxy\x12!\n" +
 	"\fspool_folder\x18\n" +
 	" \x01(\tR\vspoolFolder\x12!\n" +
-	"\fhost_address\x18\v \x01(\tR\vhostAddress\"\x98\x01\n" +
+	"\fhost_address\x18\v \x01(\tR\vhostAddress\x12&\n" +
+	"\x0fruntime_may_lag\x18\f \x01(\bR\rruntimeMayLag\"\x98\x01\n" +
 	"\n" +
 	"OuterProxy\x12$\n" +
 	"\vhttps_proxy\x18\x01 \x01(\tB\x03\x80\x01\x01R\n" +
