@@ -34,6 +34,21 @@ func (d *Driver) openAsRoot(step layout.Step, workload hostid.Identity) (*os.Fil
 	return tree, nil
 }
 
+// openImageAsRoot shows the cache's files, which are root's, as the workload's.
+func (d *Driver) openImageAsRoot(root string, workload hostid.Identity) (*os.File, error) {
+	fd, err := fence.OpenTree(root, false)
+	if err != nil {
+		return nil, err
+	}
+	tree := os.NewFile(uintptr(fd), root)
+	if err := d.mapper.Map(fd, workload); err != nil {
+		tree.Close()
+		return nil, fmt.Errorf("--from: the image cannot be id-mapped (%w), which its overlay needs when root starts the sandbox; "+
+			"keep %s on a filesystem such as ext4, XFS or Btrfs, or run as an ordinary user", err, d.config.StateDir)
+	}
+	return tree, nil
+}
+
 func runnableByAll(file *os.File) bool {
 	info, err := file.Stat()
 	return err == nil && info.Mode()&0o005 == 0o005

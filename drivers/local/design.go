@@ -11,6 +11,7 @@ import (
 
 	"github.com/openshell/openshell/drivers/internal/account"
 	"github.com/openshell/openshell/drivers/internal/contract"
+	"github.com/openshell/openshell/drivers/internal/image/cache"
 	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/cgroup"
 	"github.com/openshell/openshell/drivers/local/internal/fence"
@@ -26,16 +27,26 @@ type blueprint struct {
 	sources  map[string]string
 	group    cgroup.Group
 	identity hostid.Identity
+	// image is nil for a sandbox without one.
+	image    *cache.Image
+	warnings []string
 }
 
 // design checks a spec against this machine. Its errors are gRPC statuses.
 func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*blueprint, error) {
 	var b blueprint
+	var err error
+	if b.image, err = d.findImage(spec.GetImage(), record); err != nil {
+		return nil, err
+	}
 	asked := cgroup.Limits{CPUMillis: spec.GetLimits().GetCpuMillis(), MemoryBytes: spec.GetLimits().GetMemoryBytes(), Processes: spec.GetLimits().GetProcesses()}
 	if err := errors.Join(b.readSpec(spec), asked.Check()); err != nil {
 		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
 	runtime, err := d.checkMachine()
+	if err == nil && b.image != nil {
+		err = checkStatic(runtime)
+	}
 	if err == nil {
 		b.identity, err = d.identity()
 	}
@@ -57,6 +68,11 @@ func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*bluep
 	for _, m := range spec.GetMounts() {
 		request.Mounts = append(request.Mounts, layout.Mount{HostPath: m.GetHostPath(), Path: m.GetPath(), Writable: m.GetWritable()})
 	}
+	if b.image != nil {
+		if err := b.fitToImage(&request, filepath.Join(d.dir, spec.GetUid(), changesDir)); err != nil {
+			return nil, contract.Refuse(codes.InvalidArgument, err)
+		}
+	}
 	files, err := layout.Build(request)
 	if err != nil {
 		return nil, contract.Refuse(codes.InvalidArgument, err)
@@ -71,16 +87,32 @@ func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*bluep
 }
 
 func (b *blueprint) readSpec(spec *driverv1.SandboxSpec) error {
-	if spec.GetImage() != "" {
-		return errors.New("--from: the local driver cannot run an image; leave the flag out to use this machine's programs")
-	}
 	b.plan.Hostname = spec.GetName()
 	if err := contract.CheckName(spec.GetName()); err != nil {
 		return err
 	}
-	user, err := account.Choose(spec.GetUser(), spec.GetGroup(), account.Image{})
-	b.plan.UID, b.plan.GID = user.UID, user.GID
-	return err
+	var accounts account.Image
+	var env []string
+	if b.image != nil {
+		var err error
+		if accounts, err = b.image.Accounts(); err != nil {
+			return err
+		}
+		env = b.image.Env
+	}
+	user, err := account.Choose(spec.GetUser(), spec.GetGroup(), accounts)
+	if err != nil {
+		return err
+	}
+	b.plan.UID, b.plan.GID, b.plan.Env = user.UID, user.GID, user.Environment(env)
+	if user.Warning != "" {
+		b.warnings = append(b.warnings, user.Warning)
+	}
+	if b.image != nil {
+		passwd, group := user.Entries(accounts)
+		b.plan.Image = &fence.Image{Passwd: []byte(passwd), Group: []byte(group)}
+	}
+	return nil
 }
 
 // checkMachine returns the real path of the runtime.

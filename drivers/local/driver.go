@@ -1,6 +1,7 @@
 // Package local runs sandboxes in Linux namespaces, with no container engine and no
-// need for root. A sandbox sees the host's system folders read-only, a private home
-// and the mounts that it was given, and has no network but its own loopback.
+// need for root. A sandbox sees the host's system folders read-only, or an image under
+// an overlay of its own. It has a private home, the mounts that it was given, and no network
+// but its own loopback. It has one user, who owns every file of the image.
 //
 // Sandboxes outlive the driver, and [New] finds them again. They share the host's
 // kernel, and an ordinary user's sandboxes keep that user's supplementary groups.
@@ -22,6 +23,7 @@ import (
 
 	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/drivers/internal/feed"
+	"github.com/openshell/openshell/drivers/internal/image/cache"
 	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/hostid"
 	"github.com/openshell/openshell/drivers/local/internal/state"
@@ -59,6 +61,7 @@ type Driver struct {
 	dir      string
 	identity func() (hostid.Identity, error)
 	mapper   hostid.Mapper
+	images   *cache.Cache
 	feed     *feed.Feed
 	closed   chan struct{}
 	// background counts the goroutines that Close waits for.
@@ -90,6 +93,13 @@ func New(config Config) (*Driver, error) {
 		return nil, fmt.Errorf("local driver: %w", err)
 	}
 	d := &Driver{config: config, dir: dir, feed: feed.New(), identity: sync.OnceValues(hostid.Find), closed: make(chan struct{}), sandboxes: map[string]*sandbox{}}
+	stateDir, err := filepath.EvalSymlinks(config.StateDir)
+	if err == nil {
+		d.images, err = cache.Open(cache.Config{Dir: filepath.Join(stateDir, "cache"), Logger: config.Logger})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("local driver: %w", err)
+	}
 	d.mapper.Program = d.program(stageProgram)
 	if err := d.recoverAll(); err != nil {
 		d.Close()
@@ -141,6 +151,7 @@ func (d *Driver) Close() error {
 		s.mu.Unlock()
 	}
 	d.background.Wait()
+	d.images.Close()
 	d.mapper.Close()
 	return nil
 }
@@ -184,7 +195,7 @@ func (d *Driver) program(name string) string { return filepath.Join(d.config.Pro
 
 // GetCapabilities implements the driver contract.
 func (*Driver) GetCapabilities(context.Context, *driverv1.GetCapabilitiesRequest) (*driverv1.Capabilities, error) {
-	return &driverv1.Capabilities{Name: "local", Mounts: true, MapsOwner: true, Home: layout.Home}, nil
+	return &driverv1.Capabilities{Name: "local", Images: true, Mounts: true, MapsOwner: true, Home: layout.Home}, nil
 }
 
 // ValidateSandbox implements the driver contract.
@@ -199,10 +210,11 @@ func (d *Driver) ValidateSandbox(_ context.Context, req *driverv1.ValidateSandbo
 		record = s.record
 		s.release()
 	}
-	if _, err := d.design(req.GetSpec(), record); err != nil {
+	b, err := d.design(req.GetSpec(), record)
+	if err != nil {
 		return nil, err
 	}
-	return &driverv1.ValidateSandboxResponse{}, nil
+	return &driverv1.ValidateSandboxResponse{Warnings: b.warnings}, nil
 }
 
 // StartSandbox implements the driver contract.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/drivers/internal/layout"
+	"github.com/openshell/openshell/drivers/local/internal/evidence"
 	"github.com/openshell/openshell/drivers/local/internal/fence"
 	"github.com/openshell/openshell/drivers/local/internal/process"
 	"github.com/openshell/openshell/drivers/local/internal/state"
@@ -62,6 +63,15 @@ func (s *sandbox) launch(b *blueprint, req *driverv1.StartSandboxRequest) (_ *ru
 	if err := errors.Join(err, supervisorErr); err != nil {
 		return nil, err
 	}
+	deadline := time.Now().Add(launchTimeout)
+	if s.record.Evidence, err = evidence.Gather(stage.ID.PID, b.identity.UID, b.identity.GID); err != nil {
+		// A stage that has died leaves nothing to read, and how it died is the better explanation.
+		stage.plan.Close()
+		if failure := stage.await(deadline, s.path(runtimeLog)); failure != nil && !strings.HasPrefix(failure.Error(), fence.NoPlan) {
+			err = failure
+		}
+		return nil, fmt.Errorf("build the fence: %w", err)
+	}
 	s.record.Runtime, s.record.Supervisor = stage.ID, supervisor.ID
 	if err := state.Save(s.dir, s.record); err != nil {
 		return nil, err
@@ -76,7 +86,6 @@ func (s *sandbox) launch(b *blueprint, req *driverv1.StartSandboxRequest) (_ *ru
 	if err := errors.Join(errSupervisor, errRuntime, errPlan); err != nil {
 		return nil, err
 	}
-	deadline := time.Now().Add(launchTimeout)
 	if err := errors.Join(send(stage.plan, plan, deadline), send(stage.bootstrap, forRuntime, deadline), send(supervisorInput, forSupervisor, deadline)); err != nil {
 		return nil, err
 	}
@@ -122,7 +131,7 @@ type stage struct {
 }
 
 func (s *sandbox) spawnStage(b *blueprint, ours *files) (st stage, err error) {
-	if err := s.prepareHome(b); err != nil {
+	if err := s.prepareFolders(b); err != nil {
 		return st, err
 	}
 	// The order here gives each file its number.
@@ -142,6 +151,10 @@ func (s *sandbox) spawnStage(b *blueprint, ours *files) (st stage, err error) {
 		if b.identity.Borrowed && step.Op == layout.Bind && step.Origin != layout.System {
 			b.plan.Steps[i].TreeFD = theirs.add(s.driver.openAsRoot(step, b.identity))
 		}
+	}
+	if image := b.plan.Image; image != nil && b.identity.Borrowed {
+		image.Files.TreeFD = theirs.add(s.driver.openImageAsRoot(image.Files.Source, b.identity))
+		image.Changes.TreeFD = theirs.add(s.driver.openAsRoot(image.Changes, b.identity))
 	}
 	v2Dir, v1Tasks := b.group.Entrances()
 	for _, tasks := range v1Tasks {
@@ -194,18 +207,4 @@ func (st stage) await(deadline time.Time, log string) error {
 	st.Kill()
 	<-st.Ended()
 	return fmt.Errorf("%s %s%s", stageProgram, st.Outcome(), lastLines(log))
-}
-
-func (s *sandbox) prepareHome(b *blueprint) error {
-	home := s.path(homeDir)
-	if err := os.MkdirAll(home, 0o700); err != nil {
-		return err
-	}
-	if b.identity.Borrowed {
-		if err := os.Chown(home, b.identity.UID, b.identity.GID); err != nil {
-			return err
-		}
-	}
-	// The last workload may have locked itself out.
-	return os.Chmod(home, 0o700)
 }

@@ -18,10 +18,15 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"google.golang.org/grpc"
+
+	it "github.com/openshell/openshell/drivers/internal/image/imagetest"
 	"github.com/openshell/openshell/drivers/local"
 	"github.com/openshell/openshell/drivers/local/internal/state"
 	"github.com/openshell/openshell/internal/kernelcheck"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
+	imagev1 "github.com/openshell/openshell/proto/openshell/image/v1"
 )
 
 // processes lists those that run one of the rig's programs.
@@ -97,7 +102,7 @@ func TestWatchFollowsEachChange(t *testing.T) {
 	b := r.start(spec, 1)
 	expect(&driverv1.WatchSandboxesResponse{Instances: []*driverv1.Instance{b.Instance}})
 	r.stop(spec.GetUid())
-	expect(&driverv1.WatchSandboxesResponse{Instances: []*driverv1.Instance{{Uid: spec.GetUid(), Generation: 1, Limits: b.GetLimits()}}})
+	expect(&driverv1.WatchSandboxesResponse{Instances: []*driverv1.Instance{{Uid: spec.GetUid(), Generation: 1, Limits: b.GetLimits(), FenceEvidence: b.GetFenceEvidence()}}})
 	r.delete(spec.GetUid())
 	expect(&driverv1.WatchSandboxesResponse{DeletedUids: []string{spec.GetUid()}})
 }
@@ -233,14 +238,14 @@ func TestDeleteRemovesWhateverTheWorkloadLeft(t *testing.T) {
 func TestBadSpecsAreRefusedByName(t *testing.T) {
 	r := newRig(t)
 	for want, spec := range map[string]*driverv1.SandboxSpec{
-		"--from":       {Name: "a", Image: "alpine"},
-		"run_as_user":  {Name: "a", User: "0"},
-		"run_as_group": {Name: "a", Group: "wheel"},
-		"name":         {Name: "a\n1.2.3.4 b"},
-		"uid":          {Name: "a", Uid: "../x"},
-		"--cpu":        {Name: "a", Limits: &driverv1.Limits{CpuMillis: -1}},
-		"--memory":     {Name: "a", Limits: &driverv1.Limits{MemoryBytes: 512}},
-		"--pids-limit": {Name: "a", Limits: &driverv1.Limits{Processes: 1 << 40}},
+		"id of an image": {Name: "a", Image: "alpine"},
+		"run_as_user":    {Name: "a", User: "0"},
+		"run_as_group":   {Name: "a", Group: "wheel"},
+		"name":           {Name: "a\n1.2.3.4 b"},
+		"uid":            {Name: "a", Uid: "../x"},
+		"--cpu":          {Name: "a", Limits: &driverv1.Limits{CpuMillis: -1}},
+		"--memory":       {Name: "a", Limits: &driverv1.Limits{MemoryBytes: 512}},
+		"--pids-limit":   {Name: "a", Limits: &driverv1.Limits{Processes: 1 << 40}},
 	} {
 		wantRefusal(t, r.validate(spec), codes.InvalidArgument, want)
 	}
@@ -287,6 +292,24 @@ func TestFailedExecLeavesNoProcess(t *testing.T) {
 }
 
 func BenchmarkLifecycle(b *testing.B) {
+	b.Run("host", func(b *testing.B) { benchmarkLifecycle(b, "") })
+	b.Run("image", func(b *testing.B) { benchmarkLifecycle(b, it.Save(b, it.Image(v1.Config{}, tools()))) })
+}
+
+// lastImage is the stream of a PrepareImage that is called directly.
+type lastImage struct {
+	grpc.ServerStream
+	id string
+}
+
+func (*lastImage) Context() context.Context { return context.Background() }
+
+func (l *lastImage) Send(message *imagev1.Preparation) error {
+	l.id = message.GetImage().GetId()
+	return nil
+}
+
+func benchmarkLifecycle(b *testing.B, source string) {
 	driver := must(local.New(local.Config{StateDir: b.TempDir(), ProgramDir: programs}))
 	defer driver.Close()
 	spent := map[string]time.Duration{}
@@ -296,8 +319,17 @@ func BenchmarkLifecycle(b *testing.B) {
 		spent[name] += time.Since(began)
 	}
 	project := b.TempDir()
+	var prepared lastImage
+	prepare := func() {
+		if source != "" {
+			must(0, driver.PrepareImage(&driverv1.PrepareImageRequest{Image: source}, &prepared))
+		}
+	}
+	prepare()
 	for b.Loop() {
+		timed("prepare", prepare)
 		spec := newSpec(&driverv1.Mount{HostPath: project, Path: "/project", Writable: true})
+		spec.Image = prepared.id
 		timed("validate", func() { must(driver.ValidateSandbox(b.Context(), &driverv1.ValidateSandboxRequest{Spec: spec})) })
 		timed("start", func() { must(driver.StartSandbox(b.Context(), request(spec, 1))) })
 		timed("delete", func() { must(driver.DeleteSandbox(b.Context(), &driverv1.DeleteSandboxRequest{Uid: spec.GetUid()})) })

@@ -21,9 +21,10 @@ import (
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 
-// What a sandbox's folder holds beside its record. Only the home is seen inside.
+// What a sandbox's folder holds beside its record. Only the home and the changes are seen inside.
 const (
 	homeDir       = "home"
+	changesDir    = "changes"
 	spoolDir      = "spool"
 	channelSocket = "channel.sock"
 	handoffSocket = "handoff.sock"
@@ -78,7 +79,8 @@ func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) 
 		return contract.Refuse(codes.Internal, err)
 	}
 	s.stored = true
-	s.record = state.Record{Generation: req.GetGeneration(), Sources: b.sources, Cgroups: b.group.Dirs()}
+	s.record = state.Record{Generation: req.GetGeneration(), Image: req.GetSpec().GetImage(), Sources: b.sources, Cgroups: b.group.Dirs()}
+	s.driver.images.Hold(s.uid, s.record.Image)
 	r, err := s.launch(b, req)
 	if err != nil {
 		kernelcheck.Forget()
@@ -137,7 +139,7 @@ func (s *sandbox) delete(ctx context.Context) error {
 	// A full disk must not prevent the one thing that frees it.
 	_ = state.Save(s.dir, s.record)
 	// The record outlasts the rest, so that an interrupted delete is finished at the next start.
-	err := errors.Join(cgroup.Remove(s.record.Cgroups), rmtree.Remove(s.path(homeDir)))
+	err := errors.Join(cgroup.Remove(s.record.Cgroups), rmtree.Remove(s.path(homeDir)), rmtree.Remove(s.path(changesDir)))
 	if err == nil {
 		err = rmtree.Remove(s.dir)
 	}
@@ -145,6 +147,7 @@ func (s *sandbox) delete(ctx context.Context) error {
 		return contract.Refuse(codes.Internal, err)
 	}
 	s.stored = false
+	s.driver.images.Hold(s.uid, "")
 	s.driver.feed.Publish(s.uid, nil)
 	return nil
 }
@@ -152,6 +155,7 @@ func (s *sandbox) delete(ctx context.Context) error {
 // adopt carries on from a record that an earlier driver wrote.
 func (s *sandbox) adopt() error {
 	s.stored = true
+	s.driver.images.Hold(s.uid, s.record.Image)
 	switch {
 	case s.record.Deleting:
 		if err := s.delete(context.Background()); err != nil {
@@ -186,7 +190,7 @@ func (s *sandbox) adopt() error {
 func (s *sandbox) instance() *driverv1.Instance {
 	r := s.record
 	instance := &driverv1.Instance{
-		Uid: s.uid, Generation: r.Generation, Running: r.Running(), Message: r.Message,
+		Uid: s.uid, Generation: r.Generation, Running: r.Running(), Message: r.Message, FenceEvidence: r.Evidence,
 		Limits: &driverv1.Limits{CpuMillis: r.Limits.CPUMillis, MemoryBytes: r.Limits.MemoryBytes, Processes: r.Limits.Processes},
 	}
 	if r.Running() {

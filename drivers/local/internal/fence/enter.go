@@ -11,12 +11,6 @@ import (
 	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
-// environment is the base of the workload's.
-var environment = []string{
-	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	"HOME=" + layout.Home, "USER=" + account, "LOGNAME=" + account, "LANG=C.UTF-8",
-}
-
 // Enter returns only if it failed, having told the driver why. Capabilities, cgroups
 // and keyrings belong to a thread, so it must stay on the one that executes the runtime.
 func Enter() {
@@ -29,7 +23,7 @@ func Enter() {
 func enter(report *os.File) error {
 	var plan Plan
 	if err := json.NewDecoder(os.NewFile(PlanFD, "plan")).Decode(&plan); err != nil {
-		return fmt.Errorf("read the plan: %w", err)
+		return failed(NoPlan, err)
 	}
 	unix.Umask(0o022)
 	for _, step := range []func(*Plan) error{buildRoot, configureNetwork, joinCgroups, dropPrivileges} {
@@ -50,7 +44,7 @@ func enter(report *os.File) error {
 	if _, err := report.WriteString(Built); err != nil {
 		return fmt.Errorf("the driver went away: %w", err)
 	}
-	return fmt.Errorf("execute openshell-sandbox: %w", unix.Exec(layout.RuntimePath, args, environment))
+	return fmt.Errorf("execute openshell-sandbox: %w", unix.Exec(layout.RuntimePath, args, plan.Env))
 }
 
 // joinCgroups moves this thread alone, the only one to survive exec. Moving a whole

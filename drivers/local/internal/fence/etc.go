@@ -76,14 +76,21 @@ func buildEtc(plan *Plan) error {
 	return failed("reopen the root", unix.MountSetattr(unix.AT_FDCWD, ".", 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}))
 }
 
-// linkGuides points the guides' paths to where the runtime writes them while the advisor is on.
+// guideLinks point the guides' paths to where the runtime writes them while the advisor is on.
 // A path that the plan itself uses is left to the plan.
-func linkGuides(plan *Plan) error {
+func guideLinks(plan *Plan) map[string]string {
+	links := map[string]string{}
 	for link, reserved := range map[string]string{"/etc/openshell/skills": "/etc/openshell", "/AGENTS.md": "/AGENTS.md"} {
-		if slices.ContainsFunc(plan.Steps, func(s layout.Step) bool { return strings.HasPrefix(s.Path+"/", reserved+"/") }) {
-			continue
+		if !slices.ContainsFunc(plan.Steps, func(s layout.Step) bool { return strings.HasPrefix(s.Path+"/", reserved+"/") }) {
+			links[link] = layout.RunDir + "/advisor/" + path.Base(link)
 		}
-		if err := errors.Join(os.MkdirAll("."+path.Dir(link), 0o755), os.Symlink(layout.RunDir+"/advisor/"+path.Base(link), "."+link)); err != nil {
+	}
+	return links
+}
+
+func linkGuides(plan *Plan) error {
+	for link, target := range guideLinks(plan) {
+		if err := errors.Join(os.MkdirAll("."+path.Dir(link), 0o755), os.Symlink(target, "."+link)); err != nil {
 			return err
 		}
 	}
@@ -119,11 +126,13 @@ func shareCABundle(*Plan) error {
 	}
 	for _, path := range caBundles {
 		target, err := openInside(path, 0)
-		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) || isOccupied(err) {
 			continue
 		}
 		if err == nil {
-			err = bindReadOnly(unix.AT_FDCWD, bundle, target)
+			if kindOf(target) != unix.S_IFDIR {
+				err = bindReadOnly(unix.AT_FDCWD, bundle, target)
+			}
 			unix.Close(target)
 		}
 		if err != nil {

@@ -20,10 +20,35 @@ const (
 // Built is reported just before the runtime is executed.
 const Built = "\x00"
 
+// NoPlan starts the report of a stage that was sent no plan.
+const NoPlan = "read the plan"
+
+// What the folder of a sandbox's changes to its image holds.
+const (
+	UpperDir = "upper"
+	WorkDir  = "work"
+)
+
+// Image is the root of a sandbox that does not use the host's system folders.
+type Image struct {
+	// Files is the unpacked image, and Changes the sandbox's own folder. Both are Binds with no Path.
+	Files, Changes layout.Step
+	// Durable means that fsync has to work in the root.
+	Durable bool
+	// Passwd and Group, unless empty, take the place of the image's.
+	Passwd, Group []byte
+	// Workdir, unless empty, is made if it is missing. It lies in no mount of the user's.
+	Workdir string
+}
+
 // Plan describes one sandbox.
 type Plan struct {
 	Hostname string
 	UID, GID int
+	// Env is the base of the workload's.
+	Env []string
+	// Image is nil for a sandbox without one.
+	Image *Image
 	// Links are the system folders that are symlinks on the host.
 	Links map[string]string
 	Steps []layout.Step

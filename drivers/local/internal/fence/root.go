@@ -22,17 +22,20 @@ var deviceLinks = map[string]string{
 
 // buildRoot makes the new root and moves into it. Until the last step the new root is
 // the working directory: a relative path is the sandbox's, and an absolute one the host's.
+// In an image, a relative path is safe only below a folder that claimFolders has made ours.
 func buildRoot(plan *Plan) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("detach from the host's mounts: %w", err)
 	}
-	for _, step := range []func(*Plan) error{openSources, mountRoot, buildEtc, buildDev, mountScratch, shareCABundle, applySteps} {
+	steps := []func(*Plan) error{openSources, mountRoot, buildEtc, buildDev, mountScratch, shareCABundle, applySteps, sealRoot}
+	if plan.Image != nil {
+		// Whatever follows the image's symlinks comes before /proc, and before any folder of the host's is shown.
+		steps = []func(*Plan) error{openSources, mountOverlay, claimFolders, mountScratch, amendEtc, shareCABundle, buildDev, applySteps, makeWorkdir, sealOwnFolders}
+	}
+	for _, step := range steps {
 		if err := step(plan); err != nil {
 			return err
 		}
-	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, ".", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
-		return fmt.Errorf("make the root read-only: %w", err)
 	}
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return fmt.Errorf("move into the new root: %w", err)
@@ -43,10 +46,24 @@ func buildRoot(plan *Plan) error {
 	return os.Chdir("/")
 }
 
+func sealRoot(*Plan) error { return seal(".") }
+
+// seal makes one mount read-only, and not those in it.
+func seal(path string) error {
+	return failed("make /"+path+" read-only", unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+}
+
 // openSources comes first, so that no source holds a mount of ours.
 func openSources(plan *Plan) (err error) {
+	var steps []*layout.Step
+	if plan.Image != nil {
+		steps = append(steps, &plan.Image.Files, &plan.Image.Changes)
+	}
 	for i := range plan.Steps {
-		if step := &plan.Steps[i]; step.Op == layout.Bind && step.TreeFD == 0 {
+		steps = append(steps, &plan.Steps[i])
+	}
+	for _, step := range steps {
+		if step.Op == layout.Bind && step.TreeFD == 0 {
 			if step.TreeFD, err = OpenTree(step.Source, step.Writable); err != nil {
 				return err
 			}
@@ -55,9 +72,8 @@ func openSources(plan *Plan) (err error) {
 	return nil
 }
 
-// mountRoot stacks the new root on the old one, which needs no folder of the host.
-func mountRoot(plan *Plan) error {
-	root, err := newTmpfs(0)
+// stack puts a mount on the old root, which needs no folder of the host, and enters it.
+func stack(root int, err error) error {
 	if err != nil {
 		return fmt.Errorf("make the root: %w", err)
 	}
@@ -65,8 +81,12 @@ func mountRoot(plan *Plan) error {
 	if err := unix.MoveMount(root, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		return fmt.Errorf("attach the root: %w", err)
 	}
-	if err := unix.Fchdir(root); err != nil {
-		return fmt.Errorf("enter the root: %w", err)
+	return failed("enter the root", unix.Fchdir(root))
+}
+
+func mountRoot(plan *Plan) error {
+	if err := stack(newTmpfs(0)); err != nil {
+		return err
 	}
 	for _, dir := range []string{".openshell", "etc", "proc", "dev/pts", "var/log"} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {

@@ -2,7 +2,6 @@ package fence
 
 import (
 	"fmt"
-	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -35,7 +34,8 @@ func mountScratch(plan *Plan) error {
 			share := plan.MemoryBytes / 100 * fs.ofLimit
 			size, inodes = min(size, share), min(inodes, share/bytesPerInode)
 		}
-		if err := mountTmpfs(fs.path, fmt.Sprintf("mode=1777,size=%d,nr_inodes=%d", size, inodes)); err != nil {
+		// Only /var/tmp can be led elsewhere by an image, and is then left as it is.
+		if err := mountTmpfs(fs.path, fmt.Sprintf("mode=1777,size=%d,nr_inodes=%d", size, inodes)); err != nil && !isOccupied(err) {
 			return err
 		}
 	}
@@ -43,8 +43,8 @@ func mountScratch(plan *Plan) error {
 }
 
 func mountTmpfs(path, options string) error {
-	if err := os.MkdirAll(path, 0o755); err != nil {
-		return err
+	if err := makeFolder("/" + path); err != nil {
+		return failed("make /"+path, err)
 	}
 	return failed("mount /"+path, unix.Mount("tmpfs", path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options))
 }

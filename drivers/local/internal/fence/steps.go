@@ -18,6 +18,12 @@ func applySteps(plan *Plan) error {
 			continue
 		}
 		err := apply(step)
+		if step.Op == layout.Link && plan.Image != nil && errors.Is(err, unix.EEXIST) {
+			// An earlier generation made it, or the image has a file there. No symlink is on the way, as link has just seen.
+			if err = unix.Unlink("." + step.Path); err == nil {
+				err = apply(step)
+			}
+		}
 		// A folder above is closed to the workload too. Guard that one, in case it is opened later.
 		for errors.Is(err, unix.EACCES) && step.Op != layout.Bind && step.Op != layout.Link && path.Dir(step.Path) != "/" {
 			step.Path = path.Dir(step.Path)
@@ -76,6 +82,22 @@ func apply(step layout.Step) error {
 	}
 	return attach(tree, target)
 }
+
+// makeFolder succeeds only if p is then a folder, with no symlink on the way.
+func makeFolder(p string) error {
+	fd, err := openTarget(p, true, true)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if kindOf(fd) != unix.S_IFDIR {
+		return unix.ENOTDIR
+	}
+	return nil
+}
+
+// isOccupied reports whether a file or a symlink stood where a folder was wanted.
+func isOccupied(err error) bool { return errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) }
 
 // openTarget follows no symlink, since a workload may have left it there to lead a
 // mount onto the runtime or /proc.

@@ -22,6 +22,8 @@ const (
 type Record struct {
 	Version    int   `json:"version"`
 	Generation int64 `json:"generation"`
+	// Image is the id of the image that the stored files are changes to.
+	Image string `json:"image,omitempty"`
 	// Sources maps the host path of each mount to the real path that it first had.
 	Sources map[string]string `json:"sources,omitempty"`
 	Limits  cgroup.Limits     `json:"limits"`
@@ -29,6 +31,8 @@ type Record struct {
 	Cgroups    []string   `json:"cgroups,omitempty"`
 	Runtime    process.ID `json:"runtime,omitzero"`
 	Supervisor process.ID `json:"supervisor,omitzero"`
+	// Evidence is what the kernel said of the runtime's fence.
+	Evidence []string `json:"evidence,omitempty"`
 	// Message says why the generation ended by itself.
 	Message  string `json:"message,omitempty"`
 	Deleting bool   `json:"deleting,omitempty"`

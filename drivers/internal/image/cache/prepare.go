@@ -1,0 +1,121 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/openshell/openshell/drivers/internal/image"
+)
+
+// Report takes progress, from several goroutines at once. A total of zero is unknown.
+type Report func(activity string, done, total int64)
+
+var errClosed = image.Errorf(codes.Unavailable, "the driver is shutting down; try again")
+
+// Prepare returns the image that a reference, a file's absolute path or an id stands for.
+// One that it has seen before costs a few system calls, unless refresh sends it to the registry.
+func (c *Cache) Prepare(ctx context.Context, source string, refresh bool, report Report) (*Image, error) {
+	if idPattern.MatchString(source) {
+		return c.Get(source)
+	}
+	key, err := keyOf(source)
+	if err != nil {
+		return nil, err
+	}
+	// A file's key already tells whether it has changed.
+	refresh = refresh && !image.IsFile(source)
+	if found := c.named(key); found != nil && !refresh {
+		return found, nil
+	}
+
+	c.mu.Lock()
+	if c.life.Err() != nil {
+		c.mu.Unlock()
+		return nil, errClosed
+	}
+	c.work.Add(1)
+	c.mu.Unlock()
+	defer c.work.Done()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+
+	found, err := c.inTurn(ctx, key, report, func(report Report) (*Image, error) {
+		if found := c.named(key); found != nil && !refresh {
+			return found, nil
+		}
+		return c.fetch(ctx, source, key, report)
+	})
+	switch {
+	case err == nil:
+		return found, nil
+	case c.life.Err() != nil:
+		return nil, errClosed
+	}
+	return nil, cmp.Or(ctx.Err(), err)
+}
+
+func (c *Cache) fetch(ctx context.Context, source, key string, report Report) (*Image, error) {
+	open := openRegistry
+	if image.IsFile(source) {
+		open = openFile
+	}
+	from, err := open(ctx, source, report)
+	if err != nil {
+		return nil, err
+	}
+	defer from.close()
+	id := idPrefix + digest(from.config)
+	found, err := c.inTurn(ctx, id, report, func(report Report) (*Image, error) {
+		if found, err := c.Get(id); err == nil {
+			return found, nil
+		}
+		if err := c.store(ctx, id, from, report); err != nil {
+			return nil, err
+		}
+		return c.Get(id)
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A file that was replaced meanwhile may not be the one that was read.
+	if now, _ := keyOf(source); now == key {
+		link := c.tmpPath()
+		err = errors.Join(os.Symlink(id, link), os.Rename(link, c.path(namesDir, key)))
+	}
+	c.evict()
+	return found, err
+}
+
+// keyOf names a source's entry in names/.
+func keyOf(source string) (string, error) {
+	if image.IsFile(source) {
+		key, err := image.FileKey(source)
+		return digest([]byte("file " + key)), err
+	}
+	ref, err := image.ParseReference(source)
+	if err != nil {
+		return "", err
+	}
+	return digest([]byte("reference " + ref.Name())), nil
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// named is nil for whatever has to be fetched again.
+func (c *Cache) named(key string) *Image {
+	id, _ := os.Readlink(c.path(namesDir, key))
+	if found, err := c.Get(id); err == nil {
+		return found
+	}
+	return nil
+}

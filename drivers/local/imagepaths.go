@@ -1,0 +1,124 @@
+package local
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/openshell/openshell/drivers/internal/image/rootfs"
+	"github.com/openshell/openshell/drivers/internal/layout"
+	"github.com/openshell/openshell/drivers/local/internal/fence"
+	"github.com/openshell/openshell/internal/kernelcheck/mountinfo"
+)
+
+// fitToImage follows the image's symlinks in every path of a request. The layout's
+// guards then see where each mount really is, and the stage need follow none.
+func (b *blueprint) fitToImage(request *layout.Request, changes string) (err error) {
+	plan, paths := b.plan.Image, imagePaths{root: b.image.Root}
+	plan.Files = layout.Step{Op: layout.Bind, Source: b.image.Root}
+	plan.Changes = layout.Step{Op: layout.Bind, Source: changes, Writable: true, Origin: layout.Private}
+	request.OwnRoot = true
+	for _, dir := range []string{"/run", layout.Home} {
+		if !holdsFiles(b.image.Root + dir) {
+			paths.emptied = append(paths.emptied, dir)
+		}
+	}
+	// Copying what the image has in the home would slow the start, so then it stays in the overlay.
+	if !slices.Contains(paths.emptied, layout.Home) {
+		request.Home, plan.Durable = "", true
+	}
+
+	for i, m := range request.Mounts {
+		if m.Path == "" {
+			m.Path = m.HostPath
+		}
+		request.Mounts[i].Path = path.Clean(m.Path)
+	}
+	// A path sorts after every folder that it lies in.
+	slices.SortStableFunc(request.Mounts, func(x, y layout.Mount) int { return strings.Compare(x.Path, y.Path) })
+	for i, m := range request.Mounts {
+		if request.Mounts[i].Path, err = paths.resolve(m.Path); err != nil {
+			return fmt.Errorf("--mount %s: %w", m.HostPath, err)
+		}
+		paths.mounts = append(paths.mounts, placement{m.Path, request.Mounts[i].Path})
+	}
+	request.Covered = slices.Clone(request.Covered)
+	for i, p := range request.Covered {
+		if request.Covered[i], err = paths.resolve(p); err != nil {
+			return fmt.Errorf("hidden path %s: %w", p, err)
+		}
+	}
+	links := map[string]string{}
+	for p, target := range request.Symlinks {
+		dir, err := paths.resolve(path.Dir(p))
+		if err != nil {
+			return fmt.Errorf("symlink %s: %w", p, err)
+		}
+		links[path.Join(dir, path.Base(p))] = target
+	}
+	request.Symlinks = links
+	// One that cannot be made matters only if it is used, and the runtime then says so.
+	if workdir, err := paths.resolve(b.image.Workdir); err == nil && !paths.inMount(workdir) && !withinAny(workdir, layout.Reserved) {
+		plan.Workdir = workdir
+	}
+	return nil
+}
+
+// holdsFiles is false for a symlink.
+func holdsFiles(dir string) bool {
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return false
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(1)
+	return len(names) > 0
+}
+
+// imagePaths knows where a sandbox shows its image, and where something else.
+type imagePaths struct {
+	root string
+	// emptied are folders that the sandbox has, and in which the image has nothing.
+	emptied []string
+	mounts  []placement
+}
+
+type placement struct{ asked, real string }
+
+func (i *imagePaths) resolve(p string) (string, error) {
+	if !path.IsAbs(p) || strings.ContainsRune(p, 0) {
+		return p, nil // for the layout to refuse
+	}
+	p = path.Clean(p)
+	// Whatever lies in a mount goes where that went.
+	for _, m := range slices.Backward(i.mounts) {
+		if moved, inside := mountinfo.Rebase(p, m.asked, m.real); inside {
+			return moved, nil
+		}
+	}
+	resolved, err := rootfs.Resolve(i.root, p, i.isCovered)
+	if err != nil {
+		return "", fmt.Errorf("%.200s leads nowhere in the image (%w); choose another path", p, err)
+	}
+	return resolved, nil
+}
+
+func (i *imagePaths) isCovered(p string) bool {
+	return fence.Replaces(p) || withinAny(p, i.emptied) || i.inMount(p)
+}
+
+func (i *imagePaths) inMount(p string) bool {
+	return slices.ContainsFunc(i.mounts, func(m placement) bool { return withinAny(p, []string{m.real}) })
+}
+
+func withinAny(p string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		_, inside := mountinfo.Rebase(p, dir, "/")
+		return inside
+	})
+}
