@@ -2,12 +2,13 @@ package checks
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/google/uuid"
 
 	"github.com/openshell/openshell/drivers/conformance/internal/machine"
 	"github.com/openshell/openshell/drivers/conformance/internal/probe"
@@ -117,7 +118,7 @@ func deleteAndReuse(t *trial) {
 	box := t.fresh("deleted")
 	run := box.processes(t)
 	t.mark(box.probe(t))
-	for _, call := range [][2]string{{"DeleteSandbox", box.GetUid()}, {"a repeated DeleteSandbox", box.GetUid()}, {"DeleteSandbox of an unknown uid", rand.Text()}} {
+	for _, call := range [][2]string{{"DeleteSandbox", box.GetUid()}, {"a repeated DeleteSandbox", box.GetUid()}, {"DeleteSandbox of an unknown uid", uuid.NewString()}} {
 		_, err := t.Rig.Driver.DeleteSandbox(t.ctx, &driverv1.DeleteSandboxRequest{Uid: call[1]})
 		t.must(call[0], err)
 		alive := run.Alive()

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/openshell/openshell/drivers/conformance/internal/probe"
 	"github.com/openshell/openshell/drivers/conformance/internal/rig"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -46,13 +48,19 @@ func cpuLimit(t *trial) {
 	if box == nil {
 		return
 	}
-	measure := func(in *probe.Conn) int64 { return int64(1000 * burnTime / max(1, ask(t, in, probe.Burn, burnTime))) }
-	got := measure(box.probe(t))
-	t.require(got <= mostCPUMillis, "under a limit of %dm the workload used %dm", cpuMillis, got)
-	// On a busy machine a sandbox with no limit may get as little for a while.
-	free := t.shared().probe(t)
+	// A busy machine holds a workload back too, so one with no limit runs beside it.
+	held, free := box.probe(t), t.shared().probe(t)
+	var got int64
 	err := rig.Await(t.ctx, func() error {
-		if measure(free) <= 2*mostCPUMillis {
+		var freeTook time.Duration
+		var beside errgroup.Group
+		beside.Go(func() (err error) {
+			freeTook, err = probe.Burn.Ask(free, burnTime)
+			return err
+		})
+		got = millis(ask(t, held, probe.Burn, burnTime))
+		t.require(got <= mostCPUMillis, "under a limit of %dm the workload used %dm", cpuMillis, got)
+		if t.need(beside.Wait()); millis(freeTook) <= 2*mostCPUMillis {
 			return errors.New("a sandbox with no limit gets little more; run the suite on a quieter machine")
 		}
 		return nil
@@ -60,6 +68,9 @@ func cpuLimit(t *trial) {
 	t.control(err == nil, "%v", err)
 	t.note("enforced: used %dm of %dm", got, cpuMillis)
 }
+
+// millis is the share of a processor that a burn got.
+func millis(took time.Duration) int64 { return 1000 * int64(burnTime) / max(1, int64(took)) }
 
 func memoryLimit(t *trial) {
 	box := t.limited(&gatewayv1.Limits{MemoryBytes: memoryBytes}, (*gatewayv1.Limits).GetMemoryBytes, "memory")
