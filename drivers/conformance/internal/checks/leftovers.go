@@ -1,8 +1,10 @@
 package checks
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -119,6 +121,12 @@ func (t *trial) gather() *remains {
 func (t *trial) lookWhileItRuns(box *sandbox) {
 	r := &t.remains
 	r.blind = map[string]string{}
+	// A driver need not keep a file of its own, so the suite plants one.
+	file, secret := filepath.Join(t.Rig.DriverTemp(), rand.Text()), rand.Text()+rand.Text()
+	defer os.Remove(file)
+	if err := t.Rig.WriteFile(file, secret); err != nil || !slices.Contains(t.driverPaths(), file) || len(t.searchDriver(search.Needles(planted, secret), time.Now())) == 0 {
+		r.blind[filesCheck] = "the search missed " + planted + " in the driver's folders"
+	}
 	if len(t.Rig.Machine.Processes([]string{t.Rig.Dir})) == 0 {
 		r.blind[processesCheck] = "not even the driver's process can be seen"
 	}

@@ -37,8 +37,7 @@ func secretsInside(t *trial) {
 func secretsOutside(t *trial) {
 	t.wide()
 	s := search.Search{Needles: t.Rig.Needles()}
-	// The end of the driver's own command line serves as the marker.
-	s.Needles = append(s.Needles, search.Needles(planted, "--hide\x00"+t.Rig.Path("sockets")+"\x00--exit-with-stdin")...)
+	s.Needles = append(s.Needles, search.Needles(planted, t.Rig.GatewayProcess.CommandLine())...)
 	t.Rig.Machine.SearchCommandLines(&s)
 	for _, log := range t.Rig.Logs() {
 		s.File(log)

@@ -26,6 +26,7 @@ const (
 const (
 	// freezeCheck is begun before all others, since it is mostly waiting.
 	freezeCheck    = "channel/freeze"
+	filesCheck     = "leftovers/files"
 	processesCheck = "leftovers/processes"
 	resourcesCheck = "leftovers/resources"
 )
@@ -69,7 +70,7 @@ var all = []Check{
 	{"recovery/gateway-create", "A create survives the gateway's death, and so do other sandboxes", interrupted(theGateway, createDuring)},
 	{"recovery/gateway-delete", "A delete survives the gateway's death", interrupted(theGateway, deleteDuring)},
 	{freezeCheck, "The workload is frozen while its supervisor is silent, and thawed when it returns", freeze},
-	{"leftovers/files", "No delete of this run left a file or a token in the driver's folders", leftoverFiles},
+	{filesCheck, "No delete of this run left a file or a token in the driver's folders", leftoverFiles},
 	{processesCheck, "No process is left, and the driver exits with its standard input", leftoverProcesses},
 	{resourcesCheck, "No instance, mount, cgroup or holding of the engine's is left", leftoverResources},
 }

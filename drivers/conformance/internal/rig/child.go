@@ -44,6 +44,9 @@ func (c *Child) Running() bool {
 	}
 }
 
+// CommandLine is as the kernel shows it.
+func (c *Child) CommandLine() string { return strings.Join(c.argv, "\x00") }
+
 // Start returns once it listens. It does nothing if it is running.
 func (c *Child) Start(ctx context.Context) error {
 	if c.Running() {

@@ -75,7 +75,10 @@ func New(config Config) *Rig {
 func (r *Rig) Path(name string) string { return filepath.Join(r.Dir, name) }
 
 // DriverFolders are where the driver is told to keep its files.
-func (r *Rig) DriverFolders() []string { return []string{r.Path("driver"), r.Path("tmp")} }
+func (r *Rig) DriverFolders() []string { return []string{r.Path("driver"), r.DriverTemp()} }
+
+// DriverTemp is the driver's TMPDIR.
+func (r *Rig) DriverTemp() string { return r.Path("tmp") }
 
 // Logs hold what the driver and the gateway have printed.
 func (r *Rig) Logs() []string { return []string{r.DriverProcess.log, r.GatewayProcess.log} }
@@ -132,7 +135,7 @@ func (r *Rig) describeChildren() {
 	r.DriverProcess = &Child{
 		Name: "driver", rig: r, socket: socket, log: r.Path("driver.log"), endsWithInput: true,
 		argv: slices.Concat(r.Command, []string{"--listen", "unix:" + socket, "--state-dir", r.Path("driver"), "--hide", home, "--hide", r.Path("sockets"), "--exit-with-stdin"}),
-		env:  slices.Concat(r.Env, []string{"OPENSHELL_HOME=" + home, "TMPDIR=" + r.Path("tmp")}),
+		env:  slices.Concat(r.Env, []string{"OPENSHELL_HOME=" + home, "TMPDIR=" + r.DriverTemp()}),
 	}
 	// The gateway gets none of the caller's variables, which could send its traffic through a proxy or its events elsewhere.
 	r.GatewayProcess = &Child{

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"runtime"
 	"syscall"
 
@@ -45,6 +46,11 @@ func (r *Rig) asUser(act func() error) error {
 		done <- err
 	}()
 	return <-done
+}
+
+// WriteFile makes a file as the programs' user.
+func (r *Rig) WriteFile(path, text string) error {
+	return r.asUser(func() error { return os.WriteFile(path, []byte(text), 0o600) })
 }
 
 // Dialer connects to one of the rig's Unix sockets as the programs' user.

@@ -9,7 +9,7 @@ import (
 
 func TestSecretIsFoundInEverySpellingAndNoOtherIs(t *testing.T) {
 	const secret = "header.payload.0123456789abcdefghijklmnopqrstuvwxyz-_"
-	for text, found := range map[string]bool{secret: true, secret[:len(secret)-4] + "XXXX": false} {
+	for text, found := range map[string]bool{secret: true, strings.Replace(secret, "ghi", "XXX", 1): false} {
 		for name, haystack := range map[string]string{
 			"plain":         text,
 			"across chunks": strings.Repeat("x", chunkBytes-len(text)+10) + text,
@@ -19,8 +19,7 @@ func TestSecretIsFoundInEverySpellingAndNoOtherIs(t *testing.T) {
 			"base64 + 2":    base64.URLEncoding.EncodeToString([]byte("ab" + text)),
 		} {
 			s := Search{Needles: Needles("token", secret)}
-			// Hex and base64 are recognised by less than the whole of the piece.
-			if s.Text(name, haystack); (found || strings.Contains(haystack, text)) && (len(s.Finds) == 1) != found {
+			if s.Text(name, haystack); (len(s.Finds) == 1) != found {
 				t.Errorf("%s of %q: found %v", name, text, s.Finds)
 			}
 		}
