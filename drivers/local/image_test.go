@@ -12,6 +12,9 @@ import (
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 
@@ -48,7 +51,9 @@ func (r *rig) prepare(source string) (prepared *imagev1.Image, reports int, err 
 // from is a spec for an image of the tools and these entries.
 func (r *rig) from(config v1.Config, entries ...it.Entry) *driverv1.SandboxSpec {
 	r.t.Helper()
-	prepared, _, err := r.prepare(it.Save(r.t, it.Image(config, tools(), it.Tar(entries...))))
+	// Not compressed, which would take seconds under the race detector.
+	img := must(mutate.AppendLayers(it.Image(config), static.NewLayer(tools(), types.DockerUncompressedLayer), static.NewLayer(it.Tar(entries...), types.DockerUncompressedLayer)))
+	prepared, _, err := r.prepare(it.Save(r.t, img))
 	if err != nil {
 		r.t.Fatal(err)
 	}
