@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools/bin
 SRT := @anthropic-ai/sandbox-runtime@0.0.83
 
-.PHONY: build demo test-tools test bench bench-prover lint generate clean
+.PHONY: build demo test-tools test test-engines bench bench-prover lint generate clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -20,6 +20,10 @@ test-tools:
 test: build test-tools
 	cd e2e/collector && GOWORK=off CGO_ENABLED=0 go build -o "$(TOOLS)/collector" .
 	scripts/test.sh
+
+test-engines:
+	@scripts/install-packages.sh test
+	@scripts/test-engines.sh "$(ENGINE)"
 
 bench: build bench-prover
 	@scripts/install-packages.sh bench

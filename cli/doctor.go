@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/openshell/openshell/cli/internal/localgw"
+	"github.com/openshell/openshell/internal/enginesock"
 	"github.com/openshell/openshell/internal/kernelcheck"
 	"github.com/openshell/openshell/internal/sibling"
 )
@@ -40,7 +41,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		cmd := &cobra.Command{
 			Use:   name + " [flags]",
 			Short: "Check that this machine can run sandboxes",
-			Long: `Try each kernel feature that sandboxes use, and the prover's Z3, and say how to get any that is missing.
+			Long: `Try each kernel feature that sandboxes use, the prover's Z3 and any Docker or Podman, and say how to get any that is missing.
 The exit status is 1 if a required feature, or one of OpenShell's programs, is missing.`,
 			Example: "  openshell doctor -o json",
 			Args:    atMost(0),
@@ -69,6 +70,11 @@ func diagnose(ctx context.Context) diagnosis {
 		found.Checks = append(found.Checks, check)
 	}
 	found.Checks = append(found.Checks, diagnoseProver(ctx))
+	for _, engine := range []string{enginesock.Docker, enginesock.Podman} {
+		if enginesock.Present(engine) {
+			found.Checks = append(found.Checks, diagnoseEngine(ctx, engine))
+		}
+	}
 	for _, check := range found.Checks {
 		found.OK = found.OK && (check.OK || !check.Required)
 	}
@@ -98,6 +104,22 @@ func diagnoseProver(ctx context.Context) checkRecord {
 		return failed("it cannot load Z3", refusal)
 	}
 	return failed("it does not run", err.Error()+"; it needs glibc, and must be built for this machine")
+}
+
+// diagnoseEngine asks the engine's driver. The local one needs neither.
+func diagnoseEngine(ctx context.Context, engine string) checkRecord {
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	var said []byte
+	path, err := sibling.Path("openshell-driver-" + engine)
+	if err == nil {
+		said, err = exec.CommandContext(ctx, path, "--probe").Output()
+	}
+	answer := strings.TrimSpace(string(said))
+	if err != nil {
+		return checkRecord{Name: engine, Detail: "--driver " + engine + " cannot be used", Remedy: cmp.Or(answer, err.Error())}
+	}
+	return checkRecord{Name: engine, OK: true, Detail: answer}
 }
 
 func (a *app) showDiagnosis(found diagnosis, format string) error {

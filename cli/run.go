@@ -109,6 +109,14 @@ func (f *runFlags) gatherTools(kit *tools.Kit, spec *gatewayv1.SandboxSpec) erro
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec, rules *policy.Policy) error {
+	explicit := spec.GetMounts()
+	here, err := locate(explicit)
+	if err == nil {
+		err = project.CheckFolder(here.folder, here.homes, explicit)
+	}
+	if err != nil {
+		return err
+	}
 	at, err := a.place(ctx, f.place)
 	if err == nil {
 		rules, err = a.completePolicy(rules, f, at)
@@ -117,11 +125,6 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 		return err
 	}
 	f.fresh, f.inImage = f.fresh || !at.actsAsCaller(rules), at.image != nil
-	explicit := spec.GetMounts()
-	here, err := locate(explicit)
-	if err != nil {
-		return err
-	}
 	// An image brings its own programs.
 	var kit *tools.Kit
 	if !f.inImage {

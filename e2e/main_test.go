@@ -19,6 +19,8 @@ const (
 	// agentsVariable names an npm prefix with the coding agents.
 	agentsVariable    = "OPENSHELL_TEST_AGENTS"
 	collectorVariable = "OPENSHELL_TEST_COLLECTOR"
+	// engineVariable says on what TestDrivers runs: local, docker, podman or all.
+	engineVariable = "OPENSHELL_TEST_ENGINE"
 	// schemaVariable may name a compiled OCSF schema, in place of the validator's own copy of 1.8.0.
 	schemaVariable = "OPENSHELL_TEST_OCSF"
 )
@@ -61,7 +63,12 @@ func build() (string, error) {
 	// The second run, as another user, tests the services as they are shipped.
 	if info, _ := debug.ReadBuildInfo(); os.Getenv(testnet.UserVariable) == "" &&
 		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		builds = append(builds, []string{"go", "build", "-race", "-o", dir + "/bin/", "../cmd/openshell-supervisor", "../cmd/openshell-gateway"})
+		raced := []string{"../cmd/openshell-supervisor"}
+		// The detector needs libc, which a supervisor's container lacks.
+		if os.Getenv(engineVariable) != "" {
+			raced = []string{"../cmd/openshell-driver-docker", "../cmd/openshell-driver-podman"}
+		}
+		builds = append(builds, append([]string{"go", "build", "-race", "-o", dir + "/bin/", "../cmd/openshell-gateway"}, raced...))
 	}
 	if agents := os.Getenv(agentsVariable); agents != "" {
 		// Here, whichever user the tests run as can move them into a home.

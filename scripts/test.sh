@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test with the race detector.
+# Runs every test with the race detector, but for those of test-engines.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,19 +12,19 @@ go_test=(scripts/with-namespaces.sh go test -race -vet=off -count=1 -timeout 20m
 whole_system() {
   local outsiders=("OPENSHELL_TEST_AGENTS=$PWD/.tools/agents" "OPENSHELL_TEST_COLLECTOR=$PWD/.tools/bin/collector")
   if ((EUID != 0)); then
-    env "${outsiders[@]}" "${go_test[@]}" ./e2e
+    env "${outsiders[@]}" "${go_test[@]}" -skip TestDrivers ./e2e
     return
   fi
   # The coding agents and the real sinks are for an ordinary user.
-  "${go_test[@]}" -skip 'RealAgent|RealSink' ./e2e || return
+  "${go_test[@]}" -skip 'TestDrivers|RealAgent|RealSink' ./e2e || return
   echo "The whole-system tests again, as an ordinary user:"
   # Left out are those that read files beside the checkout, which that user may not reach.
-  env "${outsiders[@]}" OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'InVault|AnotherStore|PublicProfile' ./e2e
+  env "${outsiders[@]}" OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'TestDrivers|InVault|AnotherStore|PublicProfile' ./e2e
 }
 
 # The whole-system tests run one at a time and often wait, so the rest run beside them. Both need what this compiles.
 go build -race ./...
-mapfile -t rest < <(go list ./... ./proto/... ./sdk/go/... | grep -v '/e2e$')
+mapfile -t rest < <(go list ./... ./proto/... ./sdk/go/... | grep -Ev '/e2e$|/testbed$')
 "${go_test[@]}" -p 1 "${rest[@]}" &
 status=0
 whole_system || status=$?

@@ -60,8 +60,14 @@ type Route struct {
 // Resolve looks a host up and has its addresses checked. It returns a route, a denial or an error.
 func (r Resolver) Resolve(ctx context.Context, host string, port uint16, check Check) (*Route, policy.Decision, error) {
 	route := &Route{host: host, port: port, proxy: r.Proxy.via(host, port)}
+	lookup := r.Lookup
+	// A driver has said where this machine is, which neither a name server nor an outer proxy knows.
+	if fixed, ok := check.(interface{ Addr() netip.Addr }); ok && policy.IsGatewayAlias(host) && fixed.Addr().IsValid() {
+		route.proxy = nil
+		lookup = func(context.Context, string) ([]netip.Addr, error) { return []netip.Addr{fixed.Addr()}, nil }
+	}
 	route.byName = route.proxy != nil && (r.Proxy.resolvesNames || check.AcceptsAnyAddress())
-	addrs, err := addresses(ctx, r.Lookup, host)
+	addrs, err := addresses(ctx, lookup, host)
 	// Behind a proxy, outside names often do not resolve at all.
 	if err != nil && !route.byName {
 		if route.proxy != nil {

@@ -52,17 +52,13 @@ type Request struct {
 func Plan(request Request) (*View, error) {
 	folder := request.Folder
 	view := &View{Workdir: folder, Mounts: slices.Clone(request.Explicit), Symlinks: map[string]string{}}
-	named := slices.IndexFunc(view.Mounts, func(m *gatewayv1.Mount) bool { return m.GetPath() == folder })
-	if named < 0 {
-		named = slices.IndexFunc(view.Mounts, func(m *gatewayv1.Mount) bool { return m.GetHostPath() == folder })
+	if err := CheckFolder(folder, request.Homes, request.Explicit); err != nil {
+		return nil, err
 	}
-	switch {
-	case named >= 0:
+	named := naming(request.Explicit, folder)
+	if named >= 0 {
 		view.Workdir = view.Mounts[named].GetPath()
-	case hostpath.HoldsHome(folder, request.Homes):
-		return nil, fmt.Errorf("running in %s would show your whole home folder, with its keys; change to a project's folder, or ask for it with --mount %s",
-			folder, render.ShellWord(folder+":rw"))
-	default:
+	} else {
 		view.Mounts = append(view.Mounts, &gatewayv1.Mount{HostPath: folder, Path: folder, Writable: true})
 	}
 
@@ -81,6 +77,23 @@ func Plan(request Request) (*View, error) {
 	view.guard(request)
 	slices.SortStableFunc(view.Mounts, func(a, b *gatewayv1.Mount) int { return strings.Compare(a.GetPath(), b.GetPath()) })
 	return view, nil
+}
+
+// CheckFolder refuses to run in a folder that holds a home, unless a mount names it.
+func CheckFolder(folder string, homes []string, explicit []*gatewayv1.Mount) error {
+	if naming(explicit, folder) < 0 && hostpath.HoldsHome(folder, homes) {
+		return fmt.Errorf("running in %s would show your whole home folder, with its keys; change to a project's folder, or ask for it with --mount %s",
+			folder, render.ShellWord(folder+":rw"))
+	}
+	return nil
+}
+
+// naming returns the index of the mount that says where a folder is shown, or -1.
+func naming(mounts []*gatewayv1.Mount, folder string) int {
+	if i := slices.IndexFunc(mounts, func(m *gatewayv1.Mount) bool { return m.GetPath() == folder }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(mounts, func(m *gatewayv1.Mount) bool { return m.GetHostPath() == folder })
 }
 
 // protectPolicy keeps the workload from writing the rules of the next run.

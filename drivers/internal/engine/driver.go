@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,6 +56,16 @@ type Driver struct {
 
 // Main serves the driver of that name, and returns an exit status.
 func Main(name string, args []string) int {
+	// This is for `openshell doctor`, which links no engine's client.
+	if slices.Equal(args, []string{"--probe"}) {
+		c, err := (&engine{name: name}).connect(context.Background())
+		if err != nil {
+			fmt.Println(contract.Printable(inOwnWords(err)))
+			return 1
+		}
+		fmt.Println(contract.Printable(c.title + " at " + c.address))
+		return 0
+	}
 	return program.Main(name, args, func(ctx context.Context, settings program.Settings) (program.Driver, error) {
 		return New(ctx, name, settings)
 	})

@@ -140,6 +140,8 @@ func (s *sandbox) review(ctx context.Context, c *connection) (wait time.Duration
 	switch {
 	case err != nil:
 		return 0, err
+	case s.record.Stage == starting && s.record.Evidence != nil && isAlive(workload) && isAlive(supervisor):
+		return 0, s.noteRunning(c, workload, supervisor)
 	case s.record.Stage == starting:
 		return 0, s.end(ctx, c, "the driver ended while the sandbox was starting")
 	case s.record.Stage == over && (isAlive(workload) || supervisor != nil):

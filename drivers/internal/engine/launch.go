@@ -26,6 +26,10 @@ func (s *sandbox) launch(ctx context.Context, c *connection, b *blueprint, req *
 	var workload, supervisor *container.InspectResponse
 	if err := together(func() (err error) {
 		if err = s.prepareWorkload(ctx, c, b, req.GetRuntime()); err == nil {
+			// From here on, a successor can take over what runs.
+			err = s.save()
+		}
+		if err == nil {
 			workload, err = c.start(ctx, s.name(workloadPart))
 		}
 		return err
@@ -37,12 +41,20 @@ func (s *sandbox) launch(ctx context.Context, c *connection, b *blueprint, req *
 	}); err != nil {
 		return err
 	}
-	s.record.Details = map[string]string{
+	return s.noteRunning(c, workload, supervisor)
+}
+
+func (s *sandbox) noteRunning(c *connection, workload, supervisor *container.InspectResponse) error {
+	s.record.Stage, s.record.Details = running, map[string]string{
 		"engine": c.title, "workload_container": s.name(workloadPart), "supervisor_container": s.name(supervisorPart),
 		"runtime_pid": strconv.Itoa(workload.State.Pid), "supervisor_pid": strconv.Itoa(supervisor.State.Pid),
 		"channel_socket": fmt.Sprintf("/proc/%d/root%s", supervisor.State.Pid, handover.ChannelSocket),
 	}
-	return nil
+	err := s.save()
+	if err == nil {
+		s.driver.feed.Publish(s.uid, s.instance())
+	}
+	return err
 }
 
 func (s *sandbox) ensureVolume(ctx context.Context, c *connection, options client.VolumeCreateOptions) error {

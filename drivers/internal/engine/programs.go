@@ -4,11 +4,13 @@ import (
 	"archive/tar"
 	"context"
 	"crypto/sha256"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -32,6 +34,11 @@ func (d *Driver) openProgram(name string) (*os.File, error) {
 	file, err := os.Open(filepath.Join(d.ProgramDir, name))
 	if err != nil {
 		return nil, fmt.Errorf("%w; keep all the programs that `make build` makes in one folder", err)
+	}
+	// Neither container has a loader of ours.
+	if program, err := elf.NewFile(file); err != nil || slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		file.Close()
+		return nil, fmt.Errorf("%s is not a static program; build it with `make build`", file.Name())
 	}
 	return file, nil
 }

@@ -62,14 +62,20 @@ func (s *sandbox) connect(ctx context.Context) (*connection, error) {
 }
 
 func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) error {
-	if due, err := contract.IsDue(req.GetGeneration(), s.record.Generation, s.record.Deleting); !due {
+	due, err := contract.IsDue(req.GetGeneration(), s.record.Generation, s.record.Deleting)
+	if err != nil || !due && s.record.Stage != starting {
 		return err
 	}
 	c, err := s.connect(ctx)
-	if err == nil {
-		err = s.stop(ctx)
-	}
 	if err != nil {
+		return err
+	}
+	if !due {
+		// The first call was cut short, and may have got far enough.
+		_, err := s.review(ctx, c)
+		return s.driver.failure(err)
+	}
+	if err := s.stop(ctx); err != nil {
 		return err
 	}
 	if s.record.Damaged {
@@ -95,16 +101,12 @@ func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) 
 	if err = s.save(); err == nil {
 		err = s.launch(ctx, c, b, req)
 	}
-	if err == nil {
-		s.record.Stage = running
-		err = s.save()
-	}
 	if err != nil {
 		// If this fails too, the stage stays as it is and the next sweep tries again.
-		s.record.Stage = starting
+		s.record.Stage, s.record.Evidence = starting, nil
 		_ = s.end(ctx, c, inOwnWords(err))
+		s.driver.feed.Publish(s.uid, s.instance())
 	}
-	s.driver.feed.Publish(s.uid, s.instance())
 	return s.driver.failure(err)
 }
 

@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 
 	"github.com/openshell/openshell/e2e/internal/testnet"
 )
@@ -25,6 +27,8 @@ type User struct {
 	Bin string
 	// Env is the whole environment of the user's commands.
 	Env []string
+	// Credential, if it is set, is who runs them. See [User.Become].
+	Credential *syscall.Credential
 }
 
 // NewUser starts a network and makes a user on it. Close undoes both.
@@ -45,6 +49,8 @@ func NewUser(bin string) (*User, error) {
 	u.Env = []string{
 		"HOME=" + home, "PATH=" + bin + ":" + SystemPath, "LANG=C.UTF-8",
 		"SSL_CERT_FILE=" + roots, "OPENSHELL_PUBLIC_CIDRS=" + testnet.Public.String(),
+		// The machine's own engines are not for tests.
+		"DOCKER_HOST=unix://" + home + "/no-docker", "CONTAINER_HOST=unix://" + home + "/no-engine",
 	}
 	return u, errors.Join(os.WriteFile(roots, network.CA.PEM(), 0o644), os.Mkdir(u.Project, 0o755))
 }
@@ -53,7 +59,18 @@ func NewUser(bin string) (*User, error) {
 func (u *User) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env, cmd.Dir = u.Env[:len(u.Env):len(u.Env)], u.Project
+	if u.Credential != nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: u.Credential}
+	}
 	return cmd
+}
+
+// Become lets root hand the home folder and all later commands to another user.
+func (u *User) Become(credential *syscall.Credential) error {
+	u.Credential = credential
+	return filepath.WalkDir(u.Home, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Lchown(path, int(credential.Uid), int(credential.Gid)))
+	})
 }
 
 // OpenShell prepares the CLI.

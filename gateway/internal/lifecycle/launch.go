@@ -50,7 +50,7 @@ func (w *worker) launch(sandbox *store.Sandbox) error {
 		switch {
 		case startErr != nil:
 			w.fail(tx, sandbox, reasonStartFailed, status.Convert(startErr).Message())
-		case !instance.GetRunning() && w.Sessions.View(sandbox.Run()).Status == nil && w.restarts < maxRestarts:
+		case !instance.GetRunning() && w.Sessions.View(sandbox.Run()).Status.GetConfinement() == nil && w.restarts < maxRestarts:
 			// An earlier start was cut short before anything ran, and a driver never starts a generation twice.
 			w.restarts++
 			sandbox.Status().Generation++
