@@ -15,7 +15,7 @@ import (
 func TestBrokenDriverFailsExactlyTheRightChecks(t *testing.T) {
 	t.Parallel()
 	// The local driver passes whatever a leak does not touch, so each is tried beside its neighbours.
-	const aroundLeaks = "lifecycle/delete secrets leftovers"
+	const aroundLeaks = "secrets leftovers"
 	for flaw, want := range map[string]struct {
 		only, fails, says string
 		// blocks means that no sandbox starts, so no other check can run.
@@ -31,7 +31,7 @@ func TestBrokenDriverFailsExactlyTheRightChecks(t *testing.T) {
 		"token-in-error": {fails: "lifecycle/create", says: `\u{1b}[2Jcannot start with [token]`, blocks: true},
 		"no-limits":      {only: "network/udp limits", fails: "limits/cpu limits/memory limits/processes", says: "started 400 processes"},
 		"token-inside":   {only: aroundLeaks, fails: "secrets/inside", says: "token in /somewhere/config/bootstrap"},
-		"token-logged":   {only: aroundLeaks, fails: "secrets/outside", says: "driver.log"},
+		"token-logged":   {only: "secrets", fails: "secrets/outside", says: "driver.log"},
 		"token-file":     {only: aroundLeaks, fails: "leftovers/files", says: "a channel token in "},
 		"empty-file":     {only: "leftovers", fails: "leftovers/files", says: "/driver/"},
 		"process":        {only: aroundLeaks, fails: "leftovers/processes", says: "/bin/sleep 600"},

@@ -72,7 +72,7 @@ func TestSuiteThatCannotRunExitsWithTwo(t *testing.T) {
 	local := program("openshell-driver-local")
 	for want, args := range map[string][]string{
 		"give the driver's command":       {},
-		"--list` has the names":           {"--only", "netwrok", local},
+		"--list` has the names":           {"--only", "net", local},
 		"use text or json":                {"-o", "yaml", local},
 		"that a policy can allow":         {"--address", "127.0.0.1", local},
 		"no such file":                    {program("missing")},

@@ -7,6 +7,9 @@ import (
 	"github.com/openshell/openshell/drivers/conformance/internal/rig"
 )
 
+// maxTries are made to hit the middle of a call, each earlier than the last.
+const maxTries = 5
+
 func theDriver(r *rig.Rig) *rig.Child  { return r.DriverProcess }
 func theGateway(r *rig.Rig) *rig.Child { return r.GatewayProcess }
 
@@ -16,15 +19,14 @@ func interrupted(victim func(*rig.Rig) *rig.Child, scenario func(*trial, *rig.Ac
 	return func(t *trial) {
 		bystander := t.shared()
 		before := bystander.firstView(t)
-		late := &rig.Accident{Victim: victim(t.Rig)}
-		scenario(t, late)
-		early := &rig.Accident{Victim: victim(t.Rig), After: late.Took / 2}
-		scenario(t, early)
-		if early.Midway {
-			t.note("killed at the end of %s, and %v into it", early.During, early.Took.Round(time.Millisecond))
-		} else {
-			t.note("killed only at the end of %s, since the driver was too quick", early.During)
+		a := &rig.Accident{Victim: victim(t.Rig)}
+		scenario(t, a)
+		for tries, after := 0, a.Took/2; !a.Midway; tries, after = tries+1, after/4 {
+			t.control(tries < maxTries, "the driver always finished %s before the kill", a.During)
+			a = &rig.Accident{Victim: a.Victim, After: max(after, time.Nanosecond)}
+			scenario(t, a)
 		}
+		t.note("killed at the end of %s, and %v into it", a.During, a.Took.Round(100*time.Microsecond))
 		t.require(bystander.instance(t).GetRunning(), "the driver no longer lists another sandbox as running")
 		t.require(bystander.firstView(t).Nonce == before.Nonce, "another sandbox's main process did not survive")
 		t.open.passes(t, bystander.probe(t), get)
@@ -48,7 +50,7 @@ func createDuring(t *trial, a *rig.Accident) {
 	t.must("repeat CreateSandbox", err)
 	if box.reach(t, ready, inError) == inError {
 		t.require(a.Midway, "a sandbox that the driver had started did not survive: %s", box.GetStatus().GetMessage())
-		t.note("a start that was cut short had to be asked for again")
+		t.note("a start that was cut short had to be asked for again (%s)", box.GetStatus().GetMessage())
 		box.start(t)
 	}
 	if first := box.starts(t)[0].Answer; !a.Midway {

@@ -104,11 +104,9 @@ func (d *naive) startRuntime(request *driverv1.StartSandboxRequest, dir string) 
 	encoded, planErr := json.Marshal(p)
 	cmd := exec.Command("/proc/self/exe", stageWord, string(encoded))
 	channel, channelErr := listeningFile("unix", request.GetSupervisor().GetChannelSocket())
-	defer channel.Close()
 	handoff, handoffErr := listeningFile("unixpacket", request.GetSupervisor().GetHandoffSocket())
-	defer handoff.Close()
 	bootstrap, bootstrapErr := filledPipe(request.GetRuntime())
-	defer bootstrap.Close()
+	defer func() { _, _, _ = channel.Close(), handoff.Close(), bootstrap.Close() }()
 	if err := errors.Join(planErr, channelErr, handoffErr, bootstrapErr); err != nil {
 		return nil, err
 	}
