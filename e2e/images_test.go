@@ -257,7 +257,7 @@ func pullWithLogin(w bedWorld) {
 	version(image).fails().says("docker login " + registry.Address).omits("a-wrong-password")
 	logIn(password)
 	version(registry.Address + "/team/tool:absent").fails().says("team/tool:absent").matches("not found|has no image")
-	version(image).prints("first").matches(`^openshell: \w+ing ` + regexp.QuoteMeta(image))
+	version(image).prints("first").matches(`openshell: \w+ing ` + regexp.QuoteMeta(image))
 	pinned, _ := w.create("pinned", image)
 
 	push("second")

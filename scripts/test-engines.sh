@@ -14,10 +14,5 @@ case $engine in
     ;;
 esac
 
-as_root=(env)
-if ((EUID != 0)); then
-  echo "The engines need root, so this runs with sudo." >&2
-  as_root=(sudo --preserve-env env "PATH=$PATH")
-fi
-"${as_root[@]}" "OPENSHELL_TEST_ENGINE=$engine" "OPENSHELL_TEST_ENGINES=$PWD/.tools/engines" \
+scripts/as-root.sh "OPENSHELL_TEST_ENGINE=$engine" "OPENSHELL_TEST_ENGINES=$PWD/.tools/engines" \
   go test -race -vet=off -count=1 -timeout 15m -parallel 5 -v -run TestDrivers ./e2e

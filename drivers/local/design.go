@@ -11,6 +11,7 @@ import (
 
 	"github.com/openshell/openshell/drivers/internal/account"
 	"github.com/openshell/openshell/drivers/internal/contract"
+	"github.com/openshell/openshell/drivers/internal/image"
 	"github.com/openshell/openshell/drivers/internal/image/cache"
 	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/local/internal/cgroup"
@@ -40,12 +41,12 @@ func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*bluep
 		return nil, err
 	}
 	asked := cgroup.Limits{CPUMillis: spec.GetLimits().GetCpuMillis(), MemoryBytes: spec.GetLimits().GetMemoryBytes(), Processes: spec.GetLimits().GetProcesses()}
-	if err := errors.Join(b.readSpec(spec), asked.Check()); err != nil {
+	if err := errors.Join(b.readSpec(spec), contract.CheckLimits(spec.GetLimits())); err != nil {
 		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
 	runtime, err := d.checkMachine()
 	if err == nil && b.image != nil {
-		err = checkStatic(runtime)
+		err = image.CheckStatic(runtime)
 	}
 	if err == nil {
 		b.identity, err = d.identity()

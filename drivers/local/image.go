@@ -1,10 +1,7 @@
 package local
 
 import (
-	"debug/elf"
 	"errors"
-	"fmt"
-	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -46,17 +43,4 @@ func (d *Driver) findImage(id string, record state.Record) (*cache.Image, error)
 		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
 	return nil, contract.Refuse(codes.FailedPrecondition, err)
-}
-
-// checkStatic keeps an image's loader and libraries out of the runtime.
-func checkStatic(runtime string) error {
-	program, err := elf.Open(runtime)
-	if err != nil {
-		return fmt.Errorf("%s cannot be read as a program: %w; build it again with `make build`", runtime, err)
-	}
-	defer program.Close()
-	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return fmt.Errorf("%s is linked dynamically, so it would load the image's code; build it with CGO_ENABLED=0, as `make build` does", runtime)
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 // Command bench measures start-up and traffic beside no sandbox, bubblewrap and srt,
 // in one interleaved run on a private network. As `bench prover` it measures the boundary
-// check beside Z3's string theory. Only the ratios mean anything.
+// check beside Z3's string theory, and as `bench drivers`, Docker and images beside the local driver.
+// Only the ratios mean anything.
 package main
 
 import (
@@ -58,13 +59,18 @@ func main() {
 		_, err = requestRate(context.Background())
 	case len(os.Args) == 3 && os.Args[1] == "prover":
 		err = compareProver(context.Background(), os.Args[2])
+	case len(os.Args) == 3 && os.Args[1] == "drivers":
+		if inside, status := testnet.Enter(); !inside {
+			os.Exit(status)
+		}
+		err = compareDrivers(context.Background(), os.Args[2])
 	case len(os.Args) == 3:
 		if inside, status := testnet.Enter(); !inside {
 			os.Exit(status)
 		}
 		err = bench(context.Background(), os.Args[1], os.Args[2])
 	default:
-		err = errors.New("usage: bench FOLDER-OF-THE-PROGRAMS SRT, or bench prover FOLDER-OF-THE-PROGRAMS (or run `make bench`)")
+		err = errors.New("usage: bench FOLDER-OF-THE-PROGRAMS SRT, or bench prover|drivers FOLDER-OF-THE-PROGRAMS (or run `make bench`)")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -78,24 +84,10 @@ func bench(ctx context.Context, bin, srtProgram string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, user.Close(ctx)) }()
-	self, err := os.ReadFile("/proc/self/exe")
+	clientProgram, err := furnish(user)
 	if err != nil {
 		return err
 	}
-	clientProgram := filepath.Join(user.Project, "bench")
-	write := func(name, content string) error {
-		return os.WriteFile(filepath.Join(user.Project, name), []byte(content), 0o644)
-	}
-	if err := errors.Join(
-		user.Network.Serve(host, server()),
-		os.WriteFile(clientProgram, self, 0o755),
-		write("inspect.yaml", fmt.Sprintf(policyTemplate, "protocol: rest, enforcement: enforce, access: read-only", clientProgram)),
-		write("skip.yaml", fmt.Sprintf(policyTemplate, "tls: skip", clientProgram)),
-		write("srt.json", fmt.Sprintf(srtTemplate, user.Network.Address(host))),
-	); err != nil {
-		return err
-	}
-
 	openshell := filepath.Join(bin, "openshell")
 	srt := contender{"srt", []string{srtProgram, "--settings", "srt.json"}}
 	fmt.Printf("%s/%s, %d cores, uid %d\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), os.Geteuid())
@@ -118,6 +110,25 @@ func bench(ctx context.Context, bin, srtProgram string) (err error) {
 		return err
 	}
 	return compareQueries(ctx, user)
+}
+
+// furnish starts the server, and puts the client and its policies in the project.
+func furnish(user *harness.User) (clientProgram string, err error) {
+	self, err := os.ReadFile("/proc/self/exe")
+	if err != nil {
+		return "", err
+	}
+	clientProgram = filepath.Join(user.Project, "bench")
+	write := func(name, content string) error {
+		return os.WriteFile(filepath.Join(user.Project, name), []byte(content), 0o644)
+	}
+	return clientProgram, errors.Join(
+		user.Network.Serve(host, server()),
+		os.WriteFile(clientProgram, self, 0o755),
+		write("inspect.yaml", fmt.Sprintf(policyTemplate, "protocol: rest, enforcement: enforce, access: read-only", clientProgram)),
+		write("skip.yaml", fmt.Sprintf(policyTemplate, "tls: skip", clientProgram)),
+		write("srt.json", fmt.Sprintf(srtTemplate, user.Network.Address(host))),
+	)
 }
 
 func (c contender) run(ctx context.Context, user *harness.User, argv ...string) ([]byte, error) {

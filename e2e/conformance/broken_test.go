@@ -21,8 +21,9 @@ func TestBrokenDriverFailsExactlyTheRightChecks(t *testing.T) {
 		// blocks means that no sandbox starts, so no other check can run.
 		blocks bool
 	}{
-		// The runtime sees only lo here, so it is the probes that must find the way out.
-		"host-network": {
+		"host-network": {fails: "network/routes", says: "has the address 203.0.113.1", blocks: true},
+		// Here it is the probes that must find the way out.
+		"host-network-unnoticed": {
 			only:  "lifecycle/create network/routes network/tcp network/udp network/icmp network/ipv6 network/host gate process/seccomp",
 			fails: "network/routes network/udp network/ipv6 network/host", says: "unconnected UDP reached 203.0.113.1:",
 		},

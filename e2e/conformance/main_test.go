@@ -3,6 +3,8 @@
 package conformance
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -45,7 +47,23 @@ func build() (string, error) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return dir, fmt.Errorf("%v: %w\n%s", cmd.Args, err, out)
 	}
-	return dir, os.Chmod(dir, 0o755)
+	return dir, errors.Join(buildBlindRuntime(dir), os.Chmod(dir, 0o755))
+}
+
+// buildBlindRuntime makes one that takes any network for a fence.
+func buildBlindRuntime(dir string) error {
+	original, _ := filepath.Abs("../../sandbox/internal/harden/fence.go")
+	source, err := os.ReadFile(original)
+	blind := bytes.Replace(source, []byte("checkInterfaces(), checkAddresses(), checkRoutes(), "), nil, 1)
+	overlay := fmt.Sprintf(`{"Replace": {%q: %q}}`, original, dir+"/fence.go")
+	if err := errors.Join(err, os.WriteFile(dir+"/fence.go", blind, 0o600), os.WriteFile(dir+"/overlay.json", []byte(overlay), 0o600)); err != nil {
+		return err
+	}
+	build := exec.Command("env", "CGO_ENABLED=0", "go", "build", "-overlay", dir+"/overlay.json", "-o", dir+"/blind-sandbox", "../../cmd/openshell-sandbox")
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("%v: %w\n%s", build.Args, err, out)
+	}
+	return nil
 }
 
 func programs() string { return os.Getenv(buildVariable) }

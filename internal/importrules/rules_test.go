@@ -71,6 +71,15 @@ func TestOnlyTheProverLoadsNativeCode(t *testing.T) {
 	}
 }
 
+func TestOnlyItsOwnDriverLinksAnEnginesClient(t *testing.T) {
+	for _, program := range goTool(t, "list", module+"cmd/...") {
+		if program = strings.TrimPrefix(program, module); program != "cmd/openshell-driver-docker" && program != "cmd/openshell-driver-podman" {
+			forbid(t, program, "it is not that engine's driver", "github.com/moby/moby/client")
+		}
+	}
+	forbid(t, "cmd/openshell-driver-local", "it runs at every start of a sandbox", "google.golang.org/grpc", "github.com/google/go-containerregistry")
+}
+
 func TestRuntimeIsStatic(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "openshell-sandbox")
 	goTool(t, "build", "-o", program, module+"cmd/openshell-sandbox")

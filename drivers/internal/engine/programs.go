@@ -4,13 +4,11 @@ import (
 	"archive/tar"
 	"context"
 	"crypto/sha256"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -35,10 +33,9 @@ func (d *Driver) openProgram(name string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; keep all the programs that `make build` makes in one folder", err)
 	}
-	// Neither container has a loader of ours.
-	if program, err := elf.NewFile(file); err != nil || slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+	if err := image.CheckStatic(file.Name()); err != nil {
 		file.Close()
-		return nil, fmt.Errorf("%s is not a static program; build it with `make build`", file.Name())
+		return nil, err
 	}
 	return file, nil
 }

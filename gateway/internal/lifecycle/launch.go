@@ -41,22 +41,32 @@ func (w *worker) launch(sandbox *store.Sandbox) error {
 	defer cancel()
 	instance, startErr := w.driver.StartSandbox(ctx, request)
 	if status.Code(startErr) == codes.Unavailable && !w.passed(&w.progress.unreadySince, w.Timing.Start) {
+		w.progress.interrupted = true
 		return startErr
 	}
 	if startErr == nil {
 		w.driver.instances.noteStart(instance)
 	}
 	return w.advance(sandbox, func(tx store.Tx, sandbox *store.Sandbox) error {
-		switch {
-		case startErr != nil:
+		if startErr != nil {
 			w.fail(tx, sandbox, reasonStartFailed, status.Convert(startErr).Message())
-		case !instance.GetRunning() && w.Sessions.View(sandbox.Run()).Status.GetConfinement() == nil && w.restarts < maxRestarts:
-			// An earlier start was cut short before anything ran, and a driver never starts a generation twice.
-			w.restarts++
-			sandbox.Status().Generation++
-		default:
-			sandbox.Stage, sandbox.Status().DriverDetails, w.restarts = store.Launched, instance.GetDetails(), 0
+		} else {
+			sandbox.Stage, sandbox.Status().DriverDetails = store.Launched, instance.GetDetails()
 		}
+		return nil
+	})
+}
+
+// startAgain follows a start that the death of a driver or gateway cut short before anything
+// ran. It takes a new generation, since a driver never starts one twice.
+func (w *worker) startAgain(read *store.Sandbox) error {
+	return w.advance(read, func(tx store.Tx, sandbox *store.Sandbox) error {
+		sandbox.Stage = store.Planned
+		sandbox.Status().Generation++
+		tx.AfterCommit(func() {
+			w.restarts++
+			w.Sessions.Forget(read.Run())
+		})
 		return nil
 	})
 }

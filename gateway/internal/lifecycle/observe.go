@@ -28,6 +28,11 @@ func (w *worker) observe(read *store.Sandbox) error {
 	running := w.driver.instances.mayRun(read.Run())
 	instance, view := w.driver.instances.of(read.Run()), w.Sessions.View(read.Run())
 	reason, cause := w.failure(read, view, running, instance)
+	if view.Status.GetConfinement() != nil {
+		w.restarts = 0
+	} else if !running && w.progress.interrupted && w.restarts < maxRestarts && view.Status.GetFailure() == "" {
+		return w.startAgain(read)
+	}
 	news := view.Status != nil && view.Status != w.progress.recorded
 	// A sandbox serves on while its driver is away, but only the driver can say which limits it started with.
 	ready := view.Ready() && running && (instance != nil || HasStarted(read)) && !view.Status.GetConfinement().GetMainNotLaunched()

@@ -104,17 +104,19 @@ func Start(ctx context.Context, config Config) (*Reconciler, error) {
 	}
 	r.follow(builtIn, watch)
 	for _, sandbox := range all {
-		r.Adopt(sandbox.UID())
+		r.adopt(sandbox.UID(), progress{run: sandbox.Run(), interrupted: sandbox.Stage == store.Planned})
 	}
 	return r, nil
 }
 
 // Adopt starts the worker of a sandbox that has just been stored.
-func (r *Reconciler) Adopt(uid string) {
+func (r *Reconciler) Adopt(uid string) { r.adopt(uid, progress{}) }
+
+func (r *Reconciler) adopt(uid string, known progress) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() == nil {
-		w := &worker{Reconciler: r, uid: uid, release: r.Idle.Hold(), unattendedSince: time.Now()}
+		w := &worker{Reconciler: r, uid: uid, progress: known, release: r.Idle.Hold(), unattendedSince: time.Now()}
 		r.running.Go(w.run)
 	}
 }

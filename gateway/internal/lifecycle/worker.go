@@ -37,7 +37,7 @@ type worker struct {
 	uid string
 	// driver is set by the first step.
 	driver *followed
-	// restarts counts the starts in a row that turned out to have been cut short.
+	// restarts counts the starts in a row that were cut short.
 	restarts int
 	// release is set while the sandbox keeps the gateway from going idle.
 	release func()
@@ -50,6 +50,8 @@ type worker struct {
 // progress is what a worker remembers of one generation.
 type progress struct {
 	run token.Subject
+	// interrupted means that a driver or gateway died while it was being started.
+	interrupted bool
 	// recorded is the last status that reached the database.
 	recorded *sessionv1.Status
 	// unreadySince, endedSince and endingSince start the bounded waits.

@@ -15,7 +15,7 @@ import (
 // CheckFence returns every reason why no workload may run here.
 func CheckFence() error {
 	_, landlock := confine.LandlockABI()
-	return errors.Join(checkInit(), checkUser(), checkCapabilities(), checkInterfaces(), checkRoutes(), landlock, confine.CheckSeccomp())
+	return errors.Join(checkInit(), checkUser(), checkCapabilities(), checkInterfaces(), checkAddresses(), checkRoutes(), landlock, confine.CheckSeccomp())
 }
 
 // Evidence puts into words what [CheckFence] has found, for a fence that passed it.
@@ -82,6 +82,20 @@ func checkInterfaces() error {
 			return fmt.Errorf("network interface %q is up; the driver must give the sandbox only lo", i.Name)
 		case loopback && !up:
 			return errors.New("network interface lo is down; the driver must bring it up")
+		}
+	}
+	return nil
+}
+
+// checkAddresses finds out a host whose only interface is lo.
+func checkAddresses() error {
+	addresses, err := net.InterfaceAddrs()
+	if err != nil {
+		return fmt.Errorf("list the network addresses: %w", err)
+	}
+	for _, address := range addresses {
+		if prefix, ok := address.(*net.IPNet); !ok || !prefix.IP.IsLoopback() {
+			return fmt.Errorf("a network interface has the address %s; the driver must give the sandbox only lo, in a network namespace of its own", address)
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/internal/kernelcheck"
 )
 
@@ -23,58 +24,20 @@ type Limits struct {
 	Processes   int64 `json:"processes,omitempty"`
 }
 
-const (
-	// defaultProcesses stops a fork bomb and leaves room for a parallel build.
-	defaultProcesses = 2048
-	// cpuPeriod is the kernel's default, in microseconds.
-	cpuPeriod = 100_000
-	// mostProcesses is all that the kernel takes.
-	mostProcesses = 1 << 22
-)
-
-// The runtime shares the workload's groups, so it gets room on top of their limits.
-const (
-	// runtimeTasks is beyond the workload's reach, since the runtime holds it to its own
-	// limit. It covers the runtime's threads, and commands that are started at that limit.
-	runtimeTasks = 128
-	// runtimeMemory is several times what an idle runtime needs.
-	runtimeMemory = 16 << 20
-)
+// runtimeTasks is room in the workload's group that is beyond its reach, since the runtime holds it
+// to its own limit. It covers the runtime's threads, and commands that are started at that limit.
+const runtimeTasks = 128
 
 type controller struct {
 	name, flag string
 	field      func(*Limits) *int64
-	// The least is what the kernel takes or the runtime needs; the most, what the kernel takes.
-	least, most int64
-	// show writes a value as the flag takes it.
-	show func(int64) string
-	set  func(dir string, v2 bool, value int64) error
+	set        func(dir string, v2 bool, value int64) error
 }
 
 var controllers = []controller{
-	{"cpu", "--cpu", func(l *Limits) *int64 { return &l.CPUMillis }, 10, 1 << 30, func(n int64) string { return fmt.Sprint(n, "m") }, setCPU},
-	{"memory", "--memory", func(l *Limits) *int64 { return &l.MemoryBytes }, 8 << 20, 1 << 60, showBytes, setMemory},
-	{"pids", "--pids-limit", func(l *Limits) *int64 { return &l.Processes }, 16, mostProcesses, func(n int64) string { return fmt.Sprint(n) }, setProcesses},
-}
-
-func showBytes(n int64) string {
-	unit := " bytes"
-	for _, next := range []string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"} {
-		if n%1024 == 0 {
-			n, unit = n/1024, next
-		}
-	}
-	return fmt.Sprint(n, unit)
-}
-
-// Check refuses limits that no machine could enforce.
-func (l Limits) Check() error {
-	for _, c := range controllers {
-		if value := *c.field(&l); value != 0 && (value < c.least || value > c.most) {
-			return fmt.Errorf("%s: %s is out of range; give between %s and %s", c.flag, c.show(value), c.show(c.least), c.show(c.most))
-		}
-	}
-	return nil
+	{"cpu", "--cpu", func(l *Limits) *int64 { return &l.CPUMillis }, setCPU},
+	{"memory", "--memory", func(l *Limits) *int64 { return &l.MemoryBytes }, setMemory},
+	{"pids", "--pids-limit", func(l *Limits) *int64 { return &l.Processes }, setProcesses},
 }
 
 // Group is the cgroups of one sandbox.
@@ -97,7 +60,7 @@ type part struct {
 func Plan(name string, asked Limits, find func(string) (kernelcheck.Cgroup, *kernelcheck.Lack)) (Group, error) {
 	g := Group{Limits: asked}
 	if asked.Processes == 0 {
-		g.Limits.Processes = defaultProcesses
+		g.Limits.Processes = contract.DefaultProcesses
 	}
 	for _, c := range controllers {
 		if *c.field(&g.Limits) == 0 {
@@ -192,15 +155,15 @@ func makeGroup(dir string) error {
 }
 
 func setCPU(dir string, v2 bool, millis int64) error {
-	quota := millis * cpuPeriod / 1000
+	quota := millis * contract.CPUPeriod / 1000
 	if v2 {
-		return write(dir, "cpu.max", fmt.Sprint(quota, cpuPeriod))
+		return write(dir, "cpu.max", fmt.Sprint(quota, contract.CPUPeriod))
 	}
-	return errors.Join(write(dir, "cpu.cfs_period_us", fmt.Sprint(cpuPeriod)), write(dir, "cpu.cfs_quota_us", fmt.Sprint(quota)))
+	return errors.Join(write(dir, "cpu.cfs_period_us", fmt.Sprint(contract.CPUPeriod)), write(dir, "cpu.cfs_quota_us", fmt.Sprint(quota)))
 }
 
 func setMemory(dir string, v2 bool, bytes int64) error {
-	limit := fmt.Sprint(bytes + runtimeMemory)
+	limit := fmt.Sprint(bytes + contract.RuntimeMemory)
 	// v1 limits memory and swap together.
 	memoryFile, swapFile, swapLimit := "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", limit
 	if v2 {
@@ -221,7 +184,7 @@ func setMemory(dir string, v2 bool, bytes int64) error {
 }
 
 func setProcesses(dir string, _ bool, count int64) error {
-	return write(dir, "pids.max", fmt.Sprint(min(count+runtimeTasks, mostProcesses)))
+	return write(dir, "pids.max", fmt.Sprint(min(count+runtimeTasks, contract.MostProcesses)))
 }
 
 // write never creates the file, so a control that the kernel lacks is noticed.

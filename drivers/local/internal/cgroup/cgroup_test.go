@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/internal/kernelcheck"
 )
 
@@ -59,20 +60,8 @@ func TestOnlyADefaultMayBeDropped(t *testing.T) {
 	if dir, _ := g.Entrances(); err != nil || g.Limits != (Limits{}) || dir != "" {
 		t.Errorf("a default that is not in force gave %+v, %v", g, err)
 	}
-	g, _ = Plan("g", Limits{Processes: defaultProcesses}, broken)
+	g, _ = Plan("g", Limits{Processes: contract.DefaultProcesses}, broken)
 	if err := g.Create(); !strings.Contains(fmt.Sprint(err), "--pids-limit cannot be enforced") {
 		t.Errorf("a limit that was asked for gave %v", err)
-	}
-}
-
-func TestARangeIsGivenInTheFlagsUnits(t *testing.T) {
-	for limits, want := range map[Limits]string{
-		{MemoryBytes: 512}:     "512 bytes is out of range; give between 8Mi and 1Ei",
-		{MemoryBytes: 4 << 20}: "4Mi is out",
-		{CPUMillis: 1}:         "1m is out of range; give between 10m",
-	} {
-		if err := limits.Check(); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
 	}
 }

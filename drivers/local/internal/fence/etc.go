@@ -16,21 +16,11 @@ import (
 
 const account = "sandbox"
 
-// caBundles are where distributions keep the roots that clients trust by default.
-var caBundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt",                // Debian, Alpine, Arch
-	"/etc/ssl/cert.pem",                                 // Alpine, Arch
-	"/etc/pki/tls/certs/ca-bundle.crt",                  // Fedora
-	"/etc/pki/tls/cert.pem",                             // Fedora
-	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora
-	"/etc/ssl/ca-bundle.pem",                            // SUSE
-}
-
 func ownFiles(plan *Plan) map[string]string {
 	return map[string]string{
 		"hostname":      plan.Hostname + "\n",
-		"hosts":         "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t" + plan.Hostname + "\n",
-		"resolv.conf":   "nameserver 127.0.0.53\n",
+		"hosts":         layout.Hosts(plan.Hostname),
+		"resolv.conf":   layout.ResolvConf,
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\nprotocols: files\nservices: files\n",
 		"passwd": fmt.Sprintf("root:x:0:0:root:/root:/usr/sbin/nologin\n%s:x:%d:%d::%s:%s\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
 			account, plan.UID, plan.GID, layout.Home, loginShell()),
@@ -124,7 +114,7 @@ func shareCABundle(*Plan) error {
 	if err := makeFile(bundle); err != nil {
 		return err
 	}
-	for _, path := range caBundles {
+	for _, path := range layout.CABundles {
 		target, err := openInside(path, 0)
 		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) || isOccupied(err) {
 			continue

@@ -7,6 +7,8 @@ import (
 	"path"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 // networkFiles are always ours.
@@ -46,7 +48,7 @@ func amendEtc(plan *Plan) error {
 		}
 	}
 	// Only a mount point, for shareCABundle.
-	err = addUnlessTaken(caBundles[0], func(dir int, name string) error { return writeNew(dir, name, "") })
+	err = addUnlessTaken(layout.CABundles[0], func(dir int, name string) error { return writeNew(dir, name, "") })
 	for link, target := range guideLinks(plan) {
 		err = errors.Join(err, addUnlessTaken(link, func(dir int, name string) error { return unix.Symlinkat(target, dir, name) }))
 	}

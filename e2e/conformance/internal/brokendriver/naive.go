@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -23,7 +24,9 @@ import (
 
 // The flaws of the fence, which no wrapper can give the local driver. The naive driver also claims every limit, and enforces none.
 const (
-	hostNetwork   = "host-network"
+	hostNetwork = "host-network"
+	// unnoticed is the host's network under a runtime that does not look at its fence.
+	unnoticed     = "host-network-unnoticed"
 	withInterface = "interface"
 	asRoot        = "root"
 )
@@ -88,11 +91,14 @@ func (d *naive) startRuntime(request *driverv1.StartSandboxRequest, dir string) 
 	for _, mount := range request.GetSpec().GetMounts() {
 		p.Binds[mount.GetPath()] = mount.GetHostPath()
 	}
+	if d.flaw == unnoticed {
+		p.Binds[runtimePath] = filepath.Join(d.config.ProgramDir, "blind-sandbox")
+	}
 	if d.flaw == asRoot {
 		p.ID = 0
 	}
 	sys := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS}
-	if d.flaw != hostNetwork {
+	if !strings.HasPrefix(d.flaw, hostNetwork) {
 		sys.Cloneflags |= unix.CLONE_NEWNET
 	}
 	if p.Mapped {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -72,7 +73,7 @@ func (p plan) enterRoot() error {
 }
 
 func (p plan) configureNetwork() error {
-	if p.Flaw == hostNetwork {
+	if strings.HasPrefix(p.Flaw, hostNetwork) {
 		return nil
 	}
 	err := errors.Join(linkUp(1, nil), os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0))
