@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -103,6 +104,50 @@ func TestSymlinkOfAnEarlierRunDoesNotRedirectARule(t *testing.T) {
 	workload.Files.HardRequirement = true
 	_, err := attach(workload)
 	refusal(t, err, codes.FailedPrecondition, `"/shared/last" is a symlink`)
+}
+
+func TestSymlinkOfAnImageDoesNotOpenWhatIsReadOnly(t *testing.T) {
+	type rules = []*runtimev1.PathRule
+	for name, c := range map[string]struct {
+		rules rules
+		// skipped is the reason for the first rule, or empty if it is granted.
+		skipped string
+	}{
+		"root":                    {rules{writable("/to-root")}, `"/", which holds every file`},
+		"optional":                {rules{{Path: "/to-root", Writable: true, Optional: true}}, "holds every file"},
+		"the runtime's files":     {rules{writable("/to-run")}, "holds /run/openshell"},
+		"devices":                 {rules{writable("/to-dev")}, "holds /dev"},
+		"is read-only":            {rules{writable("/to-data"), readable("/data")}, `holds the read-only "/data"`},
+		"holds a read-only link":  {rules{writable("/to-data"), readable("/to-sub")}, `holds the read-only "/to-sub"`},
+		"lies in read-only":       {rules{writable("/to-sub"), readable("/data")}, `lies in the read-only "/data"`},
+		"/ makes no exception":    {rules{writable("/to-sub"), readable("/data"), readable("/")}, `lies in the read-only "/data"`},
+		"moved folder":            {rules{writable("/to-data")}, ""},
+		"link in a sealed folder": {rules{writable("/sealed/to-data")}, ""},
+		"/ is no obstacle":        {rules{writable("/to-data"), readable("/")}, ""},
+		"exception by its text":   {rules{writable("/to-data/sub"), readable("/to-data"), readable("/data")}, ""},
+		"nested by their texts":   {rules{writable("/to-data"), readable("/to-data/sub")}, ""},
+		"no link":                 {rules{writable("/data/"), readable("/to-sub")}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			v := rig.Start(t, rig.Workload(c.rules...))
+			wrote, skipped := v.Python(`print(outcome(open, "/data/sub/file", "a"))`), v.Confinement.GetSkipped()
+			if c.skipped == "" {
+				equal(t, fmt.Sprintf("%s %v", wrote, skipped), "ok []")
+			} else if wrote != "EACCES" || len(skipped) != 1 || skipped[0].GetPath() != c.rules[0].GetPath() || !strings.Contains(skipped[0].GetReason(), c.skipped) {
+				t.Errorf("writing gave %s, and %v was skipped; want %q", wrote, skipped, c.skipped)
+			}
+		})
+	}
+	workload := rig.Workload(writable("/to-root"))
+	workload.Files.HardRequirement = true
+	_, err := rig.Boot(t, rig.Options{}).Attach(&runtimev1.Setup{Workload: workload})
+	refusal(t, err, codes.FailedPrecondition, `cannot grant "/to-root": it leads through a symlink to "/"`)
+}
+
+func TestLinkInAReadOnlyDevIsFollowed(t *testing.T) {
+	v := rig.Start(t, rig.Workload(writable("/dev/ptmx")))
+	equal(t, fmt.Sprint(v.Confinement.GetSkipped()), "[]")
+	equal(t, v.Python(`print(outcome(os.open, "/dev/ptmx", os.O_RDWR))`), "ok")
 }
 
 func TestSetupFiles(t *testing.T) {

@@ -52,11 +52,15 @@ func PinFiles(rules *runtimev1.FileRules) (*Files, *runtimev1.Confinement, error
 	defer trial.Close()
 
 	report := &runtimev1.Confinement{LandlockAbi: uint32(abi)}
+	var resolved []*resolvedRule
 	for _, rule := range rules.GetPaths() {
-		switch err := f.pin(rule, trial); {
+		resolved = append(resolved, resolve(rule))
+	}
+	for _, rule := range resolved {
+		switch err := f.pin(rule, resolved, trial); {
 		case err == nil:
-			report.Applied = append(report.Applied, rule)
-		case rule.GetOptional() && !errors.Is(err, errPlantable):
+			report.Applied = append(report.Applied, rule.PathRule)
+		case rule.GetOptional() && !errors.Is(err, errPlantable) && !errors.Is(err, errRedirected):
 		case rules.GetHardRequirement() && !rule.GetOptional():
 			return nil, nil, fmt.Errorf("cannot grant %q: %w; remove it from filesystem_policy, or change landlock.compatibility from hard_requirement to best_effort", rule.GetPath(), err)
 		default:
@@ -69,29 +73,48 @@ func PinFiles(rules *runtimev1.FileRules) (*Files, *runtimev1.Confinement, error
 	return f, report, nil
 }
 
-// pin keeps a rule if the kernel accepts it into the trial ruleset.
-func (f *Files) pin(rule *runtimev1.PathRule, trial *os.File) error {
-	path, err := openPath(rule.GetPath())
-	if err != nil {
-		return err
-	}
-	g := path.with(readRights)
-	if rule.GetWritable() {
-		g = path.with(f.handled)
+// resolvedRule holds either a path or the reason why the rule has none.
+type resolvedRule struct {
+	*runtimev1.PathRule
+	path   *pinned
+	linked bool
+	err    error
+}
+
+func resolve(rule *runtimev1.PathRule) *resolvedRule {
+	r := &resolvedRule{PathRule: rule}
+	if r.path, r.err = openPath(rule.GetPath()); r.err != nil {
+		return r
 	}
 	switch {
-	case path.within(privateDir):
-		err = errors.New(privateDir + " is closed under any policy")
-	case path.within("/proc/1"):
-		err = errors.New("it names the runtime's own process; grant /proc instead")
+	case within(r.path.realPath, privateDir):
+		r.err = errors.New(privateDir + " is closed under any policy")
+	case within(r.path.realPath, "/proc/1"):
+		r.err = errors.New("it names the runtime's own process; grant /proc instead")
 	default:
-		err = checkSymlinks(rule.GetPath(), path.realPath)
+		r.linked, r.err = checkSymlinks(rule.GetPath(), r.path.realPath)
 	}
+	if r.err != nil {
+		r.path.close()
+	}
+	return r
+}
+
+// pin keeps a rule if the kernel accepts it into the trial ruleset.
+func (f *Files) pin(rule *resolvedRule, all []*resolvedRule, trial *os.File) error {
+	if rule.err != nil {
+		return rule.err
+	}
+	g := rule.path.with(readRights)
+	if rule.GetWritable() {
+		g = rule.path.with(f.handled)
+	}
+	err := checkRedirect(rule, all)
 	if err == nil {
 		err = addRule(trial, g)
 	}
 	if err != nil {
-		path.close()
+		rule.path.close()
 		return err
 	}
 	f.grants = append(f.grants, g)

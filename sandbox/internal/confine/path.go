@@ -59,8 +59,9 @@ func (p *pinned) sameFile(q *pinned) bool {
 	return p.stat.Dev == q.stat.Dev && p.stat.Ino == q.stat.Ino
 }
 
-func (p *pinned) within(folder string) bool {
-	return p.realPath == folder || strings.HasPrefix(p.realPath, folder+"/")
+// within reports whether a clean path is the folder or lies in it.
+func within(path, folder string) bool {
+	return path == folder || folder == "/" || strings.HasPrefix(path, folder+"/")
 }
 
 // with grants those of the rights that apply to this kind of file.

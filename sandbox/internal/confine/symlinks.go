@@ -17,9 +17,10 @@ var errPlantable = errors.New("a workload could have made it; list the real path
 
 // checkSymlinks refuses a path that a workload could have redirected in an earlier run:
 // one with a symlink in or below a folder that the workload's user can change.
-func checkSymlinks(path, realPath string) error {
+// It reports whether the path led through any other symlink.
+func checkSymlinks(path, realPath string) (linked bool, _ error) {
 	if path == realPath {
-		return nil
+		return false, nil
 	}
 	resolved, exposed := "/", false
 	for parts, links := strings.Split(path, "/"), 0; len(parts) > 0; {
@@ -32,21 +33,21 @@ func checkSymlinks(path, realPath string) error {
 			resolved = next
 			continue
 		case err != nil:
-			return err
+			return false, err
 		case exposed:
-			return fmt.Errorf("%q is a symlink, and %w", next, errPlantable)
+			return false, fmt.Errorf("%q is a symlink, and %w", next, errPlantable)
 		case links == maxSymlinks:
-			return unix.ELOOP
+			return false, unix.ELOOP
 		case filepath.IsAbs(target):
 			resolved = "/"
 		}
-		parts, links = append(strings.Split(target, "/"), parts...), links+1
+		parts, links, linked = append(strings.Split(target, "/"), parts...), links+1, true
 	}
 	// Another sandbox that shares a mount could have removed its link just now.
 	if resolved != realPath {
-		return fmt.Errorf("it led through a symlink that has gone, and %w", errPlantable)
+		return false, fmt.Errorf("it led through a symlink that has gone, and %w", errPlantable)
 	}
-	return nil
+	return linked, nil
 }
 
 // changeable goes by the folder's owner and mode, not by the policy or by how it is mounted,
@@ -61,8 +62,8 @@ func changeable(folder string) bool {
 	if errors.Join(unix.Stat(folder, &stat), unix.Stat("/", &root), unix.Statfs(folder, &mount)) != nil {
 		return true
 	}
-	// A driver may build a read-only root under the workload's own id.
-	if stat.Dev == root.Dev && mount.Flags&unix.ST_RDONLY != 0 {
+	// A driver may build a read-only root or /dev under the workload's own id. No user's mount can be either.
+	if (stat.Dev == root.Dev || folder == "/dev") && mount.Flags&unix.ST_RDONLY != 0 {
 		return false
 	}
 	return int(stat.Uid) == os.Getuid() || stat.Mode&unix.S_IWOTH != 0 || unix.Access(folder, unix.W_OK) == nil

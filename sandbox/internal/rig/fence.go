@@ -94,7 +94,9 @@ func buildRoot(dir, binary string) error {
 			errs = append(errs, fmt.Errorf("%s: %w", what, err))
 		}
 	}
-	for _, folder := range strings.Fields(".openshell/bin run/openshell tmp home data/sub secret proc dev/pts dev/shm etc") {
+	// As under an image, /dev is a filesystem of its own.
+	try("dev", errors.Join(os.Mkdir(root+"/dev", 0o755), unix.Mount("dev", root+"/dev", "tmpfs", 0, "mode=755")))
+	for _, folder := range strings.Fields(".openshell/bin run/openshell tmp home data/sub secret proc dev/pts dev/shm etc sealed") {
 		try(folder, os.MkdirAll(filepath.Join(root, folder), 0o755))
 	}
 	show := func(from, at string, attributes uint64) {
@@ -137,10 +139,17 @@ func buildRoot(dir, binary string) error {
 	try("proc", unix.Mount("proc", root+"/proc", "proc", 0, ""))
 	try("shm", unix.Mount("shm", root+"/dev/shm", "tmpfs", 0, ""))
 	try("devpts", unix.Mount("devpts", root+"/dev/pts", "devpts", 0, "ptmxmode=666"))
-	try("links", errors.Join(os.Symlink("pts/ptmx", root+"/dev/ptmx"), os.Symlink("/proc/self/fd/2", root+"/dev/stderr")))
+	for link, target := range map[string]string{
+		"/dev/ptmx": "pts/ptmx", "/dev/stderr": "/proc/self/fd/2", "/sealed/to-data": "/data",
+		"/to-root": "/", "/to-run": "run", "/to-dev": "dev", "/to-data": "data", "/to-sub": "data/sub",
+	} {
+		try(link, os.Symlink(target, root+link))
+	}
 	// As in a real sandbox, no workload could have made those links.
-	try("dev", errors.Join(unix.Mount(root+"/dev", root+"/dev", "", unix.MS_BIND|unix.MS_REC, ""),
-		unix.MountSetattr(unix.AT_FDCWD, root+"/dev", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})))
+	for _, folder := range []string{root + "/dev", root + "/sealed"} {
+		try(folder, errors.Join(unix.Mount(folder, folder, "", unix.MS_BIND|unix.MS_REC, ""),
+			unix.MountSetattr(unix.AT_FDCWD, folder, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})))
+	}
 	// Pivoting, unlike chroot, leaves it to the filter alone to refuse a new user namespace.
 	try("enter", errors.Join(unix.Chdir(root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")))
 	return errors.Join(errs...)
