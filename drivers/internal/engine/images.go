@@ -81,15 +81,16 @@ func (d *Driver) importFile(ctx context.Context, c *connection, path string, pro
 	if id, err := c.imageID(ctx, tag); err != nil || id != "" {
 		return id, err
 	}
-	return c.load(ctx, tag, path, progress)
+	return c.load(ctx, tag, path, d.StateDir, progress)
 }
 
 // load gives the engine a file's image under our own tag alone, so that it replaces none of the user's.
-func (c *connection) load(ctx context.Context, tag, path string, progress report) (string, error) {
-	opened, err := image.OpenFileContext(ctx, path, func(done, total int64) { progress("reading", done, total) })
+func (c *connection) load(ctx context.Context, tag, path, scratch string, progress report) (string, error) {
+	opened, err := image.OpenFileContext(ctx, path, scratch, func(done, total int64) { progress("reading", done, total) })
 	if err != nil {
 		return "", err
 	}
+	defer opened.Close()
 	config, err := opened.ConfigFile()
 	if err == nil {
 		err = image.CheckPlatform(config)

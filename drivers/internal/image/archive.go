@@ -37,8 +37,9 @@ var (
 
 // archive is the index of a tar file.
 type archive struct {
-	path    string
-	gzipped bool
+	path string
+	// plain is the decompressed copy of a gzipped file, since gzip cannot be read from the middle.
+	plain   *os.File
 	whole   *member
 	members map[string]*member
 	links   map[string]string
@@ -66,7 +67,7 @@ func openRegular(path string) (*os.File, int64, error) {
 	return file, info.Size(), nil
 }
 
-func scan(ctx context.Context, path string, progress func(done, total int64)) (*archive, error) {
+func scan(ctx context.Context, path, scratch string, progress func(done, total int64)) (_ *archive, err error) {
 	// Merely opening a device can have an effect.
 	if _, err := FileKey(path); err != nil {
 		return nil, err
@@ -81,11 +82,16 @@ func scan(ctx context.Context, path string, progress func(done, total int64)) (*
 		return ctx.Err()
 	}}, bufferBytes)
 	a := &archive{path: path, members: map[string]*member{}, links: map[string]string{}}
+	defer func() {
+		if err != nil {
+			a.close()
+		}
+	}()
 	var stream io.Reader = buffered
 	// A file too short for this fails below.
 	magic, _ := buffered.Peek(len(gzipMagic))
-	if a.gzipped = bytes.Equal(magic, gzipMagic); a.gzipped {
-		stream, err = gzip.NewReader(buffered)
+	if bytes.Equal(magic, gzipMagic) {
+		stream, err = a.decompress(buffered, scratch)
 	}
 	if err == nil {
 		err = a.index(stream)
@@ -97,6 +103,45 @@ func scan(ctx context.Context, path string, progress func(done, total int64)) (*
 		return nil, Errorf(codes.InvalidArgument, "%s cannot be read as a tar file (%w); %s", path, err, fileRemedy)
 	}
 	return a, err
+}
+
+// decompress keeps what is read in a file with no name, which not even a killed process leaves behind.
+func (a *archive) decompress(gzipped io.Reader, scratch string) (io.Reader, error) {
+	stream, err := gzip.NewReader(gzipped)
+	if err != nil {
+		return nil, err
+	}
+	c := &copier{from: stream, path: a.path}
+	if a.plain, c.err = os.CreateTemp(scratch, "image"); c.err == nil {
+		c.to, c.err = a.plain, os.Remove(a.plain.Name())
+	}
+	// Tar's headers would otherwise each cost a write.
+	return bufio.NewReaderSize(c, bufferBytes), nil
+}
+
+// copier is [io.TeeReader] that stays failed, and does not blame the file.
+type copier struct {
+	from io.Reader
+	to   io.Writer
+	path string
+	err  error
+}
+
+func (c *copier) Read(p []byte) (n int, err error) {
+	if c.err == nil {
+		n, err = c.from.Read(p)
+		_, c.err = c.to.Write(p[:n])
+	}
+	if c.err != nil {
+		return 0, Errorf(codes.FailedPrecondition, "decompress %s: %w; free some space there, or give the file decompressed", c.path, c.err)
+	}
+	return n, err
+}
+
+func (a *archive) close() {
+	if a.plain != nil {
+		a.plain.Close()
+	}
 }
 
 func (a *archive) index(stream io.Reader) error {
@@ -172,23 +217,16 @@ func (m *member) Digest() (v1.Hash, error)            { return m.digest, nil }
 func (m *member) Size() (int64, error)                { return m.size, nil }
 func (m *member) MediaType() (types.MediaType, error) { return m.kind, nil }
 
-// Compressed fails at its end if the file has changed since it was indexed.
+// Compressed fails at its end if a plain file has changed since it was indexed.
 func (m *member) Compressed() (io.ReadCloser, error) {
+	if m.in.plain != nil {
+		return io.NopCloser(io.NewSectionReader(m.in.plain, m.offset, m.size)), nil
+	}
 	file, _, err := openRegular(m.in.path)
 	if err != nil {
 		return nil, err
 	}
-	var stream io.Reader = file
-	if !m.in.gzipped {
-		_, err = file.Seek(m.offset, io.SeekStart)
-	} else if stream, err = gzip.NewReader(bufio.NewReaderSize(file, bufferBytes)); err == nil {
-		_, err = io.CopyN(io.Discard, stream, m.offset)
-	}
-	if err != nil {
-		file.Close()
-		return nil, fmt.Errorf("read %s: %w", m.in.path, err)
-	}
-	return &memberReader{Closer: file, member: m, from: io.LimitReader(stream, m.size), sum: sha256.New()}, nil
+	return &memberReader{Closer: file, member: m, from: io.NewSectionReader(file, m.offset, m.size), sum: sha256.New()}, nil
 }
 
 type memberReader struct {

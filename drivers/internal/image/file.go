@@ -48,26 +48,44 @@ func checkFile(path string, info fs.FileInfo, err error) error {
 	return nil
 }
 
+// File is the image in a file. A layer's Compressed is its bytes as stored, which may be a plain tar.
+type File struct {
+	v1.Image
+	archive *archive
+}
+
+// Close frees the room that a gzipped file has taken. No layer can be read afterwards.
+func (f *File) Close() { f.archive.close() }
+
 // OpenFile reads a `docker save` file, an OCI layout in a tar, or a tar of a root filesystem,
-// which becomes an image of one layer. It reads the file once, and again for each layer
-// that is opened. A layer's Compressed is its bytes as stored, which may be a plain tar.
-func OpenFile(path string) (v1.Image, error) {
-	return OpenFileContext(context.Background(), path, func(int64, int64) {})
+// which becomes an image of one layer.
+func OpenFile(path string) (*File, error) {
+	return OpenFileContext(context.Background(), path, os.TempDir(), func(int64, int64) {})
 }
 
 // OpenFileContext is [OpenFile] that can be cancelled, and tells how much of the file it has read.
-func OpenFileContext(ctx context.Context, path string, progress func(done, total int64)) (v1.Image, error) {
-	a, err := scan(ctx, path, progress)
+// A gzipped file is decompressed once, and takes up to [MaxUnpackedBytes] in the folder scratch.
+func OpenFileContext(ctx context.Context, path, scratch string, progress func(done, total int64)) (*File, error) {
+	a, err := scan(ctx, path, scratch, progress)
 	if err != nil {
 		return nil, err
 	}
+	found, err := a.image()
+	if err != nil {
+		a.close()
+		return nil, err
+	}
+	return &File{found, a}, nil
+}
+
+func (a *archive) image() (v1.Image, error) {
 	config, layers, err := a.findImage()
 	if err != nil {
-		return nil, Errorf(codes.InvalidArgument, "%s: %w", path, err)
+		return nil, Errorf(codes.InvalidArgument, "%s: %w", a.path, err)
 	}
 	parsed, err := v1.ParseConfigFile(bytes.NewReader(config))
 	if err != nil || len(parsed.RootFS.DiffIDs) != len(layers) {
-		return nil, Errorf(codes.InvalidArgument, "%s: the image's configuration is damaged, or does not match its layers; save the image again", path)
+		return nil, Errorf(codes.InvalidArgument, "%s: the image's configuration is damaged, or does not match its layers; save the image again", a.path)
 	}
 	return partial.CompressedToImage(fileImage{config, layers})
 }

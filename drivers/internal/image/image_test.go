@@ -122,6 +122,31 @@ func TestAChangedFileIsNoticed(t *testing.T) {
 	}
 }
 
+func TestAGzippedFileIsReadOnce(t *testing.T) {
+	layers := [][]byte{it.Tar(it.File("a", "1")), it.Tar(it.File("b", strings.Repeat("2", 1<<20))), it.Tar(it.File("c", "3"))}
+	path, scratch := write(t.TempDir()+"/f", gzipped(it.Must(os.ReadFile(it.Save(t, it.Image(v1.Config{}, layers...)))))), t.TempDir()
+	open := func(scratch string) (*image.File, error) {
+		return image.OpenFileContext(t.Context(), path, scratch, func(int64, int64) {})
+	}
+	if _, err := open(scratch + "/absent"); image.Code(err) != codes.FailedPrecondition || !strings.Contains(fmt.Sprint(err), scratch) {
+		t.Errorf("with nowhere to decompress it, got %v", err)
+	}
+	opened := it.Must(open(scratch))
+	it.Must(0, os.Remove(path))
+	for i, layer := range it.Must(opened.Layers()) {
+		if !bytes.Equal(it.Must(io.ReadAll(it.Must(layer.Uncompressed()))), layers[i]) {
+			t.Errorf("layer %d is not the one that was saved", i)
+		}
+	}
+	if left := it.Must(os.ReadDir(scratch)); len(left) > 0 {
+		t.Errorf("a killed process would leave %v", left)
+	}
+	opened.Close()
+	if _, err := io.ReadAll(it.Must(it.Must(opened.Layers())[0].Compressed())); !errors.Is(err, os.ErrClosed) {
+		t.Errorf("after Close, got %v", err)
+	}
+}
+
 func TestParseReferenceRefusals(t *testing.T) {
 	for _, text := range []string{"", "Upper", "a b", "./file.tar", "/file", "https://pkg.example.com/a", "me:s3cret@pkg.example.com/a", "a@sha256:0"} {
 		if _, err := image.ParseReference(text); image.Code(err) != codes.InvalidArgument || strings.Contains(err.Error(), "s3cret") {

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -20,21 +21,22 @@ type origin struct {
 	close  func()
 }
 
-func openFile(ctx context.Context, path string, report Report) (*origin, error) {
-	img, err := image.OpenFileContext(ctx, path, func(done, total int64) { report("reading", done, total) })
+func (c *Cache) openFile(ctx context.Context, path string, report Report) (*origin, error) {
+	img, err := image.OpenFileContext(ctx, path, c.path(tmpDir), func(done, total int64) { report("reading", done, total) })
 	if err != nil {
 		return nil, err
 	}
-	manifest, err := img.Manifest()
-	if err != nil {
+	manifest, errManifest := img.Manifest()
+	config, errConfig := img.RawConfigFile()
+	if err := errors.Join(errManifest, errConfig); err != nil {
+		img.Close()
 		return nil, err
 	}
-	config, err := img.RawConfigFile()
-	return &origin{config: config, layers: manifest.Layers, close: func() {}, open: func(digest v1.Hash) (io.ReadCloser, error) {
+	return &origin{config: config, layers: manifest.Layers, close: img.Close, open: func(digest v1.Hash) (io.ReadCloser, error) {
 		layer, err := img.LayerByDigest(digest)
 		if err != nil {
 			return nil, err
 		}
 		return layer.Compressed()
-	}}, err
+	}}, nil
 }

@@ -64,7 +64,7 @@ func (c *Cache) Prepare(ctx context.Context, source string, refresh bool, report
 func (c *Cache) fetch(ctx context.Context, source, key string, report Report) (*Image, error) {
 	open := openRegistry
 	if image.IsFile(source) {
-		open = openFile
+		open = c.openFile
 	}
 	from, err := open(ctx, source, report)
 	if err != nil {
