@@ -31,6 +31,7 @@ func TestBrokenDriverFailsExactlyTheRightChecks(t *testing.T) {
 		"root":           {fails: "process/user", says: "runs as root", blocks: true},
 		"token-in-error": {fails: "lifecycle/create", says: `\u{1b}[2Jcannot start with [token]`, blocks: true},
 		"no-limits":      {only: "network/udp limits", fails: "limits/cpu limits/memory limits/processes", says: "started 400 processes"},
+		"late-limits":    {only: "limits", fails: "limits/cpu limits/memory limits/processes", says: "accepted, but the sandbox does not start"},
 		"token-inside":   {only: aroundLeaks, fails: "secrets/inside", says: "token in /somewhere/config/bootstrap"},
 		"token-logged":   {only: "secrets", fails: "secrets/outside", says: "driver.log"},
 		"token-file":     {only: aroundLeaks, fails: "leftovers/files", says: "a channel token in "},

@@ -26,18 +26,20 @@ const (
 	killedStatus = 128 + 9
 )
 
-// limited returns a sandbox under one limit, or nil if the driver refuses it as it should.
+// limited returns a sandbox under one limit, or nil if CreateSandbox refuses it.
 func (t *trial) limited(limits *gatewayv1.Limits, field func(*gatewayv1.Limits) int64, words string) *sandbox {
 	byDefault := field(t.shared().GetStatus().GetProtection().GetLimits())
 	request := t.request("limited")
 	request.Spec.Limits = limits
-	box, err := t.launch(request)
+	box, err := t.submit(request)
 	if err != nil {
-		t.require(regexp.MustCompile("(?i)"+words).MatchString(err.Error()), "a sandbox with the limit does not start, and the reason does not name the limit: %v", err)
+		t.require(regexp.MustCompile("(?i)"+words).MatchString(err.Error()), "a sandbox with the limit is not created, and the reason does not name the limit: %v", err)
 		t.require(byDefault == 0, "the limit is refused (%v), yet a sandbox that asks for none claims %d", err, byDefault)
 		t.note("refused: %v", err)
 		return nil
 	}
+	// A start that fails is no refusal, whatever words its message has.
+	t.require(box.reach(t, ready, inError) == ready, "the limit was accepted, but the sandbox does not start: %s", box.GetStatus().GetMessage())
 	claimed := field(box.GetStatus().GetProtection().GetLimits())
 	t.require(claimed == field(limits), "a limit of %d was accepted, but the sandbox's protection says %d", field(limits), claimed)
 	return box

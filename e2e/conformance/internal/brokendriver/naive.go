@@ -29,6 +29,8 @@ const (
 	unnoticed     = "host-network-unnoticed"
 	withInterface = "interface"
 	asRoot        = "root"
+	// lateLimits are accepted, and then keep the sandbox from starting.
+	lateLimits = "late-limits"
 )
 
 // naive does the least that gets a sandbox started and deleted.
@@ -60,6 +62,9 @@ func (d *naive) StartSandbox(_ context.Context, request *driverv1.StartSandboxRe
 	spec, bootstrap := request.GetSpec(), request.GetSupervisor()
 	if known := d.sandboxes[spec.GetUid()]; known != nil {
 		return known.instance, nil
+	}
+	if d.flaw == lateLimits && proto.Size(spec.GetLimits()) > 0 {
+		return nil, errors.New("the process has no cpu or memory")
 	}
 	dir := filepath.Join(d.config.StateDir, spec.GetUid())
 	bootstrap.ChannelSocket, bootstrap.HandoffSocket = filepath.Join(dir, "channel"), filepath.Join(dir, "handoff")
