@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
+	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
 	"github.com/openshell/openshell/sandbox/internal/rig"
 )
 
@@ -186,4 +187,12 @@ func TestWorkloadInheritsNothing(t *testing.T) {
 		contains(t, state, line)
 	}
 	equal(t, v.Python(`import resource; print(os.getsid(0) == os.getpid(), resource.getrlimit(resource.RLIMIT_CORE))`), "True (0, 0)")
+}
+
+func TestEnvironmentFileTakesThePlaceOfTheRuntimes(t *testing.T) {
+	workload := rig.Workload(readable("/data"))
+	workload.Workdir, workload.Env = "", map[string]string{"PATH": "/usr/bin"}
+	v := rig.Must(rig.Boot(t, rig.Options{EnvironmentFile: true}).Attach(&runtimev1.Setup{Workload: workload}))(t)
+	equal(t, strings.Join(strings.Fields(v.Run("env")), " "), "GOMEMLIMIT=512M HOME=/data OPENSHELL_SANDBOX=1 PATH=/usr/bin SHELL=/bin/bash TERM=dumb")
+	equal(t, v.Run("pwd"), "/data")
 }

@@ -16,6 +16,9 @@
 // --from-files takes the place of the descriptors and the environment: the runtime reads
 // /.openshell/boot, and makes its sockets in /.openshell/channel.
 //
+// --environment-file takes the place of the environment alone, with /.openshell/boot/environment.
+// It keeps an image's variables, such as GOMEMLIMIT, from configuring the runtime.
+//
 // --refuse-setid is for sandboxes with a writable mount in which the workload is another host user than its driver.
 //
 // --max-processes=N holds the workload to about N processes and threads, by RLIMIT_NPROC. It is
@@ -60,7 +63,7 @@ func Main(args []string) int {
 		fmt.Println("openshell-sandbox", version.Current)
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "usage: openshell-sandbox serve [--from-files] [--refuse-setid] [--max-processes=N]\nA sandbox driver starts this program. To make a sandbox, run `openshell sandbox create`.")
+	fmt.Fprintln(os.Stderr, "usage: openshell-sandbox serve [--from-files] [--environment-file] [--refuse-setid] [--max-processes=N]\nA sandbox driver starts this program. To make a sandbox, run `openshell sandbox create`.")
 	return 2
 }
 

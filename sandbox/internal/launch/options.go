@@ -10,6 +10,7 @@ import (
 
 const (
 	refuseSetIDFlag  = "--refuse-setid"
+	environmentFlag  = "--environment-file"
 	maxProcessesFlag = "--max-processes="
 )
 
@@ -18,6 +19,8 @@ type Options struct {
 	RefuseSetID bool
 	// FromFiles is for the runtime alone. See package handover.
 	FromFiles bool
+	// EnvironmentFile is the part of FromFiles that concerns the workload's variables.
+	EnvironmentFile bool
 	// MaxProcesses counts threads too, and is zero for no limit. The runtime's is for
 	// the workload alone; the launcher's includes the runtime's threads.
 	MaxProcesses uint64
@@ -34,6 +37,8 @@ func ParseOptions(args []string) (Options, error) {
 			o.RefuseSetID = true
 		case arg == handover.Flag:
 			o.FromFiles = true
+		case arg == environmentFlag:
+			o.EnvironmentFile = true
 		case isLimit && err == nil && limit > 0:
 			o.MaxProcesses = limit
 		default:

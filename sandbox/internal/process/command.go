@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -61,6 +60,7 @@ func (r recipe) request(command *processv1.Command) launch.Request {
 			env[name] = value
 		}
 	}
+	home := env["HOME"]
 	env["OPENSHELL_SANDBOX"], env["TERM"] = "1", "dumb"
 	if r.shell != "" {
 		env["SHELL"] = r.shell
@@ -75,7 +75,7 @@ func (r recipe) request(command *processv1.Command) launch.Request {
 
 	request := launch.Request{Dir: command.GetWorkdir(), Argv: r.argv(command, given)}
 	if !filepath.IsAbs(request.Dir) {
-		request.Dir = filepath.Join(cmp.Or(r.workload.GetWorkdir(), os.Getenv("HOME"), "/"), request.Dir)
+		request.Dir = filepath.Join(cmp.Or(r.workload.GetWorkdir(), home, "/"), request.Dir)
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		request.Env = append(request.Env, name+"="+env[name])

@@ -5,7 +5,6 @@ package process
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
@@ -38,9 +37,9 @@ type Manager struct {
 }
 
 // NewManager checks the workload and starts nothing yet.
-func NewManager(workload *runtimev1.Workload, spawner *launch.Spawner, events Events) (*Manager, error) {
+func NewManager(workload *runtimev1.Workload, driverEnv []string, spawner *launch.Spawner, events Events) (*Manager, error) {
 	m := &Manager{
-		recipe:  recipe{driverEnv: os.Environ(), workload: workload, shell: findShell()},
+		recipe:  recipe{driverEnv: driverEnv, workload: workload, shell: findShell()},
 		spawner: spawner, events: events, slots: semaphore.NewWeighted(maxCommands),
 	}
 	if err := m.recipe.validate(workload.GetMain()); err != nil {

@@ -96,7 +96,7 @@ func buildRoot(dir, binary string) error {
 	}
 	// As under an image, /dev is a filesystem of its own.
 	try("dev", errors.Join(os.Mkdir(root+"/dev", 0o755), unix.Mount("dev", root+"/dev", "tmpfs", 0, "mode=755")))
-	for _, folder := range strings.Fields(".openshell/bin run/openshell tmp home data/sub secret proc dev/pts dev/shm etc sealed") {
+	for _, folder := range strings.Fields(".openshell/bin .openshell/boot run/openshell tmp home data/sub secret proc dev/pts dev/shm etc sealed") {
 		try(folder, os.MkdirAll(filepath.Join(root, folder), 0o755))
 	}
 	show := func(from, at string, attributes uint64) {
@@ -136,6 +136,7 @@ func buildRoot(dir, binary string) error {
 	} {
 		try(path, os.WriteFile(root+path, []byte(content), 0o644))
 	}
+	try("variables", os.WriteFile(root+"/.openshell/boot/environment", []byte("HOME=/data\x00GOMEMLIMIT=512M\x00"), 0o644))
 	try("proc", unix.Mount("proc", root+"/proc", "proc", 0, ""))
 	try("shm", unix.Mount("shm", root+"/dev/shm", "tmpfs", 0, ""))
 	try("devpts", unix.Mount("devpts", root+"/dev/pts", "devpts", 0, "ptmxmode=666"))

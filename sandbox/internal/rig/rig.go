@@ -85,6 +85,8 @@ type Options struct {
 	Flaw         Flaw
 	RefuseSetID  bool
 	MaxProcesses int
+	// EnvironmentFile passes the variables HOME=/data and GOMEMLIMIT=512M in a file.
+	EnvironmentFile bool
 	// Ordinary makes the sandbox an ordinary user of the host even if the test is root, who
 	// owns the system folders and is exempt from RLIMIT_NPROC.
 	Ordinary bool
@@ -142,6 +144,9 @@ func Boot(t *testing.T, options Options) *Sandbox {
 	}
 	if options.RefuseSetID {
 		driver.Args = append(driver.Args, "--refuse-setid")
+	}
+	if options.EnvironmentFile {
+		driver.Args = append(driver.Args, "--environment-file")
 	}
 	if options.MaxProcesses > 0 {
 		driver.Args = append(driver.Args, fmt.Sprint("--max-processes=", options.MaxProcesses))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/openshell/openshell/internal/handover"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
+	"github.com/openshell/openshell/sandbox/internal/launch"
 )
 
 // The descriptors that a driver passes.
@@ -24,7 +25,8 @@ const (
 	bootstrapFD
 )
 
-const maxBootstrap = 64 << 10
+// maxBootstrap has room for a thousand mounts with the longest paths.
+const maxBootstrap = 8 << 20
 
 // inheritance is what a driver leaves for the runtime.
 type inheritance struct {
@@ -47,9 +49,6 @@ func inheritFiles() (in inheritance, err error) {
 	if err == nil {
 		in.bootstrap, err = readBootstrap(file)
 	}
-	if err == nil {
-		err = replaceEnvironment()
-	}
 	if err != nil {
 		return in, fmt.Errorf("read the bootstrap: %w; only a sandbox driver can start this program", err)
 	}
@@ -63,19 +62,17 @@ func inheritFiles() (in inheritance, err error) {
 	return in, err
 }
 
-// replaceEnvironment drops what an engine adds by itself, such as the host's proxy and its login.
-func replaceEnvironment() error {
+// baseEnvironment is what every process starts from. A file keeps out what an engine adds by
+// itself, such as the host's proxy. Its variables never become ours: even a late GODEBUG would act on us.
+func baseEnvironment(options launch.Options) ([]string, error) {
+	if !options.FromFiles && !options.EnvironmentFile {
+		return os.Environ(), nil
+	}
 	text, err := os.ReadFile(path.Join(handover.BootFolder, handover.EnvironmentFile))
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("read the workload's variables: %w", err)
 	}
-	os.Clearenv()
-	for entry := range strings.SplitSeq(string(text), "\x00") {
-		if name, value, found := strings.Cut(entry, "="); found {
-			err = errors.Join(err, os.Setenv(name, value))
-		}
-	}
-	return err
+	return strings.Split(string(text), "\x00"), nil
 }
 
 func listen(network, socket string) (net.Listener, error) {

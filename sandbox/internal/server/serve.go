@@ -4,6 +4,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -42,9 +43,13 @@ func Serve(options launch.Options) error {
 	if err != nil {
 		return err
 	}
+	env, err := baseEnvironment(options)
+	if err != nil {
+		return err
+	}
 	calls, handoffs := in.calls, in.handoffs
 	// An unfit runtime still listens, so that the user learns the cause from the supervisor.
-	unfit := harden.CheckFence()
+	unfit := errors.Join(harden.CheckFence(), harden.CheckMounts(in.bootstrap.GetExpectedMounts()))
 	if unfit == nil {
 		unfit = harden.Protect()
 		calls, handoffs = channel.OutsidersOnly(calls), channel.OutsidersOnly(handoffs)
@@ -54,7 +59,7 @@ func Serve(options launch.Options) error {
 	}
 
 	gate := channel.NewGate(in.bootstrap)
-	s := newService(options, unfit)
+	s := newService(options, env, unfit)
 	server := newGRPCServer(gate)
 	runtimev1.RegisterRuntimeServiceServer(server, s)
 	go s.supervisor.ServeHandoff(handoffs, gate)

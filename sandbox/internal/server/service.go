@@ -24,6 +24,7 @@ const maxResolvedPaths = 1024
 type service struct {
 	runtimev1.UnimplementedRuntimeServiceServer
 	options    launch.Options
+	env        []string
 	supervisor *channel.Supervisor
 
 	// mu makes a change of stream and the freeze or thaw that goes with it one step.
@@ -40,8 +41,8 @@ type service struct {
 	outcome  error
 }
 
-func newService(options launch.Options, unfit error) *service {
-	s := &service{options: options, refusal: unfit, supervisor: channel.NewSupervisor(), finished: make(chan struct{})}
+func newService(options launch.Options, env []string, unfit error) *service {
+	s := &service{options: options, env: env, refusal: unfit, supervisor: channel.NewSupervisor(), finished: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.endAfter(patience.FirstSupervisor, errors.New("no supervisor came"))
@@ -78,7 +79,7 @@ func (s *service) connect(stream runtimev1.RuntimeService_SuperviseServer, setup
 		return nil, nil, status.Error(codes.FailedPrecondition, "the sandbox is stopping")
 	}
 	if s.workload == nil && s.refusal == nil {
-		s.workload, s.refusal = prepare(setup, s.options, s.supervisor)
+		s.workload, s.refusal = prepare(setup, s.options, s.env, s.supervisor)
 	}
 	if s.refusal != nil {
 		// Exiting at once could make the driver report a crash before the supervisor reports the cause.

@@ -33,7 +33,7 @@ type workload struct {
 }
 
 // prepare acts on the first Setup. It undoes nothing on failure, since the runtime then exits.
-func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel.Supervisor) (*workload, error) {
+func prepare(setup *runtimev1.Setup, options launch.Options, env []string, supervisor *channel.Supervisor) (*workload, error) {
 	if err := changeFiles(setup.GetFiles(), nil); err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func prepare(setup *runtimev1.Setup, options launch.Options, supervisor *channel
 	if err != nil {
 		return nil, err
 	}
-	if w.processes, err = process.NewManager(setup.GetWorkload(), spawner, supervisor); err != nil {
+	if w.processes, err = process.NewManager(setup.GetWorkload(), env, spawner, supervisor); err != nil {
 		return nil, err
 	}
 	// Under an engine the runtime and the workload draw on one limit.
