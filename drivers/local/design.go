@@ -65,6 +65,7 @@ func (d *Driver) design(spec *driverv1.SandboxSpec, record state.Record) (*bluep
 	request := layout.Request{
 		Sources: record.Sources, Home: filepath.Join(d.dir, spec.GetUid(), homeDir), Runtime: runtime,
 		ProgramDir: d.config.ProgramDir, Hidden: d.config.Hidden, Symlinks: spec.GetSymlinks(), Covered: spec.GetHiddenPaths(),
+		Changeable: []string{"/tmp", "/var/tmp"},
 	}
 	for _, m := range spec.GetMounts() {
 		request.Mounts = append(request.Mounts, layout.Mount{HostPath: m.GetHostPath(), Path: m.GetPath(), Writable: m.GetWritable()})

@@ -24,7 +24,7 @@ func TestFenceStartsBothHalvesAsAgreed(t *testing.T) {
 	spec := newSpec()
 	b, req := r.start(spec, 1), request(spec, 1)
 
-	args := []string{"serve"}
+	args := []string{"serve", "--environment-file"}
 	if isRoot {
 		args = append(args, "--refuse-setid")
 	}
@@ -32,7 +32,7 @@ func TestFenceStartsBothHalvesAsAgreed(t *testing.T) {
 		args = append(args, fmt.Sprint("--max-processes=", limit))
 	}
 	b.want("#describe", fmt.Sprintf(`pid=1 fds=[0 1 2 3 4 5] unix unixpacket bootstrap=%x args=%q env=["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" `+
-		`"HOME=/sandbox" "USER=sandbox" "LOGNAME=sandbox" "LANG=C.UTF-8"]`, must(proto.Marshal(req.GetRuntime())), args))
+		`"HOME=/sandbox" "USER=sandbox" "LOGNAME=sandbox" "LANG=C.UTF-8"] own=[]`, must(proto.Marshal(req.GetRuntime())), args))
 
 	req.Supervisor.ChannelSocket, req.Supervisor.HandoffSocket = r.dir(spec.GetUid())+"/channel.sock", r.dir(spec.GetUid())+"/handoff.sock"
 	req.Supervisor.SpoolFolder = r.dir(spec.GetUid()) + "/spool"

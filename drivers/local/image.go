@@ -24,12 +24,16 @@ func (d *Driver) PrepareImage(req *driverv1.PrepareImageRequest, stream grpc.Ser
 	if err != nil {
 		return contract.Refuse(image.Code(err), err)
 	}
+	// The gateway then checks, and the policy opens, the folder that is really used. The runtime reports one that leads nowhere.
+	if workdir, err := newImagePaths(prepared.Root).resolve(prepared.Workdir); err == nil {
+		description.Workdir = workdir
+	}
 	return stream.Send(&imagev1.Preparation{Message: &imagev1.Preparation_Image{Image: description}})
 }
 
 // findImage returns nil for a sandbox without one. Its errors are gRPC statuses.
 func (d *Driver) findImage(id string, record state.Record) (*cache.Image, error) {
-	if record.Generation > 0 && record.Image != id {
+	if (record.Generation > 0 || record.Image != "") && record.Image != id {
 		return nil, contract.Refuse(codes.FailedPrecondition, errors.New("this sandbox's stored files belong with the image that it first had; create a new sandbox to run another"))
 	}
 	if id == "" {

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	it "github.com/openshell/openshell/drivers/internal/image/imagetest"
+	"github.com/openshell/openshell/drivers/local/internal/state"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	imagev1 "github.com/openshell/openshell/proto/openshell/image/v1"
 )
@@ -256,4 +257,58 @@ func TestRootNamesAFilesystemThatCannotHoldAnOverlay(t *testing.T) {
 	defer func() { must(0, unix.Unmount(sandboxes, unix.MNT_DETACH)) }()
 	_, err := r.StartSandbox(r.ctx(), request(r.from(v1.Config{}), 1))
 	wantRefusal(t, err, codes.FailedPrecondition, "overlay cannot be mounted", "ext4")
+}
+
+func TestImageVariablesAreTheWorkloadsAlone(t *testing.T) {
+	r := newRig(t)
+	// No Go program starts with this limit.
+	b := r.start(r.from(v1.Config{Env: []string{"GOMEMLIMIT=512M", "GODEBUG=gctrace=1"}}), 1)
+	b.want(`echo $GOMEMLIMIT $GODEBUG`, "512M gctrace=1")
+	wantText(t, b.sh("#describe"), "own=[]")
+}
+
+func TestImageWorkdirIsReportedAsItsRealPath(t *testing.T) {
+	r := newRig(t)
+	links := it.Tar(it.Symlink("app", "usr/src/app"), it.Symlink("top", "/"), it.Symlink("tmp", "/"), it.Symlink("sandbox", "/usr"), it.Symlink("loop", "loop"))
+	// The fence puts folders of its own at /tmp and /sandbox.
+	for workdir, want := range map[string]string{"": "", "/app/new": "/usr/src/app/new", "/top": "/", "/tmp/a": "/tmp/a", "/sandbox": "/sandbox", "/loop": "/loop"} {
+		if prepared, _, err := r.prepare(it.Save(t, it.Image(v1.Config{WorkingDir: workdir}, links))); err != nil || prepared.GetWorkdir() != want {
+			t.Errorf("%q: got %q, %v; want %q", workdir, prepared.GetWorkdir(), err, want)
+		}
+	}
+}
+
+func TestMountInNoOtherCannotBeSwapped(t *testing.T) {
+	r := newRig(t)
+	r.host(`mkdir cfg; echo real >cfg/f`)
+	withImage := r.from(v1.Config{WorkingDir: "/app"}, it.File("sandbox/.profile", ""), it.File("app/a/own", ""))
+	for spec, folders := range map[*driverv1.SandboxSpec][]string{withImage: {"/sandbox", "/app", "/tmp"}, newSpec(): {"/tmp", "/var/tmp"}} {
+		for _, dir := range folders {
+			spec.Mounts = append(spec.Mounts, r.mount("cfg", dir+"/a/b/cfg", "ro"))
+		}
+		b := r.start(spec, 1)
+		for _, dir := range folders {
+			b.fails("busy", "mv "+dir+"/a "+dir+"/x", "mv "+dir+"/a/b "+dir+"/a/x")
+			b.want("cd "+dir+"/a; echo new >b/f; cat b/f b/cfg/f", "new\nreal")
+		}
+	}
+}
+
+func TestImageIsRememberedWhenTheRecordIsLost(t *testing.T) {
+	r := newRig(t)
+	spec, other := r.from(v1.Config{}), r.from(v1.Config{User: "7"})
+	other.Uid = spec.GetUid()
+	r.start(spec, 1).want(`echo kept >/f`, "")
+	for i, loss := range []string{"truncate -s 0", "rm"} {
+		r.stop(spec.GetUid())
+		r.close()
+		r.host(loss + " " + r.dir(spec.GetUid()) + "/state.json")
+		// This is what the driver holds against eviction.
+		if got := must(state.Load(r.dir(spec.GetUid()))).Image; got != spec.GetImage() {
+			t.Errorf("after %s, the record has the image %q", loss, got)
+		}
+		r.open()
+		wantRefusal(t, r.validate(other), codes.FailedPrecondition, "image that it first had")
+		r.start(spec, int64(2+i)).want(`cat /f`, "kept")
+	}
 }

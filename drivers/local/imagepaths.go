@@ -16,15 +16,10 @@ import (
 // fitToImage follows the image's symlinks in every path of a request. The layout's
 // guards then see where each mount really is, and the stage need follow none.
 func (b *blueprint) fitToImage(request *layout.Request, changes string) (err error) {
-	plan, paths := b.plan.Image, imagePaths{root: b.image.Root}
+	plan, paths := b.plan.Image, newImagePaths(b.image.Root)
 	plan.Files = layout.Step{Op: layout.Bind, Source: b.image.Root}
 	plan.Changes = layout.Step{Op: layout.Bind, Source: changes, Writable: true, Origin: layout.Private}
-	request.OwnRoot = true
-	for _, dir := range []string{"/run", layout.Home} {
-		if !holdsFiles(b.image.Root + dir) {
-			paths.emptied = append(paths.emptied, dir)
-		}
-	}
+	request.OwnRoot, request.Changeable = true, []string{"/"}
 	// Copying what the image has in the home would slow the start, so then it stays in the overlay.
 	if !slices.Contains(paths.emptied, layout.Home) {
 		request.Home, plan.Durable = "", true
@@ -89,6 +84,16 @@ type imagePaths struct {
 }
 
 type placement struct{ asked, real string }
+
+func newImagePaths(root string) *imagePaths {
+	paths := &imagePaths{root: root}
+	for _, dir := range []string{"/run", layout.Home} {
+		if !holdsFiles(root + dir) {
+			paths.emptied = append(paths.emptied, dir)
+		}
+	}
+	return paths
+}
 
 func (i *imagePaths) resolve(p string) (string, error) {
 	if !path.IsAbs(p) || strings.ContainsRune(p, 0) {

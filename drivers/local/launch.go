@@ -35,6 +35,11 @@ func (s *sandbox) launch(b *blueprint, req *driverv1.StartSandboxRequest) (_ *ru
 	if err := state.Save(s.dir, s.record); err != nil {
 		return nil, err
 	}
+	// The disk works while the fence is built.
+	imageKept := sync.OnceValue(func() error { return state.KeepImage(s.dir, req.GetSpec().GetImage()) })
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	keeping.Go(func() { _ = imageKept() })
 	// Under cgroup v2 this may move us, so it comes before we have children.
 	if err := b.group.Create(); err != nil {
 		return nil, err
@@ -91,6 +96,9 @@ func (s *sandbox) launch(b *blueprint, req *driverv1.StartSandboxRequest) (_ *ru
 	}
 	if err := stage.await(deadline, s.path(runtimeLog)); err != nil {
 		return nil, fmt.Errorf("build the fence: %w", err)
+	}
+	if err := imageKept(); err != nil {
+		return nil, fmt.Errorf("record the sandbox's image: %w", err)
 	}
 	return newRun(stage.Process, supervisor), nil
 }

@@ -29,6 +29,9 @@ type Request struct {
 	Sources map[string]string
 	// OwnRoot means that an image takes the place of the host's system folders.
 	OwnRoot bool
+	// Changeable are the driver's own folders in which a workload can rename. Those on the way
+	// to a mount in one are pinned. It is for a driver that can pin a folder that is not the host's.
+	Changeable []string
 	// Home and Runtime hold no symlink. A driver that provides either by itself leaves it empty.
 	Home, Runtime string
 	ProgramDir    string
@@ -48,7 +51,8 @@ type Layout struct {
 
 type builder struct {
 	Layout
-	guards guards
+	guards     guards
+	changeable []string
 	// placed are the mounts so far, each after any that it lies in.
 	placed []Step
 	pinned map[string]bool
@@ -59,7 +63,7 @@ func Build(req Request) (Layout, error) {
 	if len(req.Mounts) > maxMounts {
 		return Layout{}, fmt.Errorf("--mount: %d mounts are more than the limit of %d; mount a folder that holds several", len(req.Mounts), maxMounts)
 	}
-	b := builder{Layout: Layout{Links: map[string]string{}, Sources: map[string]string{}}, pinned: map[string]bool{}}
+	b := builder{Layout: Layout{Links: map[string]string{}, Sources: map[string]string{}}, changeable: req.Changeable, pinned: map[string]bool{}}
 	var err error
 	if b.guards, err = findGuards(req.Hidden, req.ProgramDir); err != nil {
 		return Layout{}, err
@@ -181,6 +185,13 @@ func (b *builder) addSystem() error {
 // place adds a user's mount inside whichever mount already holds its path.
 func (b *builder) place(bind Step) error {
 	bind.Create = true
+	if _, nested := b.mountAt(bind.Path); !nested {
+		if top := holder(b.changeable, bind.Path); top != "" {
+			for _, dir := range between(top, bind.Path) {
+				b.pin(dir, true)
+			}
+		}
+	}
 	for _, outer := range slices.Backward(b.placed) {
 		onHost, inside := mountinfo.Rebase(bind.Path, outer.Path, outer.Source)
 		if !inside {

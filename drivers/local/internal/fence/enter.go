@@ -2,13 +2,16 @@ package fence
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/openshell/openshell/drivers/internal/layout"
+	"github.com/openshell/openshell/internal/handover"
 )
 
 // Enter returns only if it failed, having told the driver why. Capabilities, cgroups
@@ -34,7 +37,7 @@ func enter(report *os.File) error {
 	if err := unix.CloseRange(PlanFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return fmt.Errorf("close descriptors: %w", err)
 	}
-	args := []string{"openshell-sandbox", "serve"}
+	args := []string{"openshell-sandbox", "serve", "--environment-file"}
 	if plan.RefuseSetid {
 		args = append(args, "--refuse-setid")
 	}
@@ -44,7 +47,18 @@ func enter(report *os.File) error {
 	if _, err := report.WriteString(Built); err != nil {
 		return fmt.Errorf("the driver went away: %w", err)
 	}
-	return fmt.Errorf("execute openshell-sandbox: %w", unix.Exec(layout.RuntimePath, args, plan.Env))
+	return fmt.Errorf("execute openshell-sandbox: %w", unix.Exec(layout.RuntimePath, args, nil))
+}
+
+// writeEnvironment passes the workload's variables in a file, since an image's would configure the runtime too.
+func writeEnvironment(plan *Plan) error {
+	const dir = "." + handover.BootFolder
+	var text strings.Builder
+	for _, variable := range plan.Env {
+		text.WriteString(variable + "\x00")
+	}
+	err := errors.Join(os.Mkdir(dir, 0o755), writeNew(unix.AT_FDCWD, dir+"/"+handover.EnvironmentFile, text.String()))
+	return failed("write the workload's variables", err)
 }
 
 // joinCgroups moves this thread alone, the only one to survive exec. Moving a whole

@@ -27,10 +27,10 @@ func buildRoot(plan *Plan) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("detach from the host's mounts: %w", err)
 	}
-	steps := []func(*Plan) error{openSources, mountRoot, buildEtc, buildDev, mountScratch, shareCABundle, applySteps, sealRoot}
+	steps := []func(*Plan) error{openSources, mountRoot, writeEnvironment, buildEtc, buildDev, mountScratch, shareCABundle, applySteps, sealRoot}
 	if plan.Image != nil {
 		// Whatever follows the image's symlinks comes before /proc, and before any folder of the host's is shown.
-		steps = []func(*Plan) error{openSources, mountOverlay, claimFolders, mountScratch, amendEtc, shareCABundle, buildDev, applySteps, makeWorkdir, sealOwnFolders}
+		steps = []func(*Plan) error{openSources, mountOverlay, claimFolders, writeEnvironment, mountScratch, amendEtc, shareCABundle, buildDev, applySteps, makeWorkdir, sealOwnFolders}
 	}
 	for _, step := range steps {
 		if err := step(plan); err != nil {

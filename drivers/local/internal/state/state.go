@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/openshell/openshell/drivers/local/internal/cgroup"
 	"github.com/openshell/openshell/drivers/local/internal/process"
@@ -16,6 +17,8 @@ import (
 const (
 	version  = 1
 	fileName = "state.json"
+	// imagePrefix and the image's id name an empty file, which has no contents to lose.
+	imagePrefix = "image-"
 )
 
 // Record describes a sandbox's latest generation.
@@ -43,8 +46,55 @@ type Record struct {
 // Running reports whether processes are on record.
 func (r Record) Running() bool { return r.Runtime.PID != 0 }
 
-// Load reads the record in a sandbox's folder. One that was never written is empty.
+// Load reads the record in a sandbox's folder. One that was never written is empty,
+// but for the image that [KeepImage] was given.
 func Load(dir string) (Record, error) {
+	r, err := read(dir)
+	if err != nil || r.Image != "" {
+		return r, err
+	}
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	}
+	for _, entry := range entries {
+		if id, found := strings.CutPrefix(entry.Name(), imagePrefix); found {
+			r.Image = id
+		}
+	}
+	return r, err
+}
+
+// KeepImage records a sandbox's image so that it outlasts a power cut, as the
+// stored files that depend on it do. Only the first call waits for the disk.
+func KeepImage(dir, id string) error {
+	if id == "" {
+		return nil
+	}
+	path := filepath.Join(dir, imagePrefix+id)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Close(), syncFolder(dir), syncFolder(filepath.Dir(dir))); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+func syncFolder(dir string) error {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return folder.Sync()
+}
+
+func read(dir string) (Record, error) {
 	path := filepath.Join(dir, fileName)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

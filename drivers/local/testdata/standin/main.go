@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -48,14 +49,15 @@ func serve() {
 		}
 	}
 	bootstrap := must(io.ReadAll(os.NewFile(5, "bootstrap")))
+	env := strings.FieldsFunc(string(must(os.ReadFile("/.openshell/boot/environment"))), func(r rune) bool { return r == 0 })
 	listener := must(net.FileListener(os.NewFile(3, "channel")))
 	handoff := must(net.FileListener(os.NewFile(4, "handoff")))
 	for {
 		conn := must(listener.Accept())
 		switch script := string(must(io.ReadAll(conn))); script {
 		case "#describe":
-			fmt.Fprintf(conn, "pid=%d fds=%v %s %s bootstrap=%x args=%q env=%q",
-				os.Getpid(), inherited, listener.Addr().Network(), handoff.Addr().Network(), bootstrap, os.Args[1:], os.Environ())
+			fmt.Fprintf(conn, "pid=%d fds=%v %s %s bootstrap=%x args=%q env=%q own=%q",
+				os.Getpid(), inherited, listener.Addr().Network(), handoff.Addr().Network(), bootstrap, os.Args[1:], env, os.Environ())
 		case "#keyring":
 			fmt.Fprint(conn, must(unix.KeyctlString(unix.KEYCTL_DESCRIBE, unix.KEY_SPEC_SESSION_KEYRING)))
 		case "#network":
@@ -71,7 +73,9 @@ func serve() {
 				must(unix.Mmap(-1, 0, 16<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE))
 			}
 		default:
-			output, _ := exec.Command("/bin/sh", "-c", script).CombinedOutput()
+			shell := exec.Command("/bin/sh", "-c", script)
+			shell.Env = env
+			output, _ := shell.CombinedOutput()
 			must(conn.Write(output))
 		}
 		conn.Close()
