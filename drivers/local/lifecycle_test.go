@@ -56,7 +56,8 @@ func (b box) signal(half string, signal syscall.Signal) {
 }
 
 func (b box) endSupervisorAfterRuntime() {
-	eventually(b.r.t, "the runtime is gone", func() bool { return !alive(b.pid("runtime")) })
+	// A zombie will not do: the driver has not seen it end yet.
+	eventually(b.r.t, "the runtime is reaped", func() bool { return read(fmt.Sprintf("/proc/%d/stat", b.pid("runtime"))) == "" })
 	b.signal("supervisor", syscall.SIGUSR1)
 }
 
