@@ -25,10 +25,11 @@ test-engines:
 	@scripts/install-packages.sh test
 	@scripts/test-engines.sh "$(ENGINE)"
 
-bench: build bench-prover bench-drivers
+bench: build bench-prover
 	@scripts/install-packages.sh bench
 	test -x .tools/srt/node_modules/.bin/srt || npm install --prefix .tools/srt --no-fund --no-audit $(SRT)
 	@scripts/with-namespaces.sh "$(TOOLS)/bench" "$(CURDIR)/bin" "$(CURDIR)/.tools/srt/node_modules/.bin/srt"
+	@$(MAKE) --no-print-directory bench-drivers
 
 bench-program: build
 	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/bench

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/localgw"
 	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/internal/safetext"
@@ -25,7 +26,7 @@ import (
 const progressEvery = 5 * time.Second
 
 // No image's name starts or ends like this.
-var looksLikeFile = regexp.MustCompile(`^[/.~]|\.(tar|tar\.gz|tgz)$|(^|/)(Docker|Container)file`)
+var looksLikeFile = regexp.MustCompile(`^[/.~]|/$|\.(tar|tar\.\w+|tgz)$|(^|/)(Docker|Container)file`)
 
 // placeFlags say what a sandbox runs, and where.
 type placeFlags struct {
@@ -34,7 +35,7 @@ type placeFlags struct {
 }
 
 func (f *placeFlags) register(cmd *cobra.Command) {
-	parsedFlag(cmd, &f.driver, "driver", "NAME", "what runs the sandbox: local, docker, podman or another that `openshell status` lists", func(name string) (string, error) {
+	parsedFlag(cmd, &f.driver, "driver", "NAME", "what runs the sandbox: local, docker, podman or another that the gateway offers", func(name string) (string, error) {
 		if name == "" {
 			return "", errors.New("name a driver, or leave the flag out")
 		}
@@ -69,7 +70,10 @@ type placement struct {
 }
 
 // place reaches the gateway and has the image fetched. Until it returns, Ctrl-C may simply end us.
-func (a *app) place(ctx context.Context, f placeFlags) (at placement, err error) {
+func (a *app) place(ctx context.Context, f placeFlags, spec *gatewayv1.SandboxSpec) (at placement, err error) {
+	// The gateway has these variables too, but only as they were when it started.
+	f.driver = cmp.Or(f.driver, os.Getenv(localgw.Variable(localgw.DefaultDriver)))
+	spec.Driver, spec.Image = f.driver, f.from
 	if err := a.connect(); err != nil {
 		return at, err
 	}
@@ -84,11 +88,18 @@ func (a *app) place(ctx context.Context, f placeFlags) (at placement, err error)
 	if at.driver, err = a.client.Gateway.GetDriver(ctx, &gatewayv1.GetDriverRequest{Name: f.driver}); err != nil {
 		return at, err
 	}
-	switch name := cmp.Or(f.from, at.driver.GetDefaultImage()); {
+	if usual := os.Getenv("OPENSHELL_DEFAULT_IMAGE"); usual != "" && f.from == "" && at.driver.GetDefaultImage() != "" {
+		if spec.Image, err = imageSource(usual); err != nil {
+			return at, fmt.Errorf("OPENSHELL_DEFAULT_IMAGE: %w", err)
+		}
+	}
+	switch name := cmp.Or(spec.GetImage(), at.driver.GetDefaultImage()); {
 	case name != "":
 		at.image, err = a.prepareImage(ctx, &gatewayv1.PrepareImageRequest{Parent: a.parent(), Driver: f.driver, Image: name, Refresh: f.pull})
 		if err != nil && f.from == "" {
-			err = fmt.Errorf("%w\nThat is the %s driver's default image. Name another with --from, or with OPENSHELL_DEFAULT_IMAGE when the gateway starts", err, at.driver.GetName())
+			err = fmt.Errorf("%w\nThat is the %s driver's default image. Name another with --from or OPENSHELL_DEFAULT_IMAGE", err, at.driver.GetName())
+		} else if others := status.GetDrivers(); err != nil && f.driver == "" && len(others) > 1 && !filepath.IsAbs(name) {
+			err = fmt.Errorf("%w\nFor an image that only %s has, add --driver %[2]s", err, others[1])
 		}
 		a.trace("the image is ready")
 	case f.pull:

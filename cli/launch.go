@@ -119,10 +119,7 @@ func (a *app) spec(cmd *cobra.Command, f *launchFlags, program []string, inherit
 			return nil, usagef("port %d cannot be both the sandbox's (--forward) and this machine's (--host-port); keep one", address.Port())
 		}
 	}
-	return &gatewayv1.SandboxSpec{
-		Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts,
-		Driver: f.place.driver, Image: f.place.from,
-	}, nil
+	return &gatewayv1.SandboxSpec{Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts}, nil
 }
 
 // launch is a sandbox that this command has created, and so must answer for.
@@ -186,7 +183,7 @@ func (l *launch) awaitReady(ctx context.Context) error {
 func (l *launch) discard(ctx context.Context) bool {
 	name, uid := l.sandbox.GetName(), l.sandbox.GetUid()
 	err := l.signals.Interruptible(ctx, func(ctx context.Context) error {
-		_, err := l.remove(ctx, name, uid, l.lifecycle)
+		_, err := l.remove(ctx, &gatewayv1.DeleteSandboxRequest{Name: name, Uid: uid}, l.lifecycle)
 		return err
 	})
 	if err != nil {

@@ -32,8 +32,8 @@ type runFlags struct {
 	allow                         []string
 	agent                         *agents.Agent
 	fresh, gitWrite, noToolchains bool
-	// inImage is set once the gateway has been asked.
-	inImage bool
+	// These are set once the gateway has been asked. asOther means with ids that are not the caller's.
+	inImage, asOther bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -117,14 +117,18 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 	if err != nil {
 		return err
 	}
-	at, err := a.place(ctx, f.place)
+	at, err := a.place(ctx, f.place, spec)
 	if err == nil {
 		rules, err = a.completePolicy(rules, f, at)
 	}
 	if err != nil {
 		return err
 	}
-	f.fresh, f.inImage = f.fresh || !at.actsAsCaller(rules), at.image != nil
+	f.inImage, f.asOther = at.image != nil, !at.actsAsCaller(rules)
+	if f.asOther && !f.fresh && (f.agent != nil || spec.GetTerminal() != nil) {
+		a.say("openshell: the sandbox has other ids than yours, so its home will not be kept")
+	}
+	f.fresh = f.fresh || f.asOther
 	// An image brings its own programs.
 	var kit *tools.Kit
 	if !f.inImage {

@@ -31,6 +31,8 @@ const (
 	gitLimit             = 2 * time.Second
 	maxGitValue          = 4096
 	gitIgnores, gitHooks = "core.excludesfile", "core.hookspath"
+	// gitTrusted lets git work in a repository of another user's.
+	gitTrusted = "safe.directory"
 	// These bound the list at exit. Each watched file or folder has its own share, so a flood in one hides no other.
 	maxListedRoots, maxListedChanges = 200, 10
 )
@@ -169,6 +171,9 @@ func (w *whereabouts) plan(ctx context.Context, f *runFlags, spec *gatewayv1.San
 		defaults["PATH"], _ = view.SearchPath(w.kit.Path())
 	}
 	if _, theirs := spec.GetEnv()["GIT_CONFIG_COUNT"]; !theirs {
+		if f.asOther && w.repository != nil {
+			git[gitTrusted] = "*"
+		}
 		addGitSettings(defaults, git)
 	}
 	spec.Env = object(spec.GetEnv())
@@ -182,7 +187,7 @@ func (w *whereabouts) plan(ctx context.Context, f *runFlags, spec *gatewayv1.San
 
 func addGitSettings(env, git map[string]string) {
 	count := 0
-	for _, key := range []string{"user.name", "user.email", gitIgnores} {
+	for _, key := range []string{"user.name", "user.email", gitIgnores, gitTrusted} {
 		if value := git[key]; value != "" {
 			n := strconv.Itoa(count)
 			count++

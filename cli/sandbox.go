@@ -91,8 +91,8 @@ func (a *app) warnOfGaps(sandbox *gatewayv1.Sandbox) {
 }
 
 // remove returns once the sandbox is gone. It reports whether there was one.
-func (a *app) remove(ctx context.Context, name, uid string, p patience) (bool, error) {
-	sandbox, err := a.client.Sandboxes.DeleteSandbox(ctx, &gatewayv1.DeleteSandboxRequest{Name: name, Uid: uid})
+func (a *app) remove(ctx context.Context, request *gatewayv1.DeleteSandboxRequest, p patience) (bool, error) {
+	sandbox, err := a.client.Sandboxes.DeleteSandbox(ctx, request)
 	if errors.Is(err, openshell.ErrNotFound) {
 		return false, nil
 	} else if err != nil {

@@ -98,7 +98,7 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 	if err != nil {
 		return err
 	}
-	if _, err := a.place(ctx, f.place); err != nil {
+	if _, err := a.place(ctx, f.place, request.GetSpec()); err != nil {
 		return err
 	}
 	l, err := a.create(ctx, request, f.providers)

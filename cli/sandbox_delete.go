@@ -14,7 +14,7 @@ import (
 const parallelDeletes = 16
 
 func (a *app) sandboxDeleteCommand() *cobra.Command {
-	var all bool
+	var all, force bool
 	cmd := &cobra.Command{
 		Use:               "delete NAME... | --all",
 		Short:             "Delete sandboxes with their files, and wait until they are gone",
@@ -38,10 +38,11 @@ func (a *app) sandboxDeleteCommand() *cobra.Command {
 			if len(doomed) == 0 {
 				return a.print("No sandboxes to delete.")
 			}
-			return a.deleteSandboxes(cmd.Context(), doomed, patience)
+			return a.deleteSandboxes(cmd.Context(), doomed, force, patience)
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "delete every sandbox")
+	cmd.Flags().BoolVar(&force, "force", false, "forget it even if its driver or engine is gone, and leave them what they hold")
 	return cmd
 }
 
@@ -68,13 +69,13 @@ func (a *app) selectSandboxes(ctx context.Context, names []string) ([]*gatewayv1
 }
 
 // deleteSandboxes tries every one, whatever happens to the others.
-func (a *app) deleteSandboxes(ctx context.Context, doomed []*gatewayv1.Sandbox, p patience) error {
+func (a *app) deleteSandboxes(ctx context.Context, doomed []*gatewayv1.Sandbox, force bool, p patience) error {
 	existed, failures := make([]bool, len(doomed)), make([]error, len(doomed))
 	var work errgroup.Group
 	work.SetLimit(parallelDeletes)
 	for i, sandbox := range doomed {
 		work.Go(func() error {
-			existed[i], failures[i] = a.remove(ctx, sandbox.GetName(), sandbox.GetUid(), p)
+			existed[i], failures[i] = a.remove(ctx, &gatewayv1.DeleteSandboxRequest{Name: sandbox.GetName(), Uid: sandbox.GetUid(), Force: force}, p)
 			return failures[i]
 		})
 	}

@@ -52,6 +52,7 @@ var (
 		{"EngineIsFound", engineIsFound},
 		{"ContainersAreConfined", containersAreConfined},
 		{"MountsLeadNowhereElse", mountsLeadNowhereElse},
+		{"SymlinksMoveNoMount", symlinksMoveNoMount},
 		{"SupervisorNetworks", supervisorNetworks},
 		{"OrphansAreCollected", orphansAreCollected},
 		{"EngineRestarts", engineRestarts},
@@ -113,6 +114,12 @@ func (b bed) conforms(t *testing.T) {
 	t.Log(report)
 	if err != nil || !report.Passed() {
 		t.Fatalf("the driver does not conform: %v", err)
+	}
+	// The suite takes a refusal too, which root has no cause for.
+	for _, result := range report.Results {
+		if strings.HasPrefix(result.Check, "limits/") && b.user == nil && !strings.HasPrefix(result.Detail, "enforced") {
+			t.Errorf("%s: %s", result.Check, result.Detail)
+		}
 	}
 }
 

@@ -40,6 +40,14 @@ func removedBehindTheGatewaysBack(w bedWorld) {
 		box.inImage("cat ~/note").prints("kept")
 	}
 
+	if w.engine != nil {
+		w.openshell("sandbox", "get", "box").says("its files are the image's again")
+		w.openshell("sandbox", "stop", "box").ok()
+		w.docker("rm", "openshell-"+box.get().ID+"-workload").ok()
+		w.docker("volume", "rm", "openshell-"+box.get().ID+"-home").ok()
+		w.openshell("sandbox", "start", "box").ok().says("its files are lost, /sandbox too")
+	}
+
 	// Once more while there is no gateway to see it.
 	halves := []int{box.pid("runtime"), box.pid("supervisor")}
 	w.openshell("gateway", "stop").ok()
@@ -174,6 +182,51 @@ func mountsLeadNowhereElse(w bedWorld) {
 	w.openshell("sandbox", "stop", "box").ok()
 	w.host("mv in real; ln -s /etc in")
 	w.openshell("sandbox", "start", "box").fails().says("a symlink has taken the place")
+}
+
+func symlinksMoveNoMount(w bedWorld) {
+	const impostor = "#!/bin/sh\ntouch /out/ran\n"
+	w.host("mkdir -m 777 out out/data own; mkdir -m 700 out/private; echo host >out/data/file")
+	with := func(name string, config v1.Config, more tree) string {
+		return w.saved(name+".tar", w.image(config, w.busybox(), more))
+	}
+	volume := func(path string) map[string]struct{} { return map[string]struct{}{path: {}} }
+
+	// An image's volume, led onto the runtime.
+	w.openshell(w.createArgs("image", with("impostor", v1.Config{Volumes: volume("/a/b/c/d/e")},
+		tree{"/a/b/c/d/e": "-> /.openshell/bin", "/.openshell/bin/openshell-sandbox": impostor}), "--mount", "out:/out:rw")...).fails()
+
+	// What the driver adds to an image, led into a mount.
+	into := with("into", v1.Config{WorkingDir: "/x/private"}, tree{"/x": "-> /out", "/var": "-> /out", "/out/": ""})
+	w.create("into", into, "--mount", "out:/out:rw", "--workdir", "/sandbox")
+	w.openshell(w.createArgs("linked", into, "--mount", "out:/x")...).fails().says("/x leads to /out")
+	w.host("test -O out/private; stat -c %a out/private; ls out").prints("700\ndata\nprivate")
+
+	// An ordinary volume hides nothing of a mount.
+	plain, _ := w.create("plain", with("plain", v1.Config{Volumes: volume("/out/data")}, tree{}), "--mount", "out:/out:rw")
+	plain.inImage("cat /out/data/file; touch /out/data/made").prints("host")
+	w.host("test -e out/data/made")
+
+	// A workload's own files, led onto the runtime for its next start.
+	image := with("app", v1.Config{User: "1234", WorkingDir: "/app"}, tree{"/app/": ""})
+	for name, top := range map[string]string{"layer": "/app", "home": "/sandbox"} {
+		for _, plant := range []string{"mkdir /tmp/via; ln -s $runtime /tmp/via/data; ln -s /tmp/via sub", "mkdir sub; ln -s $runtime sub/data"} {
+			w.host("rm -rf own; mkdir -m 777 own")
+			mounted := top + "/sub/data"
+			box, _ := w.create(name, image, "--mount", "out:/out:rw", "--mount", "own:"+mounted+":rw")
+			w.write("own/openshell-sandbox", impostor)
+			check(w.t, os.Chmod(filepath.Join(w.Project, "own/openshell-sandbox"), 0o755))
+			box.inImage(`runtime=$(dirname $(grep -o '/.openshell/bin/[^ ]*' /proc/mounts)); cd ` + top + "; mv sub old; " + plant).ok()
+			w.openshell("sandbox", "stop", name).ok()
+			if started := w.openshell("sandbox", "start", name); started.code == 0 {
+				box.inImage("test ! -L " + mounted + "; test ! -L " + top + "/sub; test -e " + mounted + "/openshell-sandbox").ok()
+			} else {
+				started.says("a symlink has taken the place")
+			}
+			w.openshell("sandbox", "delete", name).ok()
+		}
+	}
+	w.host("test ! -e out/ran")
 }
 
 func supervisorNetworks(w bedWorld) {

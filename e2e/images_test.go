@@ -159,14 +159,14 @@ func imagesRunUnmodified(w bedWorld) {
 	base := w.busybox().withLibraries(w.world, need(w.t, "curl"), "/usr/bin/curl", "ldd")
 	base["/etc/gone"] = "x"
 	own := w.saved("app.tar", w.image(v1.Config{
-		User: "app", WorkingDir: "/app", Env: []string{"PATH=/app/bin:/usr/bin:/bin", "GREETING=hello there"},
+		User: "app", WorkingDir: "/app", Env: []string{"PATH=/app/bin:/usr/bin:/bin", "GREETING=hello there", "GOMEMLIMIT=512M"},
 		Entrypoint: []string{"/bin/false"}, Cmd: []string{"ignored"}, Volumes: map[string]struct{}{"/data": {}},
 	}, base, tree{
 		"/etc/passwd": "root:x:0:0::/root:/bin/sh\napp:x:1234:1235::/app:/bin/sh\n", "/etc/.wh.gone": "",
 		"/app/bin/greet": "#!/bin/sh\necho $GREETING\n",
 	}))
 	app, _ := w.create("app", own, "--policy", policy)
-	app.inImage(`id -u; id -g; whoami; pwd; greet; test ! -e /etc/gone; echo kept >note`).prints("1234\n1235\napp\n/app\nhello there")
+	app.inImage(`id -u; id -g; whoami; pwd; greet; test ! -e /etc/gone; test $GOMEMLIMIT = 512M; echo kept >note`).prints("1234\n1235\napp\n/app\nhello there")
 	app.inImage("unset CURL_CA_BUNDLE SSL_CERT_FILE HTTPS_PROXY https_proxy; curl -sS " + apiURL + "/glibc").prints("hello")
 	w.openshell("sandbox", "stop", "app").ok()
 	w.openshell("sandbox", "start", "app").ok()
@@ -181,6 +181,9 @@ func imagesRunUnmodified(w bedWorld) {
 		"sh", "-c", "id -u; id -g; greet").prints("4321\n4322\nmine")
 	once(w.saved("root.tar", w.image(v1.Config{User: "root", WorkingDir: "/made/later"}, w.busybox())), "--", "sh", "-c", "id -u; pwd; touch x").
 		prints("1000\n/made/later").says("the image's USER is root")
+
+	forRoot := w.saved("for-root.tar", w.image(v1.Config{WorkingDir: "/srv", Env: []string{"HOME=/root"}}, w.busybox(), tree{"/srv/": ""}))
+	once(forRoot, "--mount", "policy.yaml:/sandbox/.config/tool/file", "--", "sh", "-ec", "touch x ~/x; mkdir ~/.config/other").ok()
 
 	bare := w.rootfs("bare.tgz", tree{"/probe": w.contents(filepath.Join(toolsDir, "probe"))})
 	once(bare, "--policy", policy, "--", "/probe", "get", apiURL+"/static").prints("hello")

@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,6 +40,8 @@ func TestDriverThatIsDialled(t *testing.T) {
 	stop := start()
 	box := w.sandbox("", "--driver", "apart")
 	w.openshell("sandbox", "get", "box").says("Driver: apart")
+	lost := w.sandbox("", "--driver", "apart", "--name", "lost")
+	lostID, lostRuntime := lost.get().ID, lost.pid("runtime")
 
 	// A sandbox serves on without its driver, even under a gateway that has never heard from it.
 	stop()
@@ -48,14 +51,16 @@ func TestDriverThatIsDialled(t *testing.T) {
 	w.openshell("run", "--driver", "apart", "true").fails().says("the apart driver does not answer at " + address)
 
 	withDriver := w.Env
-	w.Env = append(usual[:len(usual):len(usual)], "OPENSHELL_LIFECYCLE_TIMEOUT=1")
+	w.Env = append(slices.Clip(usual), "OPENSHELL_LIFECYCLE_TIMEOUT=1")
 	w.openshell("gateway", "stop").ok()
 	w.openshell("sandbox", "delete", "box").fails()
 	w.eventually("it says why", func() bool { return strings.Contains(w.openshell("sandbox", "get", "box").stdout, "OPENSHELL_DRIVERS") })
+	w.finish(w.Command(w.ctx, "env", "OPENSHELL_LIFECYCLE_TIMEOUT=200", "openshell", "sandbox", "delete", "--force", "lost")).ok()
+	w.eventually("the forgotten workload has ended", func() bool { return !isAlive(lostRuntime) })
 
 	w.Env = withDriver
 	w.openshell("gateway", "stop").ok()
 	defer start()()
 	w.eventually("the delete is finished", func() bool { return w.openshell("sandbox", "get", "box").code != 0 })
-	w.host("ls ~/driver/sandboxes").prints("")
+	w.host("ls ~/driver/sandboxes").prints(lostID)
 }

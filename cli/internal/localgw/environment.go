@@ -10,13 +10,18 @@ import (
 // z3Library is a path if it has a slash, and otherwise a name for the loader to look for.
 const z3Library = "OPENSHELL_Z3_LIBRARY"
 
+// defaultImage is a path if it starts with a dot or a slash.
+const defaultImage = "OPENSHELL_DEFAULT_IMAGE"
+
 // The gateway outlives the command that starts it, so it gets only these variables
 // and none of the caller's secrets. Those of its options that are flags travel as such.
 var (
 	passedNames = []string{
 		"HOME", "PATH", "OPENSHELL_DB_URL", "OPENSHELL_AUDIT_DB_URL", "OPENSHELL_CREDSTORE_BACKEND",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
-		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST", "OPENSHELL_DEFAULT_IMAGE", "OPENSHELL_SUPERVISOR_NETWORK",
+		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST", defaultImage, "OPENSHELL_SUPERVISOR_NETWORK",
+		// With these, a registry's credential helper finds the login. None is a secret.
+		"AWS_PROFILE", "AWS_REGION", "CLOUDSDK_CONFIG", "GNUPGHOME", "PASSWORD_STORE_DIR", "DBUS_SESSION_BUS_ADDRESS",
 		"RES_OPTIONS", "LOCALDOMAIN", "LD_LIBRARY_PATH", z3Library,
 	}
 	passedPrefixes = []string{"XDG_", "OTEL_", "OPENSHELL_VAULT_", "OPENSHELL_DRIVER_OPT_"}
@@ -30,7 +35,7 @@ func environment(caller []string) []string {
 	for _, entry := range caller {
 		name, value, _ := strings.Cut(entry, "=")
 		switch {
-		case slices.Contains(passedPaths, name), name == z3Library && strings.Contains(value, "/"):
+		case slices.Contains(passedPaths, name), name == z3Library && strings.Contains(value, "/"), name == defaultImage && strings.HasPrefix(value, "."):
 			passed = append(passed, name+"="+absolute(value))
 		case slices.Contains(passedPathLists, name):
 			paths := filepath.SplitList(value)

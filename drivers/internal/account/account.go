@@ -32,6 +32,8 @@ type Image struct {
 type Account struct {
 	UID, GID int
 	Name     string
+	// FromImage means that the image was made for this user.
+	FromImage bool
 	// Warning is set if the image's USER could not be honoured.
 	Warning string
 }
@@ -55,7 +57,7 @@ func Choose(policyUser, policyGroup string, image Image) (Account, error) {
 	if a.GID, err = resolve("group", policyGroup, imageGroup, groups); err != nil {
 		return Account{}, err
 	}
-	a.Name = defaultName
+	a.Name, a.FromImage = defaultName, imageUser != ""
 	if own, listed := users.withID(a.UID); listed {
 		a.Name = own.name
 		if policyGroup == "" && imageGroup == "" && (policyUser != "" || imageUser != "") {
@@ -118,10 +120,10 @@ func (a Account) Entries(image Image) (passwd, group string) {
 	return passwd, group
 }
 
-// Environment returns an image's ENV, and our defaults for what it leaves out.
+// Environment returns an image's ENV, and our defaults for what it leaves out or has for root.
 func (a Account) Environment(imageEnv []string) []string {
 	env := slices.DeleteFunc(slices.Clone(imageEnv), func(entry string) bool {
-		return strings.Index(entry, "=") < 1 || strings.ContainsRune(entry, 0)
+		return strings.Index(entry, "=") < 1 || strings.ContainsRune(entry, 0) || entry == "HOME=/root" || entry == "USER=root"
 	})
 	for _, entry := range []string{"PATH=" + defaultPath, "HOME=" + layout.Home, "USER=" + a.Name, "LOGNAME=" + a.Name, "LANG=C.UTF-8"} {
 		name, _, _ := strings.Cut(entry, "=")

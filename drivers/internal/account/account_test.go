@@ -42,7 +42,7 @@ func TestChoose(t *testing.T) {
 }
 
 func TestTheImagesVariablesWin(t *testing.T) {
-	got := Account{Name: "app"}.Environment([]string{"PATH=/app", "HOMELY=1", "=x", "bare", "LANG="})
+	got := Account{Name: "app"}.Environment([]string{"PATH=/app", "HOMELY=1", "=x", "bare", "LANG=", "HOME=/root"})
 	if want := []string{"PATH=/app", "HOMELY=1", "LANG=", "HOME=/sandbox", "USER=app", "LOGNAME=app"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

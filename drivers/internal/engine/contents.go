@@ -1,21 +1,17 @@
 package engine
 
 import (
-	"archive/tar"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io"
-	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
 
 	"github.com/containerd/errdefs"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/moby/moby/client"
 	"google.golang.org/grpc/codes"
 
 	"github.com/openshell/openshell/drivers/internal/account"
@@ -24,33 +20,33 @@ import (
 )
 
 const (
-	// contentsDir caches what was found in each image, since looking takes a container and a dozen
-	// requests. Its name holds the format's version, and it is emptied when it is full.
-	contentsDir = "images-v1"
-	maxContents = 64
+	// contentsDir caches what was found in each image, since looking takes a container and dozens of
+	// requests. Its name holds the format's version. It, and each image's paths, start afresh when full.
+	contentsDir           = "images-v1"
+	maxContents, maxKnown = 64, 2048
 	// maxAccountBytes bounds /etc/passwd and /etc/group.
 	maxAccountBytes = 1 << 20
-	maxLinks        = 8
+	maxVolumes      = 32
 )
 
 // contents is what a sandbox needs to know of an image.
 type contents struct {
 	ID       string
 	Accounts account.Image
-	Workdir  string
-	Env      []string
+	// Workdir has no symlink in it.
+	Workdir      string
+	Env, Volumes []string
 	// Policy is nil if the image has none.
 	Policy []byte
 	// Bundles are the real paths at which its programs look for certificate authorities.
 	Bundles []string
-	// Lacks are the paths that a sandbox needs, and the image has not.
-	Lacks []string
+	Known   map[string]entry
 }
 
 func (d *Driver) contentsOf(ctx context.Context, c *connection, reference string) (*contents, error) {
 	described, err := c.ImageInspect(ctx, reference)
 	if errdefs.IsNotFound(err) {
-		return nil, image.Errorf(codes.NotFound, "%s no longer has the image %s; pull or load it again, or create a new sandbox", c.title, reference)
+		return nil, image.Errorf(codes.NotFound, "%s no longer has the sandbox's image, %.19s; `openshell sandbox get` has its name, and a new sandbox --from that brings it back", c.title, reference)
 	} else if err != nil {
 		return nil, err
 	}
@@ -58,36 +54,34 @@ func (d *Driver) contentsOf(ctx context.Context, c *connection, reference string
 		return nil, err
 	}
 	found := &contents{}
-	cached := d.path(contentsDir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(described.ID))))
-	if text, err := os.ReadFile(cached); err == nil && json.Unmarshal(text, found) == nil {
+	if text, err := os.ReadFile(d.contentsFile(described.ID)); err == nil && json.Unmarshal(text, found) == nil && found.Known != nil && len(found.Known) < maxKnown {
 		return found, nil
 	}
-	found = &contents{ID: described.ID}
+	found = &contents{ID: described.ID, Known: map[string]entry{}}
 	if config := described.Config; config != nil {
 		found.Accounts.User, found.Workdir, found.Env = config.User, config.WorkingDir, config.Env
-	}
-	// Under a uid of its own, so that the container is an orphan if we die.
-	err = d.with("look-"+rand.Text(), func(s *sandbox, ctx context.Context) error {
-		options := c.confined(s.name(workloadPart), found.ID, d.labels(s.uid, ""))
-		options.Config.Entrypoint, options.Config.User, options.HostConfig.NetworkMode = []string{"/never-started"}, "1:1", "none"
-		id, err := c.create(ctx, options)
-		if err != nil {
-			return err
+		for _, volume := range slices.Sorted(maps.Keys(config.Volumes)) {
+			found.Volumes = append(found.Volumes, path.Join("/", volume))
 		}
-		defer c.removeContainer(ctx, id) //nolint:errcheck // the next sweep tries again
-		return found.read(ctx, files{c, id})
-	})
-	if err != nil {
-		return nil, err
 	}
-	if entries, _ := os.ReadDir(d.path(contentsDir)); len(entries) >= maxContents {
+	if len(found.Volumes) > maxVolumes {
+		return nil, image.Errorf(codes.InvalidArgument, "the image declares %d volumes, and the limit is %d; use the local driver, which makes none", len(found.Volumes), maxVolumes)
+	}
+	return found, d.lookInto(c, found, found.read)
+}
+
+func (d *Driver) contentsFile(id string) string {
+	return d.path(contentsDir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(id))))
+}
+
+// remember may fail unseen: the next start is then slower, and no worse.
+func (d *Driver) remember(found *contents) {
+	if entries, _ := os.ReadDir(d.path(contentsDir)); len(entries) > maxContents {
 		_ = os.RemoveAll(d.path(contentsDir))
 	}
-	// Without the cache the next start is slower, and no worse.
 	if text, err := json.Marshal(found); err == nil && os.MkdirAll(d.path(contentsDir), 0o700) == nil {
-		_ = os.WriteFile(cached, text, 0o600)
+		_ = os.WriteFile(d.contentsFile(found.ID), text, 0o600)
 	}
-	return found, nil
 }
 
 func (found *contents) read(ctx context.Context, f files) error {
@@ -103,13 +97,12 @@ func (found *contents) read(ctx context.Context, f files) error {
 	if found.Policy, err = f.read(ctx, image.PolicyPath, image.MaxPolicyBytes); err != nil {
 		return err
 	}
-	for _, needed := range slices.Concat(tempFolders, guideLinks, []string{path.Join("/", found.Workdir)}) {
-		if _, err := f.ContainerStatPath(ctx, f.id, client.ContainerStatPathOptions{Path: needed}); errdefs.IsNotFound(err) {
-			found.Lacks = append(found.Lacks, needed)
-		}
+	if found.Workdir, _, err = f.follow(ctx, path.Join("/", found.Workdir), nil); err != nil {
+		return err
 	}
 	for _, bundle := range layout.CABundles {
-		if real, mode, err := f.follow(ctx, bundle); err == nil && mode.IsRegular() && !slices.Contains(found.Bundles, real) {
+		real, there, err := f.follow(ctx, bundle, nil)
+		if err == nil && !there.Absent && there.Mode.IsRegular() && !slices.Contains(found.Bundles, real) {
 			found.Bundles = append(found.Bundles, real)
 		}
 	}
@@ -117,50 +110,4 @@ func (found *contents) read(ctx context.Context, f files) error {
 		found.Bundles = layout.CABundles[:1]
 	}
 	return nil
-}
-
-// files are those of a container that is never started.
-type files struct {
-	*connection
-	id string
-}
-
-// follow resolves a path's last part. The engine resolves the rest, within the container.
-func (f files) follow(ctx context.Context, at string) (real string, mode fs.FileMode, err error) {
-	for range maxLinks {
-		answer, err := f.ContainerStatPath(ctx, f.id, client.ContainerStatPathOptions{Path: at})
-		if err != nil || answer.Stat.Mode.Type() != fs.ModeSymlink {
-			return at, answer.Stat.Mode, err
-		}
-		if target := answer.Stat.LinkTarget; path.IsAbs(target) {
-			at = target
-		} else {
-			at = path.Join(path.Dir(at), target)
-		}
-	}
-	return at, fs.ModeSymlink, nil
-}
-
-// read returns nil for a file that is not there.
-func (f files) read(ctx context.Context, at string, limit int64) ([]byte, error) {
-	real, mode, err := f.follow(ctx, at)
-	if errdefs.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("look for %s in the image: %w", at, err)
-	}
-	unusable := image.Errorf(codes.InvalidArgument, "%s in the image is not a plain file of at most %d bytes; correct the image", at, limit)
-	if !mode.IsRegular() {
-		return nil, unusable
-	}
-	answer, err := f.CopyFromContainer(ctx, f.id, client.CopyFromContainerOptions{SourcePath: real})
-	if err != nil {
-		return nil, fmt.Errorf("read %s in the image: %w", at, err)
-	}
-	defer answer.Content.Close()
-	archive := tar.NewReader(answer.Content)
-	if header, err := archive.Next(); err != nil || header.Typeflag != tar.TypeReg || header.Size > limit {
-		return nil, unusable
-	}
-	return io.ReadAll(archive)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/openshell/openshell/drivers/internal/account"
 	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/drivers/internal/layout"
+	"github.com/openshell/openshell/internal/enginesock"
+	"github.com/openshell/openshell/internal/kernelcheck"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 
@@ -27,6 +29,11 @@ type blueprint struct {
 	sources  map[string]string
 	limits   limits
 	warnings []string
+
+	// home is where the image has the private folder.
+	home        string
+	mountPoints []mountPoint
+	furnishings []furnishing
 }
 
 // design checks a spec against the image, the engine and this machine. Its errors are statuses.
@@ -44,28 +51,42 @@ func (d *Driver) design(ctx context.Context, c *connection, spec *driverv1.Sandb
 	if b.user, err = account.Choose(spec.GetUser(), spec.GetGroup(), b.image.Accounts); err != nil {
 		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
+	sockets := engineSockets(c)
 	request := layout.Request{
 		OwnRoot: true, Sources: sources, ProgramDir: d.ProgramDir, Symlinks: spec.GetSymlinks(), Covered: spec.GetHiddenPaths(),
-		// Whoever reaches the engine's socket or its data can do all that the driver can.
-		Hidden: slices.DeleteFunc(append([]string{d.StateDir, c.dataDir, strings.TrimPrefix(c.address, "unix://")}, d.Hidden...),
-			func(path string) bool { return !filepath.IsAbs(path) }),
+		// Whoever reaches an engine's socket or its data can do all that the driver can.
+		Hidden: slices.Concat([]string{d.StateDir}, d.Hidden, sockets),
+	}
+	if filepath.IsAbs(c.dataDir) {
+		request.Hidden = append(request.Hidden, c.dataDir)
 	}
 	for _, m := range spec.GetMounts() {
 		request.Mounts = append(request.Mounts, layout.Mount{HostPath: m.GetHostPath(), Path: m.GetPath(), Writable: m.GetWritable()})
 	}
-	files, err := layout.Build(request)
+	laid, err := layout.Build(request)
 	if err == nil {
-		b.view, err = translate(files.Steps)
+		b.view, err = translate(laid.Steps)
+	}
+	if abi, _ := kernelcheck.LandlockABI(); err == nil && abi < kernelcheck.LandlockUnixSocketABI {
+		err = refuseSockets(laid.Steps, sockets)
+	}
+	if err == nil {
+		err = d.lookInto(c, b.image, func(ctx context.Context, f files) error {
+			if err := b.fit(ctx, f); err != nil {
+				return err
+			}
+			return b.planFurnishings(ctx, f)
+		})
 	}
 	if err != nil {
 		return nil, contract.Refuse(codes.InvalidArgument, err)
 	}
-	b.sources = files.Sources
+	b.sources = laid.Sources
 	if b.user.Warning != "" {
 		b.warnings = append(b.warnings, b.user.Warning)
 	}
 	if !c.mapsOwner() {
-		b.warnings = append(b.warnings, accessWarnings(files.Steps, b.user, c.rootless || c.remapped)...)
+		b.warnings = append(b.warnings, accessWarnings(laid.Steps, b.user, c.rootless || c.remapped)...)
 	}
 	return b, nil
 }
@@ -89,4 +110,26 @@ func (c *connection) enforceable(asked *driverv1.Limits) (limits, error) {
 	}
 	return limits{}, fmt.Errorf("%s: %s cannot enforce this limit here, for lack of a cgroup controller (a rootless engine needs cgroup v2 and systemd); "+
 		"leave the flag out, or use another --driver", flag, c.title)
+}
+
+// engineSockets returns the real paths of this engine's, and of any other that is found.
+func engineSockets(c *connection) (sockets []string) {
+	for _, address := range []string{c.address, enginesock.Find(enginesock.Docker), enginesock.Find(enginesock.Podman)} {
+		if socket, local := strings.CutPrefix(address, "unix://"); local && filepath.IsAbs(socket) {
+			if real, err := filepath.EvalSymlinks(socket); err == nil {
+				sockets = append(sockets, real)
+			}
+		}
+	}
+	return sockets
+}
+
+// refuseSockets is for a kernel on which a cover is all that guards a socket. The cover goes when the socket is made anew.
+func refuseSockets(steps []layout.Step, sockets []string) error {
+	for _, step := range steps {
+		if i := slices.IndexFunc(sockets, func(socket string) bool { return step.Op == layout.Bind && within(socket, step.Source) }); i >= 0 {
+			return fmt.Errorf("--mount %s: it holds the engine's socket %s, which this kernel cannot keep from the sandbox; mount a folder that does not", step.Source, sockets[i])
+		}
+	}
+	return nil
 }

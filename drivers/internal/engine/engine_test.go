@@ -37,22 +37,26 @@ func TestFlawedContainerIsRefused(t *testing.T) {
 	asked := s.workloadOptions(c, b)
 	type found = container.InspectResponse
 	for want, spoil := range map[string]func(*found){
-		"":                 func(*found) {},
-		"a network, ":      func(f *found) { f.HostConfig.NetworkMode = "bridge" },
-		"a network":        func(f *found) { f.NetworkSettings.Networks["bridge"] = nil },
-		"the user root":    func(f *found) { f.Config.User = "root" },
-		"capabilities, ":   func(f *found) { f.HostConfig.Privileged = true },
-		"capabilities":     func(f *found) { f.HostConfig.CapAdd = []string{"NET_ADMIN"} },
-		"gain privileges":  func(f *found) { f.HostConfig.SecurityOpt = nil },
-		"no seccomp":       func(f *found) { f.HostConfig.SecurityOpt = []string{"no-new-privileges", "seccomp=unconfined"} },
-		"another's":        func(f *found) { f.HostConfig.PidMode = "host" },
-		"other limits":     func(f *found) { f.HostConfig.Memory = 0 },
-		"limits than were": func(f *found) { f.HostConfig.PidsLimit = nil },
+		"":                    func(*found) {},
+		"a network, ":         func(f *found) { f.HostConfig.NetworkMode = "bridge" },
+		"a network":           func(f *found) { f.NetworkSettings.Networks["bridge"] = nil },
+		"the user root":       func(f *found) { f.Config.User = "root" },
+		"capabilities, ":      func(f *found) { f.HostConfig.Privileged = true },
+		"capabilities":        func(f *found) { f.HostConfig.CapAdd = []string{"NET_ADMIN"} },
+		"gain privileges":     func(f *found) { f.HostConfig.SecurityOpt = nil },
+		"a way to gain":       func(f *found) { f.HostConfig.SecurityOpt = []string{"no-new-privileges:false"} },
+		"for at /docker.sock": func(f *found) { f.Mounts = []container.MountPoint{{Destination: "/docker.sock"}} },
+		"for at /etc/hosts":   func(f *found) { f.Mounts = []container.MountPoint{{Destination: "/etc/hosts", RW: true}} },
+		"a device":            func(f *found) { f.HostConfig.Devices = []container.DeviceMapping{{}} },
+		"no seccomp":          func(f *found) { f.HostConfig.SecurityOpt = []string{"no-new-privileges", "seccomp=unconfined"} },
+		"another's":           func(f *found) { f.HostConfig.PidMode = "host" },
+		"other limits":        func(f *found) { f.HostConfig.Memory = 0 },
+		"limits than were":    func(f *found) { f.HostConfig.PidsLimit = nil },
 	} {
 		again := s.workloadOptions(c, b)
 		f := &found{Config: again.Config, HostConfig: again.HostConfig, NetworkSettings: &container.NetworkSettings{Networks: map[string]*network.EndpointSettings{"none": nil}}}
 		spoil(f)
-		if evidence, err := c.checkFence(f, asked); (err == nil) != (want == "") || (evidence == nil) != (err != nil) || !strings.Contains(fmt.Sprint(err), want) {
+		if evidence, err := c.checkFence(f, asked, nil); (err == nil) != (want == "") || (evidence == nil) != (err != nil) || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("want %q, got %q and %v", want, evidence, err)
 		}
 	}
@@ -100,6 +104,15 @@ func TestFilesystemsBelowAReadOnlyMountAreReadOnly(t *testing.T) {
 	}
 }
 
+func TestWithoutLandlockForSocketsNoMountShowsAnEngines(t *testing.T) {
+	sockets := []string{"/run/docker.sock"}
+	for source, refused := range map[string]bool{"/": true, "/run": true, "/run/media": false} {
+		if err := refuseSockets([]layout.Step{{Op: layout.Bind, Source: source}}, sockets); (err != nil) != refused {
+			t.Errorf("%s: %v", source, err)
+		}
+	}
+}
+
 func TestFailureInTheCourseOfAReplyIsOne(t *testing.T) {
 	for reply, want := range map[string]string{
 		`{"status":"a"}{"status":"b"}`:                      "<nil>",
@@ -114,7 +127,7 @@ func TestFailureInTheCourseOfAReplyIsOne(t *testing.T) {
 }
 
 // firstFormat is a record as the first release wrote it.
-const firstFormat = `{"version":1,"generation":3,"stage":"running","engine":"unix:///e.sock","container":"c1","shape":"s","sources":{"/a":"/b"},` +
+const firstFormat = `{"version":1,"generation":3,"stage":"running","engine":"unix:///e.sock","store":"/data","container":"c1","shape":"s","sources":{"/a":"/b"},` +
 	`"limits":{"cpu_millis":250,"memory_bytes":67108864,"processes":100},"evidence":["seen"],"details":{"runtime_pid":"7"},"message":"m","deleting":true,"damaged":true}`
 
 func TestRecordsOutlastTheDriverAndTheEngine(t *testing.T) {

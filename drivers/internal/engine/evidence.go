@@ -2,17 +2,21 @@ package engine
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
+
+	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 // checkFence holds the engine's own account of a container, not yet started, against what was
 // asked for. A plug-in, a proxy or a setting of the engine's can change a request, and
 // `docker network connect` a stopped container. It returns what it saw.
-func (c *connection) checkFence(found *container.InspectResponse, asked client.ContainerCreateOptions) ([]string, error) {
+func (c *connection) checkFence(found *container.InspectResponse, asked client.ContainerCreateOptions, volumes []string) ([]string, error) {
 	host, wanted := found.HostConfig, asked.HostConfig
 	var networks []string
 	if found.NetworkSettings != nil {
@@ -22,18 +26,28 @@ func (c *connection) checkFence(found *container.InspectResponse, asked client.C
 			}
 		}
 	}
-	option := func(prefix string) bool {
-		return slices.ContainsFunc(host.SecurityOpt, func(o string) bool { return strings.HasPrefix(o, prefix) })
+	option := func(forms ...string) bool {
+		return slices.ContainsFunc(host.SecurityOpt, func(o string) bool { return slices.Contains(forms, strings.Replace(o, ":", "=", 1)) })
 	}
+	// The runtime's own path differs between containers.
+	foreign := slices.IndexFunc(found.Mounts, func(m container.MountPoint) bool {
+		return !slices.Contains(volumes, path.Clean(m.Destination)) && m.Destination != layout.RunDir && !slices.Contains(found.Config.Entrypoint, m.Destination) &&
+			!slices.ContainsFunc(wanted.Mounts, func(w mount.Mount) bool { return w.Target == m.Destination && w.ReadOnly != m.RW })
+	})
 	var fault string
 	switch {
 	case !host.NetworkMode.IsNone() || len(networks) > 0:
 		fault = "a network"
 	case found.Config.User != asked.Config.User:
 		fault = "the user " + found.Config.User
-	case host.Privileged || len(host.CapAdd) > 0 || len(host.CapDrop) == 0:
+	case foreign >= 0:
+		fault = "another mount than was asked for at " + found.Mounts[foreign].Destination
+	case len(host.Devices) > 0:
+		fault = "a device"
+	// Podman lists the capabilities that it has dropped one by one.
+	case host.Privileged || len(host.CapAdd) > 0 || len(host.CapDrop) == 0 || !c.podman && !slices.Contains(host.CapDrop, "ALL"):
 		fault = "capabilities"
-	case !option("no-new-privileges"):
+	case !option("no-new-privileges", "no-new-privileges=true"):
 		fault = "a way to gain privileges"
 	case option("seccomp=unconfined"):
 		fault = "no seccomp profile"

@@ -112,5 +112,5 @@ func (d *Driver) assemble(ctx context.Context, c *connection, tag string, progra
 	if err := errors.Join(err, errCopy, archive.Close(), root.Close()); err != nil {
 		return "", err
 	}
-	return c.load(ctx, tag, root.Name(), func(string, int64, int64) {})
+	return c.load(ctx, tag, root.Name(), d.StateDir, func(string, int64, int64) {})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"strings"
 
 	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/jsonstream"
@@ -55,6 +56,8 @@ func (c *connection) fetch(ctx context.Context, text string, refresh bool, progr
 		err = errors.New("the engine gave no reason")
 	case err == nil || client.IsErrConnectionFailed(err):
 		return id, err
+	case c.podman && strings.Contains(err.Error(), "HTTP response to HTTPS client"):
+		return "", image.Errorf(codes.FailedPrecondition, "the registry %s speaks plain HTTP; list it with `insecure = true` in Podman's registries.conf", host)
 	case wantsLogin.MatchString(err.Error()):
 		return "", image.Errorf(codes.FailedPrecondition, "the registry refuses %s (%w); check the name, or run `docker login %s`", text, err, host)
 	case notThere.MatchString(err.Error()):

@@ -31,8 +31,9 @@ type record struct {
 	Version    int   `json:"version"`
 	Generation int64 `json:"generation"`
 	Stage      stage `json:"stage"`
-	// Engine is the address of the one that has the containers.
+	// Engine is the address of the one that has the containers. Its Store tells it from another.
 	Engine string `json:"engine"`
+	Store  string `json:"store"`
 	// Container is the workload's, once it is complete, and Shape sums up its user and mounts.
 	Container string `json:"container,omitempty"`
 	Shape     string `json:"shape,omitempty"`
@@ -40,6 +41,7 @@ type record struct {
 	Sources  map[string]string `json:"sources,omitempty"`
 	Limits   limits            `json:"limits"`
 	Evidence []string          `json:"evidence,omitempty"`
+	Warnings []string          `json:"warnings,omitempty"`
 	Details  map[string]string `json:"details,omitempty"`
 	// Message says why the generation ended by itself.
 	Message  string `json:"message,omitempty"`

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -50,12 +49,12 @@ func (s *sandbox) connect(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, contract.Refuse(codes.Unavailable, err)
 	}
-	// Another engine would say that the containers are gone. If the first one is, they are.
-	if made := s.record.Engine; made != "" && made != c.address {
-		first, err := os.Stat(strings.TrimPrefix(made, "unix://"))
-		if now, _ := os.Stat(strings.TrimPrefix(c.address, "unix://")); err == nil && !os.SameFile(first, now) {
+	// Another engine would say that the containers are gone. One whose data has only been moved still has them.
+	if s.record.Store != "" && s.record.Store != c.dataDir {
+		if found, _ := c.inspect(ctx, s.name(workloadPart)); found == nil {
 			return nil, contract.Refuse(codes.FailedPrecondition, fmt.Errorf(
-				"the sandbox is on the engine at %s, and the gateway now uses %s; run `openshell gateway stop`, and set DOCKER_HOST or CONTAINER_HOST as before", made, c.address))
+				"the sandbox is on the engine that was at %s, and the gateway now uses another, at %s; "+
+					"run `openshell gateway stop`, start the first, and set DOCKER_HOST or CONTAINER_HOST as before", s.record.Engine, c.address))
 		}
 	}
 	return c, nil
@@ -95,7 +94,7 @@ func (s *sandbox) start(ctx context.Context, req *driverv1.StartSandboxRequest) 
 	}
 	s.stored, s.graceEnds = true, time.Time{}
 	s.record = record{
-		Generation: req.GetGeneration(), Stage: starting, Engine: c.address, Sources: b.sources, Limits: b.limits,
+		Generation: req.GetGeneration(), Stage: starting, Engine: c.address, Store: c.dataDir, Sources: b.sources, Limits: b.limits,
 		Container: s.record.Container, Shape: s.record.Shape,
 	}
 	if err = s.save(); err == nil {
@@ -169,7 +168,8 @@ func (s *sandbox) delete(ctx context.Context) error {
 func (s *sandbox) instance() *driverv1.Instance {
 	r := s.record
 	return &driverv1.Instance{
-		Uid: s.uid, Generation: r.Generation, Running: r.Stage == running, Message: r.Message, Details: r.Details, FenceEvidence: r.Evidence,
+		Uid: s.uid, Generation: r.Generation, Running: r.Stage == running, Message: r.Message, Details: r.Details,
+		FenceEvidence: r.Evidence, Warnings: r.Warnings,
 		Limits: &driverv1.Limits{CpuMillis: r.Limits.CPUMillis, MemoryBytes: r.Limits.MemoryBytes, Processes: r.Limits.Processes},
 	}
 }

@@ -140,6 +140,23 @@ func (v *view) sealSubmounts() error {
 	return nil
 }
 
+// claim makes a path inside a mount, and the folders on the way, mounts of their own.
+func (v *view) claim(at string) error {
+	outer, onHost := v.holder(at)
+	switch _, err := os.Lstat(onHost); {
+	case outer.Path == at:
+		return nil
+	case outer.Source == "":
+		return errors.New("that part of the mount is hidden; mount a smaller folder")
+	case err != nil && !outer.Writable:
+		return fmt.Errorf("%w; make that folder", err)
+	}
+	if err := v.claim(filepath.Dir(at)); err != nil {
+		return err
+	}
+	return v.apply(layout.Step{Op: layout.Pin, Path: at, Create: true})
+}
+
 func (v *view) has(path string) bool {
 	outer, _ := v.holder(path)
 	return outer != nil

@@ -104,6 +104,7 @@ func (s *server) StartSandbox(ctx context.Context, request *gatewayv1.StartSandb
 func (s *server) DeleteSandbox(ctx context.Context, request *gatewayv1.DeleteSandboxRequest) (*gatewayv1.Sandbox, error) {
 	return s.wish(ctx, request.GetName(), request.GetUid(), func(sandbox *store.Sandbox) error {
 		lifecycle.Delete(sandbox, "asked for by "+authz.Caller(ctx).Subject)
+		sandbox.Status().Forced = sandbox.Status().GetForced() || request.GetForce()
 		return nil
 	})
 }

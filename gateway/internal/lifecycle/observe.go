@@ -44,7 +44,7 @@ func (w *worker) observe(read *store.Sandbox) error {
 			if err := policies.NoteStatus(tx, sandbox, view.Status); err != nil {
 				return err
 			}
-			copyStatus(sandbox.Status(), view.Status)
+			copyStatus(sandbox.Status(), view.Status, instance.GetWarnings())
 			tx.AfterCommit(func() { w.progress.recorded = view.Status })
 		}
 		if (ready || view.Status.GetMainExit() != nil) && !HasStarted(sandbox) {
@@ -113,9 +113,9 @@ func (w *worker) mainEnded(tx store.Tx, sandbox *store.Sandbox, exit *processv1.
 	w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_STOP, code != 0, message))
 }
 
-func copyStatus(to *gatewayv1.SandboxStatus, from *sessionv1.Status) {
+func copyStatus(to *gatewayv1.SandboxStatus, from *sessionv1.Status, fromDriver []string) {
 	to.PolicyVersion, to.PolicyGlobal, to.Warnings = from.GetPolicyVersion(), from.GetPolicyGlobal(), nil
-	warnings := from.GetWarnings()
+	warnings := slices.Concat(fromDriver, from.GetWarnings())
 	if cause := from.GetConfigError(); cause != "" {
 		effect := "the previous one stays in force"
 		if from.GetPolicyVersion() == 0 {

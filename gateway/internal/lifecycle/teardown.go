@@ -103,13 +103,18 @@ func (w *worker) halt(sandbox *store.Sandbox) error {
 func (w *worker) remove(sandbox *store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
 	defer cancel()
-	if err := w.collect(ctx, sandbox); err != nil {
-		return w.cleanupFailed(sandbox, err)
-	}
-	if _, err := w.driver.DeleteSandbox(ctx, &driverv1.DeleteSandboxRequest{Uid: w.uid}); err != nil {
-		return w.cleanupFailed(sandbox, err)
+	err := w.collect(ctx, sandbox)
+	if err == nil {
+		_, err = w.driver.DeleteSandbox(ctx, &driverv1.DeleteSandboxRequest{Uid: w.uid})
 	}
 	message := "deleted"
+	if err != nil {
+		if !sandbox.Status().GetForced() || w.ctx.Err() != nil {
+			return w.cleanupFailed(sandbox, err)
+		}
+		// Its supervisor, if it has one, ends the workload once it is disowned.
+		message = "deleted by force, so its driver may still hold its files"
+	}
 	if why := sandbox.Status().GetMessage(); why != "" && sandbox.Status().GetReason() != reasonCleanupFailed {
 		message += ": " + why
 	}
@@ -128,7 +133,8 @@ func (w *worker) remove(sandbox *store.Sandbox) error {
 func (w *worker) cleanupFailed(read *store.Sandbox, cause error) error {
 	return errors.Join(cause, w.advance(read, func(_ store.Tx, sandbox *store.Sandbox) error {
 		if phase := sandbox.Status().GetPhase(); phase == gatewayv1.Phase_PHASE_STOPPING || phase == gatewayv1.Phase_PHASE_DELETING {
-			setPhase(sandbox, phase, reasonCleanupFailed, "that failed, and is being tried again: "+status.Convert(cause).Message())
+			setPhase(sandbox, phase, reasonCleanupFailed, "that failed, and is being tried again: "+status.Convert(cause).Message()+
+				". If its driver or engine is gone for good, `openshell sandbox delete --force` forgets it")
 		}
 		return nil
 	}))

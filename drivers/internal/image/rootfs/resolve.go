@@ -28,6 +28,20 @@ const (
 // Resolve returns the path, with no symlink in it, that p leads to inside root. It need not
 // exist. Nothing is looked up at a path for which isCovered, which may be nil, is true.
 func Resolve(root, p string, isCovered func(string) bool) (string, error) {
+	return Follow(p, func(next string) (string, error) {
+		if isCovered != nil && isCovered(next) {
+			return "", nil
+		}
+		target, err := os.Readlink(root + next)
+		if errors.Is(err, unix.EINVAL) || isAbsent(err) {
+			return "", nil
+		}
+		return target, errors.Unwrap(err)
+	})
+}
+
+// Follow is [Resolve] for files that are kept elsewhere. For what is no symlink, readlink returns "".
+func Follow(p string, readlink func(string) (string, error)) (string, error) {
 	at := "/"
 	for rest, links := p, 0; rest != ""; {
 		var part string
@@ -36,15 +50,15 @@ func Resolve(root, p string, isCovered func(string) bool) (string, error) {
 		if len(next) > maxPath {
 			return "", unix.ENAMETOOLONG
 		}
-		if len(next) <= len(at) || isCovered != nil && isCovered(next) {
+		if len(next) <= len(at) {
 			at = next
 			continue
 		}
-		switch target, err := os.Readlink(root + next); {
-		case errors.Is(err, unix.EINVAL) || isAbsent(err):
-			at = next
+		switch target, err := readlink(next); {
 		case err != nil:
-			return "", errors.Unwrap(err)
+			return "", err
+		case target == "":
+			at = next
 		case links == maxLinks:
 			return "", unix.ELOOP
 		default:

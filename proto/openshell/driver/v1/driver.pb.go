@@ -637,6 +637,8 @@ type Instance struct {
 	// What the driver saw of this generation's fence before any workload code could run,
 	// one short line each. It is read back from the kernel or the engine, not copied from the request.
 	FenceEvidence []string `protobuf:"bytes,7,rep,name=fence_evidence,json=fenceEvidence,proto3" json:"fence_evidence,omitempty"`
+	// What the user should know about this start, such as files that were lost.
+	Warnings      []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -716,6 +718,13 @@ func (x *Instance) GetDetails() map[string]string {
 func (x *Instance) GetFenceEvidence() []string {
 	if x != nil {
 		return x.FenceEvidence
+	}
+	return nil
+}
+
+func (x *Instance) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -1201,7 +1210,7 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\aruntime\x18\x03 \x01(\v2\x1f.openshell.runtime.v1.BootstrapR\aruntime\x12?\n" +
 	"\n" +
 	"supervisor\x18\x04 \x01(\v2\x1f.openshell.session.v1.BootstrapR\n" +
-	"supervisor\"\xce\x02\n" +
+	"supervisor\"\xea\x02\n" +
 	"\bInstance\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
@@ -1211,7 +1220,8 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x123\n" +
 	"\x06limits\x18\x05 \x01(\v2\x1b.openshell.driver.v1.LimitsR\x06limits\x12D\n" +
 	"\adetails\x18\x06 \x03(\v2*.openshell.driver.v1.Instance.DetailsEntryR\adetails\x12%\n" +
-	"\x0efence_evidence\x18\a \x03(\tR\rfenceEvidence\x1a:\n" +
+	"\x0efence_evidence\x18\a \x03(\tR\rfenceEvidence\x12\x1a\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\x1a:\n" +
 	"\fDetailsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"&\n" +

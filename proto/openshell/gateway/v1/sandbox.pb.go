@@ -604,7 +604,9 @@ type SandboxStatus struct {
 	// Set at creation, if the sandbox runs an image.
 	Image *PinnedImage `protobuf:"bytes,14,opt,name=image,proto3" json:"image,omitempty"`
 	// The driver's private folder.
-	Home          string `protobuf:"bytes,15,opt,name=home,proto3" json:"home,omitempty"`
+	Home string `protobuf:"bytes,15,opt,name=home,proto3" json:"home,omitempty"`
+	// Its deletion is not to wait for a driver that fails.
+	Forced        bool `protobuf:"varint,16,opt,name=forced,proto3" json:"forced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,6 +744,13 @@ func (x *SandboxStatus) GetHome() string {
 		return x.Home
 	}
 	return ""
+}
+
+func (x *SandboxStatus) GetForced() bool {
+	if x != nil {
+		return x.Forced
+	}
+	return false
 }
 
 type PinnedImage struct {
@@ -1432,7 +1441,9 @@ type DeleteSandboxRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// If set, a sandbox of that name with another uid counts as not found.
-	Uid           string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// Drop the record even if the driver fails. What the driver holds then stays with it.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1479,6 +1490,13 @@ func (x *DeleteSandboxRequest) GetUid() string {
 		return x.Uid
 	}
 	return ""
+}
+
+func (x *DeleteSandboxRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type ExecSandboxRequest struct {
@@ -1649,7 +1667,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
-	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\xdc\x05\n" +
+	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\xf4\x05\n" +
 	"\rSandboxStatus\x121\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1b.openshell.gateway.v1.PhaseR\x05phase\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
@@ -1670,7 +1688,8 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\bwarnings\x18\f \x03(\tR\bwarnings\x12!\n" +
 	"\fnot_launched\x18\r \x01(\bR\vnotLaunched\x127\n" +
 	"\x05image\x18\x0e \x01(\v2!.openshell.gateway.v1.PinnedImageR\x05image\x12\x12\n" +
-	"\x04home\x18\x0f \x01(\tR\x04home\x1a@\n" +
+	"\x04home\x18\x0f \x01(\tR\x04home\x12\x16\n" +
+	"\x06forced\x18\x10 \x01(\bR\x06forced\x1a@\n" +
 	"\x12DriverDetailsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -1737,10 +1756,11 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\x12StopSandboxRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\")\n" +
 	"\x13StartSandboxRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"<\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"R\n" +
 	"\x14DeleteSandboxRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x02 \x01(\tR\x03uid\"[\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"[\n" +
 	"\x12ExecSandboxRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\x05input\x18\x02 \x01(\v2\x1b.openshell.process.v1.InputR\x05input\"q\n" +

@@ -85,7 +85,7 @@ func (x ConnectVerdict_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ConnectVerdict_Outcome.Descriptor instead.
 func (ConnectVerdict_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{8, 0}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // What a driver gives the runtime at its start. It holds no secret.
@@ -95,8 +95,10 @@ type Bootstrap struct {
 	Generation int64                  `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
 	// The Ed25519 key that verifies the channel token.
 	GatewayPublicKey []byte `protobuf:"bytes,3,opt,name=gateway_public_key,json=gatewayPublicKey,proto3" json:"gateway_public_key,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// A driver may add these. The runtime runs nothing unless they all hold.
+	ExpectedMounts []*ExpectedMount `protobuf:"bytes,4,rep,name=expected_mounts,json=expectedMounts,proto3" json:"expected_mounts,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Bootstrap) Reset() {
@@ -150,6 +152,83 @@ func (x *Bootstrap) GetGatewayPublicKey() []byte {
 	return nil
 }
 
+func (x *Bootstrap) GetExpectedMounts() []*ExpectedMount {
+	if x != nil {
+		return x.ExpectedMounts
+	}
+	return nil
+}
+
+// The file that a path of the sandbox must show, by the numbers that stat(2) gives.
+type ExpectedMount struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Path   string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Device uint64                 `protobuf:"varint,2,opt,name=device,proto3" json:"device,omitempty"`
+	Inode  uint64                 `protobuf:"varint,3,opt,name=inode,proto3" json:"inode,omitempty"`
+	// It lies in another of these, whose folders may be closed to the sandbox's user.
+	Nested        bool `protobuf:"varint,4,opt,name=nested,proto3" json:"nested,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExpectedMount) Reset() {
+	*x = ExpectedMount{}
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExpectedMount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExpectedMount) ProtoMessage() {}
+
+func (x *ExpectedMount) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExpectedMount.ProtoReflect.Descriptor instead.
+func (*ExpectedMount) Descriptor() ([]byte, []int) {
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ExpectedMount) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ExpectedMount) GetDevice() uint64 {
+	if x != nil {
+		return x.Device
+	}
+	return 0
+}
+
+func (x *ExpectedMount) GetInode() uint64 {
+	if x != nil {
+		return x.Inode
+	}
+	return 0
+}
+
+func (x *ExpectedMount) GetNested() bool {
+	if x != nil {
+		return x.Nested
+	}
+	return false
+}
+
 type SuperviseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -165,7 +244,7 @@ type SuperviseRequest struct {
 
 func (x *SuperviseRequest) Reset() {
 	*x = SuperviseRequest{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[1]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -177,7 +256,7 @@ func (x *SuperviseRequest) String() string {
 func (*SuperviseRequest) ProtoMessage() {}
 
 func (x *SuperviseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[1]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -190,7 +269,7 @@ func (x *SuperviseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuperviseRequest.ProtoReflect.Descriptor instead.
 func (*SuperviseRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{1}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SuperviseRequest) GetMessage() isSuperviseRequest_Message {
@@ -281,7 +360,7 @@ type SuperviseResponse struct {
 
 func (x *SuperviseResponse) Reset() {
 	*x = SuperviseResponse{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[2]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +372,7 @@ func (x *SuperviseResponse) String() string {
 func (*SuperviseResponse) ProtoMessage() {}
 
 func (x *SuperviseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[2]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +385,7 @@ func (x *SuperviseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuperviseResponse.ProtoReflect.Descriptor instead.
 func (*SuperviseResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{2}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SuperviseResponse) GetMessage() isSuperviseResponse_Message {
@@ -410,7 +489,7 @@ type Setup struct {
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[3]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +501,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[3]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +514,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{3}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Setup) GetWorkload() *Workload {
@@ -461,7 +540,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[4]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +552,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[4]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +565,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{4}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Ready) GetConfinement() *Confinement {
@@ -507,7 +586,7 @@ type Shutdown struct {
 
 func (x *Shutdown) Reset() {
 	*x = Shutdown{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[5]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +598,7 @@ func (x *Shutdown) String() string {
 func (*Shutdown) ProtoMessage() {}
 
 func (x *Shutdown) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[5]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +611,7 @@ func (x *Shutdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shutdown.ProtoReflect.Descriptor instead.
 func (*Shutdown) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{5}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Shutdown) GetGrace() *durationpb.Duration {
@@ -568,7 +647,7 @@ type ConnectAttempt struct {
 
 func (x *ConnectAttempt) Reset() {
 	*x = ConnectAttempt{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[6]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +659,7 @@ func (x *ConnectAttempt) String() string {
 func (*ConnectAttempt) ProtoMessage() {}
 
 func (x *ConnectAttempt) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[6]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +672,7 @@ func (x *ConnectAttempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectAttempt.ProtoReflect.Descriptor instead.
 func (*ConnectAttempt) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{6}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ConnectAttempt) GetId() uint64 {
@@ -649,7 +728,7 @@ type Executable struct {
 
 func (x *Executable) Reset() {
 	*x = Executable{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[7]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +740,7 @@ func (x *Executable) String() string {
 func (*Executable) ProtoMessage() {}
 
 func (x *Executable) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[7]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +753,7 @@ func (x *Executable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Executable.ProtoReflect.Descriptor instead.
 func (*Executable) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{7}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Executable) GetPath() []byte {
@@ -701,7 +780,7 @@ type ConnectVerdict struct {
 
 func (x *ConnectVerdict) Reset() {
 	*x = ConnectVerdict{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[8]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +792,7 @@ func (x *ConnectVerdict) String() string {
 func (*ConnectVerdict) ProtoMessage() {}
 
 func (x *ConnectVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[8]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +805,7 @@ func (x *ConnectVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectVerdict.ProtoReflect.Descriptor instead.
 func (*ConnectVerdict) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{8}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ConnectVerdict) GetId() uint64 {
@@ -755,7 +834,7 @@ type DnsMessage struct {
 
 func (x *DnsMessage) Reset() {
 	*x = DnsMessage{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[9]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +846,7 @@ func (x *DnsMessage) String() string {
 func (*DnsMessage) ProtoMessage() {}
 
 func (x *DnsMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[9]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +859,7 @@ func (x *DnsMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DnsMessage.ProtoReflect.Descriptor instead.
 func (*DnsMessage) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{9}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DnsMessage) GetId() uint64 {
@@ -809,7 +888,7 @@ type ProcessChange struct {
 
 func (x *ProcessChange) Reset() {
 	*x = ProcessChange{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[10]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +900,7 @@ func (x *ProcessChange) String() string {
 func (*ProcessChange) ProtoMessage() {}
 
 func (x *ProcessChange) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[10]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +913,7 @@ func (x *ProcessChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessChange.ProtoReflect.Descriptor instead.
 func (*ProcessChange) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{10}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ProcessChange) GetName() string {
@@ -868,7 +947,7 @@ type ResolvePathsRequest struct {
 
 func (x *ResolvePathsRequest) Reset() {
 	*x = ResolvePathsRequest{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[11]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -880,7 +959,7 @@ func (x *ResolvePathsRequest) String() string {
 func (*ResolvePathsRequest) ProtoMessage() {}
 
 func (x *ResolvePathsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[11]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -893,7 +972,7 @@ func (x *ResolvePathsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePathsRequest.ProtoReflect.Descriptor instead.
 func (*ResolvePathsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{11}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResolvePathsRequest) GetPaths() []string {
@@ -913,7 +992,7 @@ type ResolvePathsResponse struct {
 
 func (x *ResolvePathsResponse) Reset() {
 	*x = ResolvePathsResponse{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[12]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1004,7 @@ func (x *ResolvePathsResponse) String() string {
 func (*ResolvePathsResponse) ProtoMessage() {}
 
 func (x *ResolvePathsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[12]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1017,7 @@ func (x *ResolvePathsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePathsResponse.ProtoReflect.Descriptor instead.
 func (*ResolvePathsResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{12}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResolvePathsResponse) GetRealPaths() map[string]string {
@@ -960,7 +1039,7 @@ type UpdateFilesRequest struct {
 
 func (x *UpdateFilesRequest) Reset() {
 	*x = UpdateFilesRequest{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[13]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1051,7 @@ func (x *UpdateFilesRequest) String() string {
 func (*UpdateFilesRequest) ProtoMessage() {}
 
 func (x *UpdateFilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[13]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1064,7 @@ func (x *UpdateFilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateFilesRequest.ProtoReflect.Descriptor instead.
 func (*UpdateFilesRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{13}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateFilesRequest) GetWrite() map[string][]byte {
@@ -1010,7 +1089,7 @@ type UpdateFilesResponse struct {
 
 func (x *UpdateFilesResponse) Reset() {
 	*x = UpdateFilesResponse{}
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[14]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1101,7 @@ func (x *UpdateFilesResponse) String() string {
 func (*UpdateFilesResponse) ProtoMessage() {}
 
 func (x *UpdateFilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[14]
+	mi := &file_openshell_runtime_v1_runtime_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,21 +1114,27 @@ func (x *UpdateFilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateFilesResponse.ProtoReflect.Descriptor instead.
 func (*UpdateFilesResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{14}
+	return file_openshell_runtime_v1_runtime_proto_rawDescGZIP(), []int{15}
 }
 
 var File_openshell_runtime_v1_runtime_proto protoreflect.FileDescriptor
 
 const file_openshell_runtime_v1_runtime_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/runtime/v1/runtime.proto\x12\x14openshell.runtime.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\"z\n" +
+	"\"openshell/runtime/v1/runtime.proto\x12\x14openshell.runtime.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\"\xc8\x01\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x03R\n" +
 	"generation\x12,\n" +
-	"\x12gateway_public_key\x18\x03 \x01(\fR\x10gatewayPublicKey\"\xa4\x02\n" +
+	"\x12gateway_public_key\x18\x03 \x01(\fR\x10gatewayPublicKey\x12L\n" +
+	"\x0fexpected_mounts\x18\x04 \x03(\v2#.openshell.runtime.v1.ExpectedMountR\x0eexpectedMounts\"i\n" +
+	"\rExpectedMount\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +
+	"\x05inode\x18\x03 \x01(\x04R\x05inode\x12\x16\n" +
+	"\x06nested\x18\x04 \x01(\bR\x06nested\"\xa4\x02\n" +
 	"\x10SuperviseRequest\x123\n" +
 	"\x05setup\x18\x01 \x01(\v2\x1b.openshell.runtime.v1.SetupH\x00R\x05setup\x12O\n" +
 	"\x0fconnect_verdict\x18\x02 \x01(\v2$.openshell.runtime.v1.ConnectVerdictH\x00R\x0econnectVerdict\x12A\n" +
@@ -1140,66 +1225,68 @@ func file_openshell_runtime_v1_runtime_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_runtime_v1_runtime_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_openshell_runtime_v1_runtime_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_openshell_runtime_v1_runtime_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_openshell_runtime_v1_runtime_proto_goTypes = []any{
 	(ConnectVerdict_Outcome)(0),  // 0: openshell.runtime.v1.ConnectVerdict.Outcome
 	(*Bootstrap)(nil),            // 1: openshell.runtime.v1.Bootstrap
-	(*SuperviseRequest)(nil),     // 2: openshell.runtime.v1.SuperviseRequest
-	(*SuperviseResponse)(nil),    // 3: openshell.runtime.v1.SuperviseResponse
-	(*Setup)(nil),                // 4: openshell.runtime.v1.Setup
-	(*Ready)(nil),                // 5: openshell.runtime.v1.Ready
-	(*Shutdown)(nil),             // 6: openshell.runtime.v1.Shutdown
-	(*ConnectAttempt)(nil),       // 7: openshell.runtime.v1.ConnectAttempt
-	(*Executable)(nil),           // 8: openshell.runtime.v1.Executable
-	(*ConnectVerdict)(nil),       // 9: openshell.runtime.v1.ConnectVerdict
-	(*DnsMessage)(nil),           // 10: openshell.runtime.v1.DnsMessage
-	(*ProcessChange)(nil),        // 11: openshell.runtime.v1.ProcessChange
-	(*ResolvePathsRequest)(nil),  // 12: openshell.runtime.v1.ResolvePathsRequest
-	(*ResolvePathsResponse)(nil), // 13: openshell.runtime.v1.ResolvePathsResponse
-	(*UpdateFilesRequest)(nil),   // 14: openshell.runtime.v1.UpdateFilesRequest
-	(*UpdateFilesResponse)(nil),  // 15: openshell.runtime.v1.UpdateFilesResponse
-	nil,                          // 16: openshell.runtime.v1.Setup.FilesEntry
-	nil,                          // 17: openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
-	nil,                          // 18: openshell.runtime.v1.UpdateFilesRequest.WriteEntry
-	(*v1.Exit)(nil),              // 19: openshell.process.v1.Exit
-	(*Workload)(nil),             // 20: openshell.runtime.v1.Workload
-	(*Confinement)(nil),          // 21: openshell.runtime.v1.Confinement
-	(*durationpb.Duration)(nil),  // 22: google.protobuf.Duration
-	(*v1.Input)(nil),             // 23: openshell.process.v1.Input
-	(*v1.Output)(nil),            // 24: openshell.process.v1.Output
+	(*ExpectedMount)(nil),        // 2: openshell.runtime.v1.ExpectedMount
+	(*SuperviseRequest)(nil),     // 3: openshell.runtime.v1.SuperviseRequest
+	(*SuperviseResponse)(nil),    // 4: openshell.runtime.v1.SuperviseResponse
+	(*Setup)(nil),                // 5: openshell.runtime.v1.Setup
+	(*Ready)(nil),                // 6: openshell.runtime.v1.Ready
+	(*Shutdown)(nil),             // 7: openshell.runtime.v1.Shutdown
+	(*ConnectAttempt)(nil),       // 8: openshell.runtime.v1.ConnectAttempt
+	(*Executable)(nil),           // 9: openshell.runtime.v1.Executable
+	(*ConnectVerdict)(nil),       // 10: openshell.runtime.v1.ConnectVerdict
+	(*DnsMessage)(nil),           // 11: openshell.runtime.v1.DnsMessage
+	(*ProcessChange)(nil),        // 12: openshell.runtime.v1.ProcessChange
+	(*ResolvePathsRequest)(nil),  // 13: openshell.runtime.v1.ResolvePathsRequest
+	(*ResolvePathsResponse)(nil), // 14: openshell.runtime.v1.ResolvePathsResponse
+	(*UpdateFilesRequest)(nil),   // 15: openshell.runtime.v1.UpdateFilesRequest
+	(*UpdateFilesResponse)(nil),  // 16: openshell.runtime.v1.UpdateFilesResponse
+	nil,                          // 17: openshell.runtime.v1.Setup.FilesEntry
+	nil,                          // 18: openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
+	nil,                          // 19: openshell.runtime.v1.UpdateFilesRequest.WriteEntry
+	(*v1.Exit)(nil),              // 20: openshell.process.v1.Exit
+	(*Workload)(nil),             // 21: openshell.runtime.v1.Workload
+	(*Confinement)(nil),          // 22: openshell.runtime.v1.Confinement
+	(*durationpb.Duration)(nil),  // 23: google.protobuf.Duration
+	(*v1.Input)(nil),             // 24: openshell.process.v1.Input
+	(*v1.Output)(nil),            // 25: openshell.process.v1.Output
 }
 var file_openshell_runtime_v1_runtime_proto_depIdxs = []int32{
-	4,  // 0: openshell.runtime.v1.SuperviseRequest.setup:type_name -> openshell.runtime.v1.Setup
-	9,  // 1: openshell.runtime.v1.SuperviseRequest.connect_verdict:type_name -> openshell.runtime.v1.ConnectVerdict
-	10, // 2: openshell.runtime.v1.SuperviseRequest.dns_answer:type_name -> openshell.runtime.v1.DnsMessage
-	6,  // 3: openshell.runtime.v1.SuperviseRequest.shutdown:type_name -> openshell.runtime.v1.Shutdown
-	5,  // 4: openshell.runtime.v1.SuperviseResponse.ready:type_name -> openshell.runtime.v1.Ready
-	7,  // 5: openshell.runtime.v1.SuperviseResponse.connect_attempt:type_name -> openshell.runtime.v1.ConnectAttempt
-	10, // 6: openshell.runtime.v1.SuperviseResponse.dns_query:type_name -> openshell.runtime.v1.DnsMessage
-	11, // 7: openshell.runtime.v1.SuperviseResponse.process_change:type_name -> openshell.runtime.v1.ProcessChange
-	19, // 8: openshell.runtime.v1.SuperviseResponse.main_exit:type_name -> openshell.process.v1.Exit
-	20, // 9: openshell.runtime.v1.Setup.workload:type_name -> openshell.runtime.v1.Workload
-	16, // 10: openshell.runtime.v1.Setup.files:type_name -> openshell.runtime.v1.Setup.FilesEntry
-	21, // 11: openshell.runtime.v1.Ready.confinement:type_name -> openshell.runtime.v1.Confinement
-	22, // 12: openshell.runtime.v1.Shutdown.grace:type_name -> google.protobuf.Duration
-	8,  // 13: openshell.runtime.v1.ConnectAttempt.executables:type_name -> openshell.runtime.v1.Executable
-	0,  // 14: openshell.runtime.v1.ConnectVerdict.outcome:type_name -> openshell.runtime.v1.ConnectVerdict.Outcome
-	19, // 15: openshell.runtime.v1.ProcessChange.exit:type_name -> openshell.process.v1.Exit
-	17, // 16: openshell.runtime.v1.ResolvePathsResponse.real_paths:type_name -> openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
-	18, // 17: openshell.runtime.v1.UpdateFilesRequest.write:type_name -> openshell.runtime.v1.UpdateFilesRequest.WriteEntry
-	2,  // 18: openshell.runtime.v1.RuntimeService.Supervise:input_type -> openshell.runtime.v1.SuperviseRequest
-	23, // 19: openshell.runtime.v1.RuntimeService.Exec:input_type -> openshell.process.v1.Input
-	12, // 20: openshell.runtime.v1.RuntimeService.ResolvePaths:input_type -> openshell.runtime.v1.ResolvePathsRequest
-	14, // 21: openshell.runtime.v1.RuntimeService.UpdateFiles:input_type -> openshell.runtime.v1.UpdateFilesRequest
-	3,  // 22: openshell.runtime.v1.RuntimeService.Supervise:output_type -> openshell.runtime.v1.SuperviseResponse
-	24, // 23: openshell.runtime.v1.RuntimeService.Exec:output_type -> openshell.process.v1.Output
-	13, // 24: openshell.runtime.v1.RuntimeService.ResolvePaths:output_type -> openshell.runtime.v1.ResolvePathsResponse
-	15, // 25: openshell.runtime.v1.RuntimeService.UpdateFiles:output_type -> openshell.runtime.v1.UpdateFilesResponse
-	22, // [22:26] is the sub-list for method output_type
-	18, // [18:22] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	2,  // 0: openshell.runtime.v1.Bootstrap.expected_mounts:type_name -> openshell.runtime.v1.ExpectedMount
+	5,  // 1: openshell.runtime.v1.SuperviseRequest.setup:type_name -> openshell.runtime.v1.Setup
+	10, // 2: openshell.runtime.v1.SuperviseRequest.connect_verdict:type_name -> openshell.runtime.v1.ConnectVerdict
+	11, // 3: openshell.runtime.v1.SuperviseRequest.dns_answer:type_name -> openshell.runtime.v1.DnsMessage
+	7,  // 4: openshell.runtime.v1.SuperviseRequest.shutdown:type_name -> openshell.runtime.v1.Shutdown
+	6,  // 5: openshell.runtime.v1.SuperviseResponse.ready:type_name -> openshell.runtime.v1.Ready
+	8,  // 6: openshell.runtime.v1.SuperviseResponse.connect_attempt:type_name -> openshell.runtime.v1.ConnectAttempt
+	11, // 7: openshell.runtime.v1.SuperviseResponse.dns_query:type_name -> openshell.runtime.v1.DnsMessage
+	12, // 8: openshell.runtime.v1.SuperviseResponse.process_change:type_name -> openshell.runtime.v1.ProcessChange
+	20, // 9: openshell.runtime.v1.SuperviseResponse.main_exit:type_name -> openshell.process.v1.Exit
+	21, // 10: openshell.runtime.v1.Setup.workload:type_name -> openshell.runtime.v1.Workload
+	17, // 11: openshell.runtime.v1.Setup.files:type_name -> openshell.runtime.v1.Setup.FilesEntry
+	22, // 12: openshell.runtime.v1.Ready.confinement:type_name -> openshell.runtime.v1.Confinement
+	23, // 13: openshell.runtime.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	9,  // 14: openshell.runtime.v1.ConnectAttempt.executables:type_name -> openshell.runtime.v1.Executable
+	0,  // 15: openshell.runtime.v1.ConnectVerdict.outcome:type_name -> openshell.runtime.v1.ConnectVerdict.Outcome
+	20, // 16: openshell.runtime.v1.ProcessChange.exit:type_name -> openshell.process.v1.Exit
+	18, // 17: openshell.runtime.v1.ResolvePathsResponse.real_paths:type_name -> openshell.runtime.v1.ResolvePathsResponse.RealPathsEntry
+	19, // 18: openshell.runtime.v1.UpdateFilesRequest.write:type_name -> openshell.runtime.v1.UpdateFilesRequest.WriteEntry
+	3,  // 19: openshell.runtime.v1.RuntimeService.Supervise:input_type -> openshell.runtime.v1.SuperviseRequest
+	24, // 20: openshell.runtime.v1.RuntimeService.Exec:input_type -> openshell.process.v1.Input
+	13, // 21: openshell.runtime.v1.RuntimeService.ResolvePaths:input_type -> openshell.runtime.v1.ResolvePathsRequest
+	15, // 22: openshell.runtime.v1.RuntimeService.UpdateFiles:input_type -> openshell.runtime.v1.UpdateFilesRequest
+	4,  // 23: openshell.runtime.v1.RuntimeService.Supervise:output_type -> openshell.runtime.v1.SuperviseResponse
+	25, // 24: openshell.runtime.v1.RuntimeService.Exec:output_type -> openshell.process.v1.Output
+	14, // 25: openshell.runtime.v1.RuntimeService.ResolvePaths:output_type -> openshell.runtime.v1.ResolvePathsResponse
+	16, // 26: openshell.runtime.v1.RuntimeService.UpdateFiles:output_type -> openshell.runtime.v1.UpdateFilesResponse
+	23, // [23:27] is the sub-list for method output_type
+	19, // [19:23] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_openshell_runtime_v1_runtime_proto_init() }
@@ -1208,13 +1295,13 @@ func file_openshell_runtime_v1_runtime_proto_init() {
 		return
 	}
 	file_openshell_runtime_v1_workload_proto_init()
-	file_openshell_runtime_v1_runtime_proto_msgTypes[1].OneofWrappers = []any{
+	file_openshell_runtime_v1_runtime_proto_msgTypes[2].OneofWrappers = []any{
 		(*SuperviseRequest_Setup)(nil),
 		(*SuperviseRequest_ConnectVerdict)(nil),
 		(*SuperviseRequest_DnsAnswer)(nil),
 		(*SuperviseRequest_Shutdown)(nil),
 	}
-	file_openshell_runtime_v1_runtime_proto_msgTypes[2].OneofWrappers = []any{
+	file_openshell_runtime_v1_runtime_proto_msgTypes[3].OneofWrappers = []any{
 		(*SuperviseResponse_Ready)(nil),
 		(*SuperviseResponse_ConnectAttempt)(nil),
 		(*SuperviseResponse_DnsQuery)(nil),
@@ -1227,7 +1314,7 @@ func file_openshell_runtime_v1_runtime_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_runtime_v1_runtime_proto_rawDesc), len(file_openshell_runtime_v1_runtime_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
