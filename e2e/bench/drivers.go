@@ -51,7 +51,7 @@ func compareDrivers(ctx context.Context, bin string) (err error) {
 		}
 	}
 	for _, mode := range [][2]string{{"inspected", "inspect.yaml"}, {"tls: skip", "skip.yaml"}} {
-		if err := compareTraffic(ctx, user, clientProgram, []contender{
+		if err := compareTraffic(ctx, user, clientProgram, closeRounds, []contender{
 			{"local, " + mode[0], run("--policy", mode[1])},
 			{"docker, " + mode[0], run("--driver", "docker", "--policy", mode[1])},
 		}); err != nil {

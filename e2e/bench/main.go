@@ -34,11 +34,12 @@ network_policies:
 "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []}}`
 )
 
-var startRounds, trafficRounds = 21, 3
+// closeRounds is for contenders that differ by less than one round does from the next.
+var startRounds, trafficRounds, closeRounds = 21, 3, 11
 
 // shrink does just enough of each measure to show that it works.
 func shrink() {
-	startRounds, trafficRounds, ruleCounts, trailSizes = 1, 1, ruleCounts[:1], [2]int{1000, 10_000}
+	startRounds, trafficRounds, closeRounds, ruleCounts, trailSizes = 1, 1, 1, ruleCounts[:1], [2]int{1000, 10_000}
 }
 
 // contender is one way of running a command. The first of a list is the yardstick.
@@ -98,7 +99,7 @@ func bench(ctx context.Context, bin, srtProgram string) (err error) {
 	}); err != nil {
 		return err
 	}
-	if err := compareTraffic(ctx, user, clientProgram, []contender{
+	if err := compareTraffic(ctx, user, clientProgram, trafficRounds, []contender{
 		{"direct", []string{"env"}},
 		{"openshell, inspected", []string{openshell, "run", "--policy", "inspect.yaml", "--"}},
 		{"openshell, tls: skip", []string{openshell, "run", "--policy", "skip.yaml", "--"}},
@@ -162,9 +163,9 @@ func compareStart(ctx context.Context, user *harness.User, contenders []contende
 	return table.Flush()
 }
 
-func compareTraffic(ctx context.Context, user *harness.User, clientProgram string, contenders []contender) error {
+func compareTraffic(ctx context.Context, user *harness.User, clientProgram string, rounds int, contenders []contender) error {
 	samples := make([][len(measures)][]float64, len(contenders))
-	for range trafficRounds {
+	for range rounds {
 		for i, c := range contenders {
 			out, err := c.run(ctx, user, clientProgram, "client")
 			if err != nil {
@@ -180,7 +181,7 @@ func compareTraffic(ctx context.Context, user *harness.User, clientProgram strin
 		}
 	}
 	table := newTable()
-	fmt.Fprintf(table, "HTTPS (median of %d)", trafficRounds)
+	fmt.Fprintf(table, "HTTPS (median of %d)", rounds)
 	for _, m := range measures {
 		fmt.Fprintf(table, "\t%s", m.name)
 	}
