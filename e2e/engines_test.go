@@ -138,6 +138,14 @@ func containersAreConfined(w bedWorld) {
 	image := w.saved("checked.tar", w.image(v1.Config{
 		Healthcheck: &v1.HealthConfig{Test: []string{"CMD", "/bin/touch", "/sandbox/checked"}, Interval: time.Second},
 	}, w.busybox()))
+	if w.kind == testbed.PodmanRootless {
+		settings := filepath.Join(filepath.Dir(strings.TrimPrefix(w.engine.Host, "unix://")), ".config/containers")
+		w.host("mkdir -p keys " + settings + "; touch keys/subscription; echo $PWD/keys:/run/secrets >" + settings + "/mounts.conf")
+		defer os.Remove(settings + "/mounts.conf")
+		check(w.t, w.engine.ImportBase(w.ctx))
+		w.docker("run", "--rm", "--network", "none", testbed.BaseImage, "ls", "/run/secrets").prints("subscription")
+		w.run(image, "ls", "/run/secrets").prints("")
+	}
 	box, _ := w.create("box", image)
 	details := box.get().DriverDetails
 	workload, supervisor := details["workload_container"], details["supervisor_container"]

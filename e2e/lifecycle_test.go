@@ -40,8 +40,8 @@ func (w *world) leavesNothing() {
 	w.eventually("no sandbox is listed", func() bool { return w.openshell("sandbox", "list", "--names").ok().stdout == "" })
 	w.eventually("no process is left", func() bool { return len(sandboxProcesses()) == 0 })
 	for _, path := range w.stateFiles() {
-		// The services' own files lie two levels down at most; a sandbox's lie deeper.
-		if strings.Count(strings.TrimPrefix(path, w.State), "/") > 2 {
+		// The services' own files lie two levels down at most, and so do the image cache's; a sandbox's lie deeper.
+		if strings.Count(strings.Replace(strings.TrimPrefix(path, w.State), "/local/cache", "/cache", 1), "/") > 2 {
 			w.t.Errorf("left behind: %s", path)
 		}
 	}

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-common=(docker.io docker-registry busybox-static iptables) # Docker's client drives both engines.
+common=(docker.io docker-registry busybox-static iptables) # Debian's packages. Docker's client drives both engines.
 docker=(containerd runc tini)
 podman=(podman crun conmon catatonit slirp4netns netavark aardvark-dns golang-github-containers-common)
 case ${1:-all} in

@@ -9,8 +9,6 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
-
-	"github.com/openshell/openshell/drivers/internal/layout"
 )
 
 // checkFence holds the engine's own account of a container, not yet started, against what was
@@ -31,7 +29,7 @@ func (c *connection) checkFence(found *container.InspectResponse, asked client.C
 	}
 	// The runtime's own path differs between containers.
 	foreign := slices.IndexFunc(found.Mounts, func(m container.MountPoint) bool {
-		return !slices.Contains(volumes, path.Clean(m.Destination)) && m.Destination != layout.RunDir && !slices.Contains(found.Config.Entrypoint, m.Destination) &&
+		return !slices.Contains(volumes, path.Clean(m.Destination)) && wanted.Tmpfs[m.Destination] == "" && !slices.Contains(found.Config.Entrypoint, m.Destination) &&
 			!slices.ContainsFunc(wanted.Mounts, func(w mount.Mount) bool { return w.Target == m.Destination && w.ReadOnly != m.RW })
 	})
 	var fault string

@@ -29,6 +29,9 @@ import (
 // privateFolder is closed to the workload by Landlock.
 const privateFolder = "/.openshell"
 
+// podmanSecrets is where Podman shows the host's subscription keys, unless something else is mounted there.
+const podmanSecrets = "/run/secrets"
+
 // What workloadDir holds.
 const (
 	bootDir     = "boot"
@@ -172,6 +175,9 @@ func (s *sandbox) workloadOptions(c *connection, b *blueprint) client.ContainerC
 	// The runtime serves DNS on port 53 with no capability.
 	host.Sysctls = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
 	host.Tmpfs = map[string]string{layout.RunDir: "rw,nosuid,nodev,size=64m,mode=1777"}
+	if c.podman && !b.view.has(podmanSecrets) && !slices.Contains(b.image.Volumes, podmanSecrets) {
+		host.Tmpfs[podmanSecrets] = "size=1m"
+	}
 	host.Mounts = append(s.workloadMounts(b), show(s.driver.stagedRuntime(), runtime, false))
 
 	if l := b.limits; l.CPUMillis > 0 {
