@@ -65,9 +65,9 @@ func TestDrivers(t *testing.T) {
 	if wanted == "" || os.Geteuid() != 0 {
 		testenv.Unavailable(t, "it needs root and the real engines; run `make test-engines`")
 	}
-	chosen := slices.DeleteFunc(slices.Clone(beds), func(b bed) bool { return wanted != "all" && wanted != b.driver && wanted != b.name })
-	if len(chosen) == 0 {
-		t.Fatalf("there is no engine %q; choose local, docker, podman or all", wanted)
+	chosen := slices.DeleteFunc(slices.Clone(beds), func(b bed) bool { return !slices.Contains(strings.Fields(wanted), b.name) })
+	if len(chosen) != len(strings.Fields(wanted)) {
+		t.Fatalf("%q names a bed that does not exist", wanted)
 	}
 	for i := range chosen {
 		chosen[i].start(t)

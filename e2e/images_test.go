@@ -119,7 +119,7 @@ func (w *world) image(config v1.Config, layers ...tree) v1.Image {
 	for _, files := range layers {
 		packed := files.pack(w)
 		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil },
-			tarball.WithCompressionLevel(gzip.BestSpeed))
+			tarball.WithCompressionLevel(gzip.NoCompression))
 		check(w.t, err)
 		image, err = mutate.AppendLayers(image, layer)
 		check(w.t, err)
@@ -136,7 +136,7 @@ func (w *world) saved(file string, image v1.Image) string {
 
 func (w *world) rootfs(file string, files tree) string {
 	var packed bytes.Buffer
-	zipped, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	zipped, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression)
 	_, err := zipped.Write(files.pack(w))
 	check(w.t, err)
 	check(w.t, zipped.Close())

@@ -19,7 +19,7 @@ const (
 	// agentsVariable names an npm prefix with the coding agents.
 	agentsVariable    = "OPENSHELL_TEST_AGENTS"
 	collectorVariable = "OPENSHELL_TEST_COLLECTOR"
-	// engineVariable says on what TestDrivers runs: local, docker, podman or all.
+	// engineVariable names the beds that TestDrivers runs on, separated by spaces.
 	engineVariable = "OPENSHELL_TEST_ENGINE"
 	// schemaVariable may name a compiled OCSF schema, in place of the validator's own copy of 1.8.0.
 	schemaVariable = "OPENSHELL_TEST_OCSF"
@@ -63,12 +63,12 @@ func build() (string, error) {
 	// The second run, as another user, tests the services as they are shipped.
 	if info, _ := debug.ReadBuildInfo(); os.Getenv(testnet.UserVariable) == "" &&
 		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		raced := []string{"../cmd/openshell-supervisor"}
-		// The detector needs libc, which a supervisor's container lacks.
+		raced := []string{"../cmd/openshell-supervisor", "../cmd/openshell-gateway"}
+		// The detector needs libc, which a supervisor's container lacks. Podman's driver is the same code.
 		if os.Getenv(engineVariable) != "" {
-			raced = []string{"../cmd/openshell-driver-docker", "../cmd/openshell-driver-podman"}
+			raced = []string{"../cmd/openshell-driver-docker"}
 		}
-		builds = append(builds, append([]string{"go", "build", "-race", "-o", dir + "/bin/", "../cmd/openshell-gateway"}, raced...))
+		builds = append(builds, append([]string{"go", "build", "-race", "-o", dir + "/bin/"}, raced...))
 	}
 	if agents := os.Getenv(agentsVariable); agents != "" {
 		// Here, whichever user the tests run as can move them into a home.
