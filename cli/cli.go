@@ -57,7 +57,7 @@ func (a *app) rootCommand() *cobra.Command {
   openshell logs work --since 5m`,
 		a.runCommand(), a.agentCommand(), a.homeCommand(), a.sandboxCommand(), a.forwardCommand(),
 		a.logsCommand(), a.auditCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
-		a.statusCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand())
+		a.workspaceCommand(), a.tokenCommand(), a.certsCommand(), a.statusCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetOut(a.stdout)

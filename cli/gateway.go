@@ -17,7 +17,7 @@ import (
 func (a *app) gatewayCommand() *cobra.Command {
 	return group("gateway", "gw", "Start and stop the local gateway by hand",
 		"  openshell gateway start\n  openshell gateway stop",
-		a.gatewayStartCommand(), a.gatewayStopCommand())
+		a.gatewayStartCommand(), a.gatewayStopCommand(), a.rotateKeyCommand())
 }
 
 func (a *app) gatewayStartCommand() *cobra.Command {

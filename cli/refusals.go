@@ -30,7 +30,6 @@ var unsupported = []struct{ under, entries, instead string }{
 	{"", "$OPENSHELL_GATEWAY $OPENSHELL_GATEWAY_ENDPOINT $OPENSHELL_GATEWAY_INSECURE $OPENSHELL_SYSTEM_GATEWAY_DIR", onlyLocal},
 	{"", "service,svc", noInbound},
 	{"forward", "service", noInbound},
-	{"", "workspace,ws", noWorkspaces},
 	{"", "term", "use `sandbox list` and `logs --tail`"},
 	{"", "whoami", "use `status`"},
 	{"", "ssh-proxy", noSSH},

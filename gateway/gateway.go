@@ -8,12 +8,11 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -25,7 +24,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/api"
-	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
@@ -36,15 +34,11 @@ import (
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/egress"
-	"github.com/openshell/openshell/internal/signing"
 	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/internal/version"
 	"github.com/openshell/openshell/policy"
-	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
-	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
-	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
@@ -59,64 +53,16 @@ const (
 	defaultLease = 5 * time.Minute
 )
 
-// Config is what a gateway needs.
-type Config struct {
-	// StateDir holds the database and the signing key. It must exist, and be owner-only.
-	StateDir string
-	// SocketPath is where supervisors find a listener that is given to [Gateway.Serve] or [Gateway.AlsoServe].
-	// A driver may show them its folder, which should then hold nothing else.
-	SocketPath string
-	// Owner is how records and events name the user who runs the gateway.
-	Owner string
-	// Driver must answer from the start. It goes by the name in its capabilities.
-	Driver driverv1.DriverServiceClient
-	// Drivers are the others. None is called until a sandbox needs it.
-	Drivers []NamedDriver
-	// DefaultDriver is for sandboxes that name none. Empty means Driver.
-	DefaultDriver string
-	Audit         auditv1.AuditServiceClient
-	Secrets       credstorev1.CredentialStoreServiceClient
-	Prover        proverv1.ProverServiceClient
-	// OuterProxy, if it is set, is the way out for sandboxes and for the refresh of keys.
-	OuterProxy *sessionv1.OuterProxy
-	Logger     *slog.Logger
-	Options
-
-	// timing is shortened by tests.
-	timing lifecycle.Timing
-}
-
-// NamedDriver is a driver that users can choose.
-type NamedDriver struct {
-	Name   string
-	Client driverv1.DriverServiceClient
-	// Found, if it is set, says whether to list the driver just now.
-	Found func() bool
-}
-
-// Options are an operator's choices. The zero value is the default.
-type Options struct {
-	// PollInterval, if it is not zero, has supervisors ask for changes instead of being told.
-	PollInterval time.Duration
-	// RetainLastValid keeps a sandbox's previous policy when a new one does not load, rather than stop its traffic.
-	RetainLastValid bool
-	// PublicCIDRs are internal ranges to treat as public.
-	PublicCIDRs []netip.Prefix
-	// IdleTimeout, if it is not zero, ends Serve after that long with no open call and no running sandbox.
-	IdleTimeout time.Duration
-	// CredentialLease is how long a supervisor that is cut off keeps its keys. Zero means five minutes.
-	CredentialLease time.Duration
-}
-
 // Gateway is one gateway, which serves once.
 type Gateway struct {
 	db         *store.DB
+	shared     bool
 	journal    *journal.Journal
 	reconciler *lifecycle.Reconciler
 	server     *grpc.Server
 	rim        *rim
-	// stopped ends when a caller or idleness asks the gateway to exit.
-	stopped  context.Context
+	// stopped is closed when a caller or idleness asks the gateway to exit.
+	stopped  <-chan struct{}
 	endCalls func()
 	// background ends with rim.serving and the server.
 	background sync.WaitGroup
@@ -128,7 +74,7 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{db: db}
+	g := &Gateway{db: db, shared: config.Shared != nil}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.timing = cmp.Or(config.timing, lifecycle.DefaultTiming())
 	if err := g.wire(ctx, config); err != nil {
@@ -141,10 +87,8 @@ func Open(ctx context.Context, config Config) (*Gateway, error) {
 }
 
 func (g *Gateway) wire(ctx context.Context, config Config) error {
-	key, err := signing.Load(filepath.Join(config.StateDir, "signing-key.json"))
-	if errors.Is(err, signing.ErrDamaged) {
-		return fmt.Errorf("%w, which ends running sandboxes", err)
-	} else if err != nil {
+	keyring, err := openKeyring(ctx, g.db, config)
+	if err != nil {
 		return err
 	}
 	outerProxy, err := egress.NewOuterProxy(config.OuterProxy)
@@ -170,8 +114,9 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	if g.journal, err = journal.Open(ctx, g.db, config.Audit, config.Logger); err != nil {
 		return err
 	}
-	var stop func()
-	g.stopped, stop = context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	stop := sync.OnceFunc(func() { close(stopped) })
+	g.stopped = stopped
 	events := g.journal
 	keeper := &policies.Keeper{Journal: events, Home: capabilities.GetHome(), RetainLastValid: config.RetainLastValid}
 	for _, prefix := range config.PublicCIDRs {
@@ -183,10 +128,15 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 			Resolver: egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, Dialer: egress.NewDialer(egress.Config{}), PublicCIDRs: config.PublicCIDRs,
 		},
 	}
+	warden := config.newWarden(g.db, keeper, keys)
 	desk := proposals.New(proposals.Config{DB: g.db, Policies: keeper, Prover: config.Prover, PublicCIDRs: config.PublicCIDRs, Logger: config.Logger})
-	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Journal: events, PollInterval: config.PollInterval})
+	door, err := config.newDoor(ctx, g.db, keyring, warden)
+	if err != nil {
+		return err
+	}
+	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Journal: events, Keyring: keyring, Warden: warden, PollInterval: config.PollInterval})
 	g.rim = &rim{
-		door:   authz.Door{DB: g.db, Key: key.Public().(ed25519.PublicKey), Owner: config.Owner},
+		door:   door,
 		idle:   idle.New(config.IdleTimeout, stop),
 		logger: config.Logger, journal: events,
 	}
@@ -195,7 +145,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	defer g.rim.idle.Hold()()
 	g.reconciler, err = lifecycle.Start(ctx, lifecycle.Config{
 		DB: g.db, Drivers: offered, Sessions: hub, Policies: keeper, Journal: events, Idle: g.rim.idle,
-		Key: key, Address: "unix:" + config.SocketPath, OuterProxy: config.OuterProxy, Timing: config.timing, Logger: config.Logger,
+		Keyring: keyring, OuterProxy: config.OuterProxy, Timing: config.timing, Logger: config.Logger,
 	})
 	if err != nil {
 		return err
@@ -207,10 +157,12 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	sessionv1.RegisterSessionServiceServer(g.server, hub)
 	api.Register(g.server, api.Config{
 		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: hub, Reconciler: g.reconciler, Journal: events,
-		Drivers: offered, Timing: config.timing,
+		Drivers: offered, Timing: config.timing, Keyring: keyring, Warden: warden, Shared: config.Shared != nil,
 		Status: config.status(), Stop: stop,
 	})
 	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
+	g.background.Go(func() { keyring.Run(g.rim.serving) })
+	g.background.Go(func() { warden.Run(g.rim.serving) })
 	return nil
 }
 
@@ -231,13 +183,37 @@ func (o Options) status() *gatewayv1.GatewayStatus {
 // Serve answers calls until ctx ends, a caller stops the gateway, or it has been idle for long enough.
 // It closes the listener.
 func (g *Gateway) Serve(ctx context.Context, listener *net.UnixListener) error {
+	return g.serve(ctx, listener)
+}
+
+// ServeTLS is Serve for a shared gateway. The configuration gives its certificate, and asks
+// for a client's if users may have one, which the gateway then verifies by itself.
+func (g *Gateway) ServeTLS(ctx context.Context, listener net.Listener, config *tls.Config) error {
+	if !g.shared {
+		return errors.Join(errors.New("only a shared gateway serves on a port"), listener.Close())
+	}
+	return g.serve(ctx, tls.NewListener(listener, config))
+}
+
+// Ready returns why the gateway cannot take calls just now, or nil.
+func (g *Gateway) Ready(ctx context.Context) error {
+	if g.rim.serving.Err() != nil {
+		return errors.New("the gateway is stopping")
+	}
+	return g.db.Read(ctx, func(tx store.Tx) error {
+		_, err := tx.ScopeState(store.Global)
+		return err
+	})
+}
+
+func (g *Gateway) serve(ctx context.Context, listener net.Listener) error {
 	failed := make(chan error, 1)
 	go func() { failed <- g.server.Serve(listener) }()
 	select {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
-	case <-g.stopped.Done():
+	case <-g.stopped:
 	}
 	// First, so that the streams cut below are not taken for clients that have gone.
 	g.reconciler.Close()

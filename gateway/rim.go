@@ -18,7 +18,7 @@ import (
 
 // rim is what every call passes: authorisation on the way in, and status codes on the way out.
 type rim struct {
-	door    authz.Door
+	door    *authz.Door
 	idle    *idle.Tracker
 	logger  *slog.Logger
 	journal *journal.Journal

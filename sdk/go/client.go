@@ -34,14 +34,17 @@ var reconnect = grpc.ConnectParams{
 
 // Client is safe for concurrent use.
 type Client struct {
-	Gateway   gatewayv1.GatewayServiceClient
-	Sandboxes gatewayv1.SandboxServiceClient
-	Policies  gatewayv1.PolicyServiceClient
-	Settings  gatewayv1.SettingsServiceClient
-	Profiles  gatewayv1.ProfileServiceClient
-	Providers gatewayv1.ProviderServiceClient
-	Proposals gatewayv1.ProposalServiceClient
-	Trail     gatewayv1.TrailServiceClient
+	Gateway    gatewayv1.GatewayServiceClient
+	Sandboxes  gatewayv1.SandboxServiceClient
+	Policies   gatewayv1.PolicyServiceClient
+	Settings   gatewayv1.SettingsServiceClient
+	Profiles   gatewayv1.ProfileServiceClient
+	Providers  gatewayv1.ProviderServiceClient
+	Proposals  gatewayv1.ProposalServiceClient
+	Trail      gatewayv1.TrailServiceClient
+	Workspaces gatewayv1.WorkspaceServiceClient
+	Tokens     gatewayv1.TokenServiceClient
+	Quotas     gatewayv1.QuotaServiceClient
 
 	conn *grpc.ClientConn
 	// gRPC keeps only the text of a dialer's error, wrapped in its own.
@@ -100,6 +103,9 @@ func New(address string, with ...Option) (*Client, error) {
 	c.Providers = gatewayv1.NewProviderServiceClient(conn)
 	c.Proposals = gatewayv1.NewProposalServiceClient(conn)
 	c.Trail = gatewayv1.NewTrailServiceClient(conn)
+	c.Workspaces = gatewayv1.NewWorkspaceServiceClient(conn)
+	c.Tokens = gatewayv1.NewTokenServiceClient(conn)
+	c.Quotas = gatewayv1.NewQuotaServiceClient(conn)
 	return c, nil
 }
 

@@ -11,7 +11,9 @@ import (
 	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/keyring"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
+	"github.com/openshell/openshell/gateway/internal/limits"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
@@ -31,6 +33,12 @@ type Config struct {
 	Journal    *journal.Journal
 	Drivers    *drivers.Set
 	Timing     lifecycle.Timing
+	Keyring    *keyring.Keyring
+	Warden     *limits.Warden
+	// Shared is set on a gateway for other people.
+	Shared bool
+	// Info describes the deployment, but for its status.
+	Info func(context.Context) (*gatewayv1.GatewayInfo, error)
 	// Status is the answer to GetStatus, without the caller and the drivers.
 	Status *gatewayv1.GatewayStatus
 	// Stop asks the process to exit, and returns at once.
@@ -46,6 +54,7 @@ type server struct {
 	gatewayv1.UnimplementedProviderServiceServer
 	gatewayv1.UnimplementedProposalServiceServer
 	gatewayv1.UnimplementedTrailServiceServer
+	gatewayv1.UnimplementedQuotaServiceServer
 	Config
 }
 
@@ -59,13 +68,23 @@ func Register(registrar grpc.ServiceRegistrar, config Config) {
 	gatewayv1.RegisterProfileServiceServer(registrar, s)
 	gatewayv1.RegisterProviderServiceServer(registrar, s)
 	gatewayv1.RegisterProposalServiceServer(registrar, s)
+	gatewayv1.RegisterQuotaServiceServer(registrar, s)
 	gatewayv1.RegisterTrailServiceServer(registrar, s)
 }
 
 func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {
 	current := proto.CloneOf(s.Status)
 	current.Subject, current.Drivers = authz.Caller(ctx).Subject, s.Drivers.Offered()
+	current.Shared = s.Shared
 	return current, nil
+}
+
+func (s *server) GetGatewayInfo(ctx context.Context, _ *gatewayv1.GetGatewayInfoRequest) (*gatewayv1.GatewayInfo, error) {
+	info, err := s.Info(ctx)
+	if err == nil {
+		info.Status, err = s.GetStatus(ctx, nil)
+	}
+	return info, err
 }
 
 func (s *server) StopGateway(context.Context, *gatewayv1.StopGatewayRequest) (*gatewayv1.StopGatewayResponse, error) {

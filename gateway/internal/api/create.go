@@ -27,6 +27,9 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 	if err != nil {
 		return nil, err
 	}
+	if err := s.Warden.Shape(ctx, sandbox); err != nil {
+		return nil, err
+	}
 	values := map[string]string{}
 	for key, value := range request.GetSettings() {
 		if values[key], err = settings.Parse(key, value); err != nil {
@@ -42,6 +45,9 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 	var response *gatewayv1.CreateSandboxResponse
 	err = s.DB.Write(ctx, func(tx store.Tx) (err error) {
 		if response, err = checkNew(tx, sandbox); err != nil || response != nil {
+			return err
+		}
+		if err := s.Warden.Fit(tx, sandbox); err != nil {
 			return err
 		}
 		created := journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_INSTALL, false, "created by "+change.From.Author)

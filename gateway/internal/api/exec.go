@@ -47,6 +47,7 @@ func (s *server) ExecSandbox(client execStream) (err error) {
 		return err
 	}
 	at.uid = sandbox.UID()
+	defer s.Warden.InUse(sandbox.Run())()
 	if attach {
 		leave := s.Reconciler.Attend(at.uid)
 		// A client that was turned away, or whose relay broke, has yet to read why, or to try again.
@@ -75,41 +76,6 @@ func checkOpening(input *processv1.Input) error {
 
 func opens(input *processv1.Input) bool {
 	return input.GetStart() != nil || input.GetAttach() != nil || input.GetConnect() != nil
-}
-
-// openRelay waits, for a bounded time, for a sandbox that is starting or whose supervisor is reconnecting.
-func (s *server) openRelay(ctx context.Context, at ref, sandbox *store.Sandbox) (*sessions.Relay, error) {
-	wait := s.Timing.Patience
-	if sandbox.Stage != store.Launched || !lifecycle.HasStarted(sandbox) {
-		wait += s.Timing.StopGrace + s.Timing.Start
-	}
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	for ended := (*sessions.Session)(nil); ; {
-		var view sessions.View
-		err := s.follow(ctx, at, func(_ store.Tx, sandbox *store.Sandbox) (bool, error) {
-			if sandbox.Desired != store.Running {
-				return false, lifecycle.NotRunning(sandbox)
-			}
-			view = s.Sessions.View(sandbox.Run())
-			return sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_READY && view.Ready() && view.Session != ended, nil
-		})
-		var relay *sessions.Relay
-		if err == nil {
-			relay, err = view.Session.OpenRelay(ctx)
-		}
-		if errors.Is(err, context.DeadlineExceeded) {
-			return nil, notConnected(at)
-		}
-		if !errors.Is(err, sessions.ErrEnded) {
-			return relay, err
-		}
-		ended = view.Session
-	}
-}
-
-func notConnected(at ref) error {
-	return fault.NotConnected.New("the supervisor of sandbox %q does not answer; see `openshell sandbox get %s`, or stop and start it", at.name, at.name)
 }
 
 var errRelayBroke = errors.New("the link to the sandbox broke before the process ended")

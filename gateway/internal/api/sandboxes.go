@@ -122,6 +122,9 @@ func (s *server) wish(ctx context.Context, name, uid string, record func(*store.
 		resource = sandbox.Resource
 		before, actor := sandbox.Desired, authz.Caller(ctx).Subject
 		err = lifecycle.Edit(tx, sandbox, func() error { return record(sandbox) })
+		if err == nil && sandbox.Desired != before && sandbox.Desired == store.Running {
+			err = s.Warden.Fit(tx, sandbox)
+		}
 		if sandbox.Desired != before {
 			s.Journal.RecordOnCommit(tx, sandbox, journal.Config("REQUESTED", actor, nil, actor+" asked for the sandbox to be "+string(sandbox.Desired)))
 		}

@@ -3,11 +3,12 @@ package authz
 
 import (
 	"context"
-	"crypto/ed25519"
 
 	"google.golang.org/grpc/peer"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/keyring"
+	"github.com/openshell/openshell/gateway/internal/limits"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/token"
 )
@@ -31,28 +32,31 @@ func Caller(ctx context.Context) Principal {
 
 // Door checks every call.
 type Door struct {
-	DB  *store.DB
-	Key ed25519.PublicKey
+	DB      *store.DB
+	Keyring *keyring.Keyring
+	Warden  *limits.Warden
 	// Owner is the subject of the gateway's own user.
 	Owner string
 }
 
 // Admit returns the call's context with its principal, or the reason to refuse it.
-func (d Door) Admit(ctx context.Context, method string) (context.Context, error) {
+func (d *Door) Admit(ctx context.Context, method string) (context.Context, error) {
 	var principal Principal
 	var err error
 	switch table[method] {
 	case Owner:
 		principal, err = d.owner(ctx)
 	case Supervisor:
-		principal, err = d.supervisor(ctx)
+		principal, err = d.supervisor(ctx, d.Keyring.VerifySession)
+	case Renewing:
+		principal, err = d.supervisor(ctx, d.Keyring.VerifyRenewal)
 	default:
 		err = fault.MethodNotAllowed.New("this gateway lets nobody call %q; if the client is newer, restart it with `openshell gateway stop`", method)
 	}
 	return context.WithValue(ctx, principalKey{}, principal), err
 }
 
-func (d Door) owner(ctx context.Context) (Principal, error) {
+func (d *Door) owner(ctx context.Context) (Principal, error) {
 	// A local supervisor may run as the owner, and must not act as them.
 	if _, present := token.FromCall(ctx); present {
 		return Principal{}, fault.Unauthenticated.New("this method takes no token; call it as the gateway's owner")
@@ -69,11 +73,11 @@ func (d Door) owner(ctx context.Context) (Principal, error) {
 	return Principal{Subject: d.Owner}, nil
 }
 
-func (d Door) supervisor(ctx context.Context) (Principal, error) {
+func (d *Door) supervisor(ctx context.Context, verify func(context.Context, string) (token.Subject, error)) (Principal, error) {
 	signed, _ := token.FromCall(ctx)
-	run, err := token.Verify(d.Key, token.Session, signed)
+	run, err := verify(ctx, signed)
 	if err != nil {
-		return Principal{}, fault.Unauthenticated.New("this method needs a session token from this gateway")
+		return Principal{}, err
 	}
 	name, current, err := d.DB.IsCurrent(ctx, run)
 	if err != nil {

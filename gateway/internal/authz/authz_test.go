@@ -48,7 +48,7 @@ func TestPeerThatCannotBeCheckedIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, ctx := range []context.Context{t.Context(), peer.NewContext(t.Context(), &peer.Peer{AuthInfo: info})} {
-		if _, err := (Door{}).Admit(ctx, gatewayv1.GatewayService_GetStatus_FullMethodName); !fault.Unauthenticated.Is(err) {
+		if _, err := (&Door{}).Admit(ctx, gatewayv1.GatewayService_GetStatus_FullMethodName); !fault.Unauthenticated.Is(err) {
 			t.Errorf("got %v", err)
 		}
 	}

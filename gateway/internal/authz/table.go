@@ -15,6 +15,8 @@ const (
 	Owner Role = iota + 1
 	// Supervisor holds the session token of a sandbox's current generation.
 	Supervisor
+	// Renewing holds its renewal token.
+	Renewing
 )
 
 // table says who may call each method. A method with no row is refused.
@@ -78,10 +80,17 @@ var table = map[string]Role{
 	gatewayv1.TrailService_CreateCheckpoint_FullMethodName: Owner,
 	gatewayv1.TrailService_GetTrailStatus_FullMethodName:   Owner,
 
+	gatewayv1.GatewayService_GetIdentity_FullMethodName:      Owner,
+	gatewayv1.GatewayService_GetGatewayInfo_FullMethodName:   Owner,
+	gatewayv1.GatewayService_RotateSigningKey_FullMethodName: Owner,
+	gatewayv1.QuotaService_GetQuota_FullMethodName:           Owner,
+	gatewayv1.QuotaService_UpdateQuota_FullMethodName:        Owner,
+
 	healthv1.Health_Check_FullMethodName: Owner,
 	healthv1.Health_List_FullMethodName:  Owner,
 	healthv1.Health_Watch_FullMethodName: Owner,
 
+	sessionv1.SessionService_RenewToken_FullMethodName:       Renewing,
 	sessionv1.SessionService_LeaseCredentials_FullMethodName: Supervisor,
 	sessionv1.SessionService_OpenSession_FullMethodName:      Supervisor,
 	sessionv1.SessionService_GetConfig_FullMethodName:        Supervisor,

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"crypto/ed25519"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -10,12 +9,9 @@ import (
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/store"
-	"github.com/openshell/openshell/internal/token"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
-	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
-	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
 // maxRestarts keeps a driver that dies at every start from being tried for ever.
@@ -73,22 +69,12 @@ func (w *worker) startAgain(read *store.Sandbox) error {
 
 func (w *worker) startRequest(sandbox *store.Sandbox) (*driverv1.StartSandboxRequest, error) {
 	run := sandbox.Run()
-	sessionToken, err := token.Sign(w.Key, token.Session, run)
+	runtime, supervisor, err := w.Keyring.Bootstraps(w.ctx, run)
 	if err != nil {
 		return nil, err
 	}
-	channelToken, err := token.Sign(w.Key, token.Channel, run)
-	return &driverv1.StartSandboxRequest{
-		Spec:       DriverSpec(sandbox),
-		Generation: run.Generation,
-		Runtime: &runtimev1.Bootstrap{
-			SandboxUid: run.SandboxUID, Generation: run.Generation, GatewayPublicKey: w.Key.Public().(ed25519.PublicKey),
-		},
-		Supervisor: &sessionv1.Bootstrap{
-			SandboxUid: run.SandboxUID, SandboxName: sandbox.Name, Generation: run.Generation,
-			GatewayAddress: w.Address, SessionToken: sessionToken, ChannelToken: channelToken, OuterProxy: w.OuterProxy,
-		},
-	}, err
+	supervisor.SandboxName, supervisor.OuterProxy = sandbox.Name, w.OuterProxy
+	return &driverv1.StartSandboxRequest{Spec: DriverSpec(sandbox), Generation: run.Generation, Runtime: runtime, Supervisor: supervisor}, nil
 }
 
 // fail ends a generation for a cause other than its main process.

@@ -8,7 +8,6 @@ package lifecycle
 
 import (
 	"context"
-	"crypto/ed25519"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/keyring"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -51,9 +51,7 @@ type Config struct {
 	Policies *policies.Keeper
 	Journal  *journal.Journal
 	Idle     *idle.Tracker
-	Key      ed25519.PrivateKey
-	// Address is where supervisors find the gateway.
-	Address string
+	Keyring  *keyring.Keyring
 	// OuterProxy is handed to each supervisor at its start.
 	OuterProxy *sessionv1.OuterProxy
 	Timing     Timing

@@ -10,6 +10,8 @@ import (
 	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/keyring"
+	"github.com/openshell/openshell/gateway/internal/limits"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
@@ -25,6 +27,8 @@ type Config struct {
 	Providers *providers.Keeper
 	Proposals *proposals.Desk
 	Journal   *journal.Journal
+	Keyring   *keyring.Keyring
+	Warden    *limits.Warden
 	// PollInterval is zero when changes are pushed.
 	PollInterval time.Duration
 }

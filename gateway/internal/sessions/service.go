@@ -116,5 +116,6 @@ func (h *Hub) LeaseCredentials(ctx context.Context, _ *sessionv1.LeaseCredential
 
 // ReportEvents stores the caller's events.
 func (h *Hub) ReportEvents(ctx context.Context, request *sessionv1.ReportEventsRequest) (*sessionv1.ReportEventsResponse, error) {
+	h.config.Warden.NoteEvents(authz.Caller(ctx).Run, request.GetEvents())
 	return &sessionv1.ReportEventsResponse{}, h.config.Journal.Report(ctx, authz.Caller(ctx).Run, request.GetEvents())
 }

@@ -9,6 +9,7 @@ package gatewayv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -70,8 +71,10 @@ type GatewayStatus struct {
 	ConfigDeliveryMode string `protobuf:"bytes,5,opt,name=config_delivery_mode,json=configDeliveryMode,proto3" json:"config_delivery_mode,omitempty"`
 	// fail_closed or retain_last_valid.
 	PolicyValidationFailureMode string `protobuf:"bytes,6,opt,name=policy_validation_failure_mode,json=policyValidationFailureMode,proto3" json:"policy_validation_failure_mode,omitempty"`
-	unknownFields               protoimpl.UnknownFields
-	sizeCache                   protoimpl.SizeCache
+	// It serves other people, so nothing of its machine or the caller's can be mounted.
+	Shared        bool `protobuf:"varint,7,opt,name=shared,proto3" json:"shared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GatewayStatus) Reset() {
@@ -144,6 +147,13 @@ func (x *GatewayStatus) GetPolicyValidationFailureMode() string {
 		return x.PolicyValidationFailureMode
 	}
 	return ""
+}
+
+func (x *GatewayStatus) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
 }
 
 type GetDriverRequest struct {
@@ -358,19 +368,453 @@ func (*StopGatewayResponse) Descriptor() ([]byte, []int) {
 	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{5}
 }
 
+type GetIdentityRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetIdentityRequest) Reset() {
+	*x = GetIdentityRequest{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetIdentityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetIdentityRequest) ProtoMessage() {}
+
+func (x *GetIdentityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetIdentityRequest.ProtoReflect.Descriptor instead.
+func (*GetIdentityRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{6}
+}
+
+type Identity struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Subject     string                 `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	DisplayName string                 `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
+	// local, oidc, mtls or service-token.
+	Provider string `protobuf:"bytes,3,opt,name=provider,proto3" json:"provider,omitempty"`
+	// As the identity provider or the certificate gives them.
+	Roles         []string `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
+	Scopes        []string `protobuf:"bytes,5,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	PlatformAdmin bool     `protobuf:"varint,6,opt,name=platform_admin,json=platformAdmin,proto3" json:"platform_admin,omitempty"`
+	// At most 1,000.
+	Memberships []*Member `protobuf:"bytes,7,rep,name=memberships,proto3" json:"memberships,omitempty"`
+	// Of the credential that this call used.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Identity) Reset() {
+	*x = Identity{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Identity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Identity) ProtoMessage() {}
+
+func (x *Identity) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Identity.ProtoReflect.Descriptor instead.
+func (*Identity) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Identity) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Identity) GetDisplayName() string {
+	if x != nil {
+		return x.DisplayName
+	}
+	return ""
+}
+
+func (x *Identity) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *Identity) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *Identity) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *Identity) GetPlatformAdmin() bool {
+	if x != nil {
+		return x.PlatformAdmin
+	}
+	return false
+}
+
+func (x *Identity) GetMemberships() []*Member {
+	if x != nil {
+		return x.Memberships
+	}
+	return nil
+}
+
+func (x *Identity) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+type GetGatewayInfoRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetGatewayInfoRequest) Reset() {
+	*x = GetGatewayInfoRequest{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetGatewayInfoRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetGatewayInfoRequest) ProtoMessage() {}
+
+func (x *GetGatewayInfoRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetGatewayInfoRequest.ProtoReflect.Descriptor instead.
+func (*GetGatewayInfoRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{8}
+}
+
+type GatewayInfo struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Status *GatewayStatus         `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	// sqlite or postgresql.
+	Database string `protobuf:"bytes,2,opt,name=database,proto3" json:"database,omitempty"`
+	// The ways in: local, oidc, mtls, service-token.
+	Authentication []string `protobuf:"bytes,3,rep,name=authentication,proto3" json:"authentication,omitempty"`
+	OidcIssuer     string   `protobuf:"bytes,4,opt,name=oidc_issuer,json=oidcIssuer,proto3" json:"oidc_issuer,omitempty"`
+	// Empty unless the database is PostgreSQL.
+	Replicas      []*Replica `protobuf:"bytes,5,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GatewayInfo) Reset() {
+	*x = GatewayInfo{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GatewayInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GatewayInfo) ProtoMessage() {}
+
+func (x *GatewayInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GatewayInfo.ProtoReflect.Descriptor instead.
+func (*GatewayInfo) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GatewayInfo) GetStatus() *GatewayStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *GatewayInfo) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *GatewayInfo) GetAuthentication() []string {
+	if x != nil {
+		return x.Authentication
+	}
+	return nil
+}
+
+func (x *GatewayInfo) GetOidcIssuer() string {
+	if x != nil {
+		return x.OidcIssuer
+	}
+	return ""
+}
+
+func (x *GatewayInfo) GetReplicas() []*Replica {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+type Replica struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// New at each start.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Where the others reach it.
+	Address   string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Version   string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// How many supervisors are connected to it.
+	Sessions int64 `protobuf:"varint,5,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	// How many sandboxes it reconciles.
+	Sandboxes int64 `protobuf:"varint,6,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	// It has answered this call.
+	Answering     bool `protobuf:"varint,7,opt,name=answering,proto3" json:"answering,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Replica) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Replica) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Replica) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Replica) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Replica) GetSessions() int64 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
+func (x *Replica) GetSandboxes() int64 {
+	if x != nil {
+		return x.Sandboxes
+	}
+	return 0
+}
+
+func (x *Replica) GetAnswering() bool {
+	if x != nil {
+		return x.Answering
+	}
+	return false
+}
+
+type RotateSigningKeyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Refuse what earlier keys signed at once, and not only when it expires.
+	Revoke        bool `protobuf:"varint,1,opt,name=revoke,proto3" json:"revoke,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateSigningKeyRequest) Reset() {
+	*x = RotateSigningKeyRequest{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateSigningKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateSigningKeyRequest) ProtoMessage() {}
+
+func (x *RotateSigningKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateSigningKeyRequest.ProtoReflect.Descriptor instead.
+func (*RotateSigningKeyRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RotateSigningKeyRequest) GetRevoke() bool {
+	if x != nil {
+		return x.Revoke
+	}
+	return false
+}
+
+type RotateSigningKeyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateSigningKeyResponse) Reset() {
+	*x = RotateSigningKeyResponse{}
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateSigningKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateSigningKeyResponse) ProtoMessage() {}
+
+func (x *RotateSigningKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_gateway_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateSigningKeyResponse.ProtoReflect.Descriptor instead.
+func (*RotateSigningKeyResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_gateway_proto_rawDescGZIP(), []int{12}
+}
+
 var File_openshell_gateway_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/gateway/v1/gateway.proto\x12\x14openshell.gateway.v1\"\x12\n" +
-	"\x10GetStatusRequest\"\xe6\x01\n" +
+	"\"openshell/gateway/v1/gateway.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a$openshell/gateway/v1/workspace.proto\"\x12\n" +
+	"\x10GetStatusRequest\"\xfe\x01\n" +
 	"\rGatewayStatus\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
 	"\adrivers\x18\x02 \x03(\tR\adrivers\x12\x18\n" +
 	"\asubject\x18\x03 \x01(\tR\asubject\x12\x10\n" +
 	"\x03pid\x18\x04 \x01(\x05R\x03pid\x120\n" +
 	"\x14config_delivery_mode\x18\x05 \x01(\tR\x12configDeliveryMode\x12C\n" +
-	"\x1epolicy_validation_failure_mode\x18\x06 \x01(\tR\x1bpolicyValidationFailureMode\"&\n" +
+	"\x1epolicy_validation_failure_mode\x18\x06 \x01(\tR\x1bpolicyValidationFailureMode\x12\x16\n" +
+	"\x06shared\x18\a \x01(\bR\x06shared\"&\n" +
 	"\x10GetDriverRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\xc7\x01\n" +
 	"\x06Driver\x12\x12\n" +
@@ -384,11 +828,45 @@ const file_openshell_gateway_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"host_ports\x18\a \x01(\bR\thostPorts\"\x14\n" +
 	"\x12StopGatewayRequest\"\x15\n" +
-	"\x13StopGatewayResponse2\xa1\x02\n" +
+	"\x13StopGatewayResponse\"\x14\n" +
+	"\x12GetIdentityRequest\"\xb5\x02\n" +
+	"\bIdentity\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12!\n" +
+	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x1a\n" +
+	"\bprovider\x18\x03 \x01(\tR\bprovider\x12\x14\n" +
+	"\x05roles\x18\x04 \x03(\tR\x05roles\x12\x16\n" +
+	"\x06scopes\x18\x05 \x03(\tR\x06scopes\x12%\n" +
+	"\x0eplatform_admin\x18\x06 \x01(\bR\rplatformAdmin\x12>\n" +
+	"\vmemberships\x18\a \x03(\v2\x1c.openshell.gateway.v1.MemberR\vmemberships\x12;\n" +
+	"\vexpire_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"\x17\n" +
+	"\x15GetGatewayInfoRequest\"\xea\x01\n" +
+	"\vGatewayInfo\x12;\n" +
+	"\x06status\x18\x01 \x01(\v2#.openshell.gateway.v1.GatewayStatusR\x06status\x12\x1a\n" +
+	"\bdatabase\x18\x02 \x01(\tR\bdatabase\x12&\n" +
+	"\x0eauthentication\x18\x03 \x03(\tR\x0eauthentication\x12\x1f\n" +
+	"\voidc_issuer\x18\x04 \x01(\tR\n" +
+	"oidcIssuer\x129\n" +
+	"\breplicas\x18\x05 \x03(\v2\x1d.openshell.gateway.v1.ReplicaR\breplicas\"\xe0\x01\n" +
+	"\aReplica\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x129\n" +
+	"\n" +
+	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1a\n" +
+	"\bsessions\x18\x05 \x01(\x03R\bsessions\x12\x1c\n" +
+	"\tsandboxes\x18\x06 \x01(\x03R\tsandboxes\x12\x1c\n" +
+	"\tanswering\x18\a \x01(\bR\tanswering\"1\n" +
+	"\x17RotateSigningKeyRequest\x12\x16\n" +
+	"\x06revoke\x18\x01 \x01(\bR\x06revoke\"\x1a\n" +
+	"\x18RotateSigningKeyResponse2\xcf\x04\n" +
 	"\x0eGatewayService\x12X\n" +
 	"\tGetStatus\x12&.openshell.gateway.v1.GetStatusRequest\x1a#.openshell.gateway.v1.GatewayStatus\x12Q\n" +
 	"\tGetDriver\x12&.openshell.gateway.v1.GetDriverRequest\x1a\x1c.openshell.gateway.v1.Driver\x12b\n" +
-	"\vStopGateway\x12(.openshell.gateway.v1.StopGatewayRequest\x1a).openshell.gateway.v1.StopGatewayResponseB\xe3\x01\n" +
+	"\vStopGateway\x12(.openshell.gateway.v1.StopGatewayRequest\x1a).openshell.gateway.v1.StopGatewayResponse\x12W\n" +
+	"\vGetIdentity\x12(.openshell.gateway.v1.GetIdentityRequest\x1a\x1e.openshell.gateway.v1.Identity\x12`\n" +
+	"\x0eGetGatewayInfo\x12+.openshell.gateway.v1.GetGatewayInfoRequest\x1a!.openshell.gateway.v1.GatewayInfo\x12q\n" +
+	"\x10RotateSigningKey\x12-.openshell.gateway.v1.RotateSigningKeyRequest\x1a..openshell.gateway.v1.RotateSigningKeyResponseB\xe3\x01\n" +
 	"\x18com.openshell.gateway.v1B\fGatewayProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/gateway/v1;gatewayv1\xa2\x02\x03OGX\xaa\x02\x14Openshell.Gateway.V1\xca\x02\x14Openshell\\Gateway\\V1\xe2\x02 Openshell\\Gateway\\V1\\GPBMetadata\xea\x02\x16Openshell::Gateway::V1b\x06proto3"
 
 var (
@@ -403,27 +881,47 @@ func file_openshell_gateway_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_openshell_gateway_v1_gateway_proto_rawDescData
 }
 
-var file_openshell_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_openshell_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_openshell_gateway_v1_gateway_proto_goTypes = []any{
-	(*GetStatusRequest)(nil),    // 0: openshell.gateway.v1.GetStatusRequest
-	(*GatewayStatus)(nil),       // 1: openshell.gateway.v1.GatewayStatus
-	(*GetDriverRequest)(nil),    // 2: openshell.gateway.v1.GetDriverRequest
-	(*Driver)(nil),              // 3: openshell.gateway.v1.Driver
-	(*StopGatewayRequest)(nil),  // 4: openshell.gateway.v1.StopGatewayRequest
-	(*StopGatewayResponse)(nil), // 5: openshell.gateway.v1.StopGatewayResponse
+	(*GetStatusRequest)(nil),         // 0: openshell.gateway.v1.GetStatusRequest
+	(*GatewayStatus)(nil),            // 1: openshell.gateway.v1.GatewayStatus
+	(*GetDriverRequest)(nil),         // 2: openshell.gateway.v1.GetDriverRequest
+	(*Driver)(nil),                   // 3: openshell.gateway.v1.Driver
+	(*StopGatewayRequest)(nil),       // 4: openshell.gateway.v1.StopGatewayRequest
+	(*StopGatewayResponse)(nil),      // 5: openshell.gateway.v1.StopGatewayResponse
+	(*GetIdentityRequest)(nil),       // 6: openshell.gateway.v1.GetIdentityRequest
+	(*Identity)(nil),                 // 7: openshell.gateway.v1.Identity
+	(*GetGatewayInfoRequest)(nil),    // 8: openshell.gateway.v1.GetGatewayInfoRequest
+	(*GatewayInfo)(nil),              // 9: openshell.gateway.v1.GatewayInfo
+	(*Replica)(nil),                  // 10: openshell.gateway.v1.Replica
+	(*RotateSigningKeyRequest)(nil),  // 11: openshell.gateway.v1.RotateSigningKeyRequest
+	(*RotateSigningKeyResponse)(nil), // 12: openshell.gateway.v1.RotateSigningKeyResponse
+	(*Member)(nil),                   // 13: openshell.gateway.v1.Member
+	(*timestamppb.Timestamp)(nil),    // 14: google.protobuf.Timestamp
 }
 var file_openshell_gateway_v1_gateway_proto_depIdxs = []int32{
-	0, // 0: openshell.gateway.v1.GatewayService.GetStatus:input_type -> openshell.gateway.v1.GetStatusRequest
-	2, // 1: openshell.gateway.v1.GatewayService.GetDriver:input_type -> openshell.gateway.v1.GetDriverRequest
-	4, // 2: openshell.gateway.v1.GatewayService.StopGateway:input_type -> openshell.gateway.v1.StopGatewayRequest
-	1, // 3: openshell.gateway.v1.GatewayService.GetStatus:output_type -> openshell.gateway.v1.GatewayStatus
-	3, // 4: openshell.gateway.v1.GatewayService.GetDriver:output_type -> openshell.gateway.v1.Driver
-	5, // 5: openshell.gateway.v1.GatewayService.StopGateway:output_type -> openshell.gateway.v1.StopGatewayResponse
-	3, // [3:6] is the sub-list for method output_type
-	0, // [0:3] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	13, // 0: openshell.gateway.v1.Identity.memberships:type_name -> openshell.gateway.v1.Member
+	14, // 1: openshell.gateway.v1.Identity.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 2: openshell.gateway.v1.GatewayInfo.status:type_name -> openshell.gateway.v1.GatewayStatus
+	10, // 3: openshell.gateway.v1.GatewayInfo.replicas:type_name -> openshell.gateway.v1.Replica
+	14, // 4: openshell.gateway.v1.Replica.start_time:type_name -> google.protobuf.Timestamp
+	0,  // 5: openshell.gateway.v1.GatewayService.GetStatus:input_type -> openshell.gateway.v1.GetStatusRequest
+	2,  // 6: openshell.gateway.v1.GatewayService.GetDriver:input_type -> openshell.gateway.v1.GetDriverRequest
+	4,  // 7: openshell.gateway.v1.GatewayService.StopGateway:input_type -> openshell.gateway.v1.StopGatewayRequest
+	6,  // 8: openshell.gateway.v1.GatewayService.GetIdentity:input_type -> openshell.gateway.v1.GetIdentityRequest
+	8,  // 9: openshell.gateway.v1.GatewayService.GetGatewayInfo:input_type -> openshell.gateway.v1.GetGatewayInfoRequest
+	11, // 10: openshell.gateway.v1.GatewayService.RotateSigningKey:input_type -> openshell.gateway.v1.RotateSigningKeyRequest
+	1,  // 11: openshell.gateway.v1.GatewayService.GetStatus:output_type -> openshell.gateway.v1.GatewayStatus
+	3,  // 12: openshell.gateway.v1.GatewayService.GetDriver:output_type -> openshell.gateway.v1.Driver
+	5,  // 13: openshell.gateway.v1.GatewayService.StopGateway:output_type -> openshell.gateway.v1.StopGatewayResponse
+	7,  // 14: openshell.gateway.v1.GatewayService.GetIdentity:output_type -> openshell.gateway.v1.Identity
+	9,  // 15: openshell.gateway.v1.GatewayService.GetGatewayInfo:output_type -> openshell.gateway.v1.GatewayInfo
+	12, // 16: openshell.gateway.v1.GatewayService.RotateSigningKey:output_type -> openshell.gateway.v1.RotateSigningKeyResponse
+	11, // [11:17] is the sub-list for method output_type
+	5,  // [5:11] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_gateway_proto_init() }
@@ -431,13 +929,14 @@ func file_openshell_gateway_v1_gateway_proto_init() {
 	if File_openshell_gateway_v1_gateway_proto != nil {
 		return
 	}
+	file_openshell_gateway_v1_workspace_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_gateway_proto_rawDesc), len(file_openshell_gateway_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

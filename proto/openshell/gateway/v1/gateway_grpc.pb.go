@@ -19,9 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	GatewayService_GetStatus_FullMethodName   = "/openshell.gateway.v1.GatewayService/GetStatus"
-	GatewayService_GetDriver_FullMethodName   = "/openshell.gateway.v1.GatewayService/GetDriver"
-	GatewayService_StopGateway_FullMethodName = "/openshell.gateway.v1.GatewayService/StopGateway"
+	GatewayService_GetStatus_FullMethodName        = "/openshell.gateway.v1.GatewayService/GetStatus"
+	GatewayService_GetDriver_FullMethodName        = "/openshell.gateway.v1.GatewayService/GetDriver"
+	GatewayService_StopGateway_FullMethodName      = "/openshell.gateway.v1.GatewayService/StopGateway"
+	GatewayService_GetIdentity_FullMethodName      = "/openshell.gateway.v1.GatewayService/GetIdentity"
+	GatewayService_GetGatewayInfo_FullMethodName   = "/openshell.gateway.v1.GatewayService/GetGatewayInfo"
+	GatewayService_RotateSigningKey_FullMethodName = "/openshell.gateway.v1.GatewayService/RotateSigningKey"
 )
 
 // GatewayServiceClient is the client API for GatewayService service.
@@ -35,6 +38,12 @@ type GatewayServiceClient interface {
 	GetDriver(ctx context.Context, in *GetDriverRequest, opts ...grpc.CallOption) (*Driver, error)
 	// Asks a local gateway to exit. Sandboxes keep running.
 	StopGateway(ctx context.Context, in *StopGatewayRequest, opts ...grpc.CallOption) (*StopGatewayResponse, error)
+	// Returns the caller as the gateway has verified them.
+	GetIdentity(ctx context.Context, in *GetIdentityRequest, opts ...grpc.CallOption) (*Identity, error)
+	// Describes the deployment, for its operator.
+	GetGatewayInfo(ctx context.Context, in *GetGatewayInfoRequest, opts ...grpc.CallOption) (*GatewayInfo, error)
+	// Has new keys sign supervisors' tokens from now on. No sandbox ends.
+	RotateSigningKey(ctx context.Context, in *RotateSigningKeyRequest, opts ...grpc.CallOption) (*RotateSigningKeyResponse, error)
 }
 
 type gatewayServiceClient struct {
@@ -75,6 +84,36 @@ func (c *gatewayServiceClient) StopGateway(ctx context.Context, in *StopGatewayR
 	return out, nil
 }
 
+func (c *gatewayServiceClient) GetIdentity(ctx context.Context, in *GetIdentityRequest, opts ...grpc.CallOption) (*Identity, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Identity)
+	err := c.cc.Invoke(ctx, GatewayService_GetIdentity_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatewayServiceClient) GetGatewayInfo(ctx context.Context, in *GetGatewayInfoRequest, opts ...grpc.CallOption) (*GatewayInfo, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GatewayInfo)
+	err := c.cc.Invoke(ctx, GatewayService_GetGatewayInfo_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatewayServiceClient) RotateSigningKey(ctx context.Context, in *RotateSigningKeyRequest, opts ...grpc.CallOption) (*RotateSigningKeyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RotateSigningKeyResponse)
+	err := c.cc.Invoke(ctx, GatewayService_RotateSigningKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GatewayServiceServer is the server API for GatewayService service.
 // All implementations must embed UnimplementedGatewayServiceServer
 // for forward compatibility.
@@ -86,6 +125,12 @@ type GatewayServiceServer interface {
 	GetDriver(context.Context, *GetDriverRequest) (*Driver, error)
 	// Asks a local gateway to exit. Sandboxes keep running.
 	StopGateway(context.Context, *StopGatewayRequest) (*StopGatewayResponse, error)
+	// Returns the caller as the gateway has verified them.
+	GetIdentity(context.Context, *GetIdentityRequest) (*Identity, error)
+	// Describes the deployment, for its operator.
+	GetGatewayInfo(context.Context, *GetGatewayInfoRequest) (*GatewayInfo, error)
+	// Has new keys sign supervisors' tokens from now on. No sandbox ends.
+	RotateSigningKey(context.Context, *RotateSigningKeyRequest) (*RotateSigningKeyResponse, error)
 	mustEmbedUnimplementedGatewayServiceServer()
 }
 
@@ -104,6 +149,15 @@ func (UnimplementedGatewayServiceServer) GetDriver(context.Context, *GetDriverRe
 }
 func (UnimplementedGatewayServiceServer) StopGateway(context.Context, *StopGatewayRequest) (*StopGatewayResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopGateway not implemented")
+}
+func (UnimplementedGatewayServiceServer) GetIdentity(context.Context, *GetIdentityRequest) (*Identity, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetIdentity not implemented")
+}
+func (UnimplementedGatewayServiceServer) GetGatewayInfo(context.Context, *GetGatewayInfoRequest) (*GatewayInfo, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetGatewayInfo not implemented")
+}
+func (UnimplementedGatewayServiceServer) RotateSigningKey(context.Context, *RotateSigningKeyRequest) (*RotateSigningKeyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RotateSigningKey not implemented")
 }
 func (UnimplementedGatewayServiceServer) mustEmbedUnimplementedGatewayServiceServer() {}
 func (UnimplementedGatewayServiceServer) testEmbeddedByValue()                        {}
@@ -180,6 +234,60 @@ func _GatewayService_StopGateway_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _GatewayService_GetIdentity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetIdentityRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServiceServer).GetIdentity(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GatewayService_GetIdentity_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServiceServer).GetIdentity(ctx, req.(*GetIdentityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _GatewayService_GetGatewayInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetGatewayInfoRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServiceServer).GetGatewayInfo(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GatewayService_GetGatewayInfo_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServiceServer).GetGatewayInfo(ctx, req.(*GetGatewayInfoRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _GatewayService_RotateSigningKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RotateSigningKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServiceServer).RotateSigningKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GatewayService_RotateSigningKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServiceServer).RotateSigningKey(ctx, req.(*RotateSigningKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // GatewayService_ServiceDesc is the grpc.ServiceDesc for GatewayService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -198,6 +306,18 @@ var GatewayService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "StopGateway",
 			Handler:    _GatewayService_StopGateway_Handler,
+		},
+		{
+			MethodName: "GetIdentity",
+			Handler:    _GatewayService_GetIdentity_Handler,
+		},
+		{
+			MethodName: "GetGatewayInfo",
+			Handler:    _GatewayService_GetGatewayInfo_Handler,
+		},
+		{
+			MethodName: "RotateSigningKey",
+			Handler:    _GatewayService_RotateSigningKey_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

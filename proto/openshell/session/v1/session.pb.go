@@ -29,6 +29,86 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type RenewTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewTokenRequest) Reset() {
+	*x = RenewTokenRequest{}
+	mi := &file_openshell_session_v1_session_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewTokenRequest) ProtoMessage() {}
+
+func (x *RenewTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_session_v1_session_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewTokenRequest.ProtoReflect.Descriptor instead.
+func (*RenewTokenRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{0}
+}
+
+type RenewTokenResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionToken  string                 `protobuf:"bytes,1,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewTokenResponse) Reset() {
+	*x = RenewTokenResponse{}
+	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewTokenResponse) ProtoMessage() {}
+
+func (x *RenewTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewTokenResponse.ProtoReflect.Descriptor instead.
+func (*RenewTokenResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RenewTokenResponse) GetSessionToken() string {
+	if x != nil {
+		return x.SessionToken
+	}
+	return ""
+}
+
 // What a driver gives the supervisor at its start. It holds secrets, and must
 // never reach the workload, a command line or a log.
 type Bootstrap struct {
@@ -57,7 +137,7 @@ type Bootstrap struct {
 
 func (x *Bootstrap) Reset() {
 	*x = Bootstrap{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[0]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -69,7 +149,7 @@ func (x *Bootstrap) String() string {
 func (*Bootstrap) ProtoMessage() {}
 
 func (x *Bootstrap) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[0]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -82,7 +162,7 @@ func (x *Bootstrap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bootstrap.ProtoReflect.Descriptor instead.
 func (*Bootstrap) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{0}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Bootstrap) GetSandboxUid() string {
@@ -184,7 +264,7 @@ type OuterProxy struct {
 
 func (x *OuterProxy) Reset() {
 	*x = OuterProxy{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -196,7 +276,7 @@ func (x *OuterProxy) String() string {
 func (*OuterProxy) ProtoMessage() {}
 
 func (x *OuterProxy) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[1]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -209,7 +289,7 @@ func (x *OuterProxy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OuterProxy.ProtoReflect.Descriptor instead.
 func (*OuterProxy) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{1}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *OuterProxy) GetHttpsProxy() string {
@@ -253,7 +333,7 @@ type SupervisorMessage struct {
 
 func (x *SupervisorMessage) Reset() {
 	*x = SupervisorMessage{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -265,7 +345,7 @@ func (x *SupervisorMessage) String() string {
 func (*SupervisorMessage) ProtoMessage() {}
 
 func (x *SupervisorMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[2]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -278,7 +358,7 @@ func (x *SupervisorMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SupervisorMessage.ProtoReflect.Descriptor instead.
 func (*SupervisorMessage) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{2}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SupervisorMessage) GetMessage() isSupervisorMessage_Message {
@@ -350,7 +430,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -362,7 +442,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[3]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,7 +455,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{3}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Status) GetConfinement() *v1.Confinement {
@@ -457,7 +537,7 @@ type GatewayMessage struct {
 
 func (x *GatewayMessage) Reset() {
 	*x = GatewayMessage{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +549,7 @@ func (x *GatewayMessage) String() string {
 func (*GatewayMessage) ProtoMessage() {}
 
 func (x *GatewayMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[4]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +562,7 @@ func (x *GatewayMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GatewayMessage.ProtoReflect.Descriptor instead.
 func (*GatewayMessage) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{4}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GatewayMessage) GetMessage() isGatewayMessage_Message {
@@ -588,7 +668,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +680,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[5]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +693,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{5}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Welcome) GetWorkload() *v1.Workload {
@@ -664,14 +744,17 @@ type Config struct {
 	// The W3C trace context of the approval that made this revision, if one did.
 	Traceparent string `protobuf:"bytes,13,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// By the key of a provider's rule, who attached it.
-	Attachers     map[string]string `protobuf:"bytes,14,rep,name=attachers,proto3" json:"attachers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Attachers map[string]string `protobuf:"bytes,14,rep,name=attachers,proto3" json:"attachers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set by a gateway that serves other people: no rule reaches an internal address outside internal_cidrs.
+	InternalRestricted bool     `protobuf:"varint,15,opt,name=internal_restricted,json=internalRestricted,proto3" json:"internal_restricted,omitempty"`
+	InternalCidrs      []string `protobuf:"bytes,16,rep,name=internal_cidrs,json=internalCidrs,proto3" json:"internal_cidrs,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
 	*x = Config{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +766,7 @@ func (x *Config) String() string {
 func (*Config) ProtoMessage() {}
 
 func (x *Config) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[6]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +779,7 @@ func (x *Config) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Config.ProtoReflect.Descriptor instead.
 func (*Config) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{6}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Config) GetRevision() int64 {
@@ -797,6 +880,20 @@ func (x *Config) GetAttachers() map[string]string {
 	return nil
 }
 
+func (x *Config) GetInternalRestricted() bool {
+	if x != nil {
+		return x.InternalRestricted
+	}
+	return false
+}
+
+func (x *Config) GetInternalCidrs() []string {
+	if x != nil {
+		return x.InternalCidrs
+	}
+	return nil
+}
+
 type Grant struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Binary        string                 `protobuf:"bytes,1,opt,name=binary,proto3" json:"binary,omitempty"`
@@ -812,7 +909,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +921,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[7]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +934,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{7}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Grant) GetBinary() string {
@@ -898,7 +995,7 @@ type OpenRelay struct {
 
 func (x *OpenRelay) Reset() {
 	*x = OpenRelay{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1007,7 @@ func (x *OpenRelay) String() string {
 func (*OpenRelay) ProtoMessage() {}
 
 func (x *OpenRelay) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[8]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1020,7 @@ func (x *OpenRelay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRelay.ProtoReflect.Descriptor instead.
 func (*OpenRelay) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenRelay) GetId() string {
@@ -942,7 +1039,7 @@ type Shutdown struct {
 
 func (x *Shutdown) Reset() {
 	*x = Shutdown{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -954,7 +1051,7 @@ func (x *Shutdown) String() string {
 func (*Shutdown) ProtoMessage() {}
 
 func (x *Shutdown) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[9]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -967,7 +1064,7 @@ func (x *Shutdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shutdown.ProtoReflect.Descriptor instead.
 func (*Shutdown) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Shutdown) GetGrace() *durationpb.Duration {
@@ -992,7 +1089,7 @@ type RelayedOutput struct {
 
 func (x *RelayedOutput) Reset() {
 	*x = RelayedOutput{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1101,7 @@ func (x *RelayedOutput) String() string {
 func (*RelayedOutput) ProtoMessage() {}
 
 func (x *RelayedOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[10]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1114,7 @@ func (x *RelayedOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayedOutput.ProtoReflect.Descriptor instead.
 func (*RelayedOutput) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RelayedOutput) GetFrame() isRelayedOutput_Frame {
@@ -1073,7 +1170,7 @@ type RelayError struct {
 
 func (x *RelayError) Reset() {
 	*x = RelayError{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1182,7 @@ func (x *RelayError) String() string {
 func (*RelayError) ProtoMessage() {}
 
 func (x *RelayError) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[11]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1195,7 @@ func (x *RelayError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayError.ProtoReflect.Descriptor instead.
 func (*RelayError) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RelayError) GetCode() uint32 {
@@ -1123,7 +1220,7 @@ type GetConfigRequest struct {
 
 func (x *GetConfigRequest) Reset() {
 	*x = GetConfigRequest{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1232,7 @@ func (x *GetConfigRequest) String() string {
 func (*GetConfigRequest) ProtoMessage() {}
 
 func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[12]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1245,7 @@ func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetConfigRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 type ReportEventsRequest struct {
@@ -1161,7 +1258,7 @@ type ReportEventsRequest struct {
 
 func (x *ReportEventsRequest) Reset() {
 	*x = ReportEventsRequest{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1270,7 @@ func (x *ReportEventsRequest) String() string {
 func (*ReportEventsRequest) ProtoMessage() {}
 
 func (x *ReportEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[13]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1283,7 @@ func (x *ReportEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReportEventsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReportEventsRequest) GetEvents() []*v12.Event {
@@ -1204,7 +1301,7 @@ type ReportEventsResponse struct {
 
 func (x *ReportEventsResponse) Reset() {
 	*x = ReportEventsResponse{}
-	mi := &file_openshell_session_v1_session_proto_msgTypes[14]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1313,7 @@ func (x *ReportEventsResponse) String() string {
 func (*ReportEventsResponse) ProtoMessage() {}
 
 func (x *ReportEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_session_proto_msgTypes[14]
+	mi := &file_openshell_session_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,14 +1326,17 @@ func (x *ReportEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportEventsResponse.ProtoReflect.Descriptor instead.
 func (*ReportEventsResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_openshell_session_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 var File_openshell_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\xe1\x03\n" +
+	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\x13\n" +
+	"\x11RenewTokenRequest\">\n" +
+	"\x12RenewTokenResponse\x12(\n" +
+	"\rsession_token\x18\x01 \x01(\tB\x03\x80\x01\x01R\fsessionToken\"\xe1\x03\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
@@ -1288,7 +1388,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\aWelcome\x12:\n" +
 	"\bworkload\x18\x01 \x01(\v2\x1e.openshell.runtime.v1.WorkloadR\bworkload\x124\n" +
 	"\x06config\x18\x02 \x01(\v2\x1c.openshell.session.v1.ConfigR\x06config\x12>\n" +
-	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\xb5\x06\n" +
+	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\x8d\a\n" +
 	"\x06Config\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12%\n" +
@@ -1305,7 +1405,9 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\vpolicy_hash\x18\f \x01(\tR\n" +
 	"policyHash\x12 \n" +
 	"\vtraceparent\x18\r \x01(\tR\vtraceparent\x12I\n" +
-	"\tattachers\x18\x0e \x03(\v2+.openshell.session.v1.Config.AttachersEntryR\tattachers\x1a;\n" +
+	"\tattachers\x18\x0e \x03(\v2+.openshell.session.v1.Config.AttachersEntryR\tattachers\x12/\n" +
+	"\x13internal_restricted\x18\x0f \x01(\bR\x12internalRestricted\x12%\n" +
+	"\x0einternal_cidrs\x18\x10 \x03(\tR\rinternalCidrs\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -1339,7 +1441,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x10GetConfigRequest\"H\n" +
 	"\x13ReportEventsRequest\x121\n" +
 	"\x06events\x18\x01 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\"\x16\n" +
-	"\x14ReportEventsResponse2\x99\x06\n" +
+	"\x14ReportEventsResponse2\xfa\x06\n" +
 	"\x0eSessionService\x12`\n" +
 	"\vOpenSession\x12'.openshell.session.v1.SupervisorMessage\x1a$.openshell.session.v1.GatewayMessage(\x010\x01\x12Q\n" +
 	"\tGetConfig\x12&.openshell.session.v1.GetConfigRequest\x1a\x1c.openshell.session.v1.Config\x12h\n" +
@@ -1348,7 +1450,9 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\fReportDrafts\x12).openshell.session.v1.ReportDraftsRequest\x1a*.openshell.session.v1.ReportDraftsResponse\x12n\n" +
 	"\x0fSubmitProposals\x12,.openshell.session.v1.SubmitProposalsRequest\x1a-.openshell.session.v1.SubmitProposalsResponse\x12W\n" +
 	"\vGetProposal\x12(.openshell.session.v1.GetProposalRequest\x1a\x1e.openshell.gateway.v1.Proposal\x12Q\n" +
-	"\tRelayExec\x12#.openshell.session.v1.RelayedOutput\x1a\x1b.openshell.process.v1.Input(\x010\x01B\xe3\x01\n" +
+	"\tRelayExec\x12#.openshell.session.v1.RelayedOutput\x1a\x1b.openshell.process.v1.Input(\x010\x01\x12_\n" +
+	"\n" +
+	"RenewToken\x12'.openshell.session.v1.RenewTokenRequest\x1a(.openshell.session.v1.RenewTokenResponseB\xe3\x01\n" +
 	"\x18com.openshell.session.v1B\fSessionProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/session/v1;sessionv1\xa2\x02\x03OSX\xaa\x02\x14Openshell.Session.V1\xca\x02\x14Openshell\\Session\\V1\xe2\x02 Openshell\\Session\\V1\\GPBMetadata\xea\x02\x16Openshell::Session::V1b\x06proto3"
 
 var (
@@ -1363,84 +1467,88 @@ func file_openshell_session_v1_session_proto_rawDescGZIP() []byte {
 	return file_openshell_session_v1_session_proto_rawDescData
 }
 
-var file_openshell_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_openshell_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_openshell_session_v1_session_proto_goTypes = []any{
-	(*Bootstrap)(nil),               // 0: openshell.session.v1.Bootstrap
-	(*OuterProxy)(nil),              // 1: openshell.session.v1.OuterProxy
-	(*SupervisorMessage)(nil),       // 2: openshell.session.v1.SupervisorMessage
-	(*Status)(nil),                  // 3: openshell.session.v1.Status
-	(*GatewayMessage)(nil),          // 4: openshell.session.v1.GatewayMessage
-	(*Welcome)(nil),                 // 5: openshell.session.v1.Welcome
-	(*Config)(nil),                  // 6: openshell.session.v1.Config
-	(*Grant)(nil),                   // 7: openshell.session.v1.Grant
-	(*OpenRelay)(nil),               // 8: openshell.session.v1.OpenRelay
-	(*Shutdown)(nil),                // 9: openshell.session.v1.Shutdown
-	(*RelayedOutput)(nil),           // 10: openshell.session.v1.RelayedOutput
-	(*RelayError)(nil),              // 11: openshell.session.v1.RelayError
-	(*GetConfigRequest)(nil),        // 12: openshell.session.v1.GetConfigRequest
-	(*ReportEventsRequest)(nil),     // 13: openshell.session.v1.ReportEventsRequest
-	(*ReportEventsResponse)(nil),    // 14: openshell.session.v1.ReportEventsResponse
-	nil,                             // 15: openshell.session.v1.Config.SettingsEntry
-	nil,                             // 16: openshell.session.v1.Config.EnvEntry
-	nil,                             // 17: openshell.session.v1.Config.AttachersEntry
-	(*v1.Confinement)(nil),          // 18: openshell.runtime.v1.Confinement
-	(*v11.Exit)(nil),                // 19: openshell.process.v1.Exit
-	(*v1.Workload)(nil),             // 20: openshell.runtime.v1.Workload
-	(*durationpb.Duration)(nil),     // 21: google.protobuf.Duration
-	(*Credential)(nil),              // 22: openshell.session.v1.Credential
-	(*timestamppb.Timestamp)(nil),   // 23: google.protobuf.Timestamp
-	(*v11.Output)(nil),              // 24: openshell.process.v1.Output
-	(*v12.Event)(nil),               // 25: openshell.audit.v1.Event
-	(*LeaseCredentialsRequest)(nil), // 26: openshell.session.v1.LeaseCredentialsRequest
-	(*ReportDraftsRequest)(nil),     // 27: openshell.session.v1.ReportDraftsRequest
-	(*SubmitProposalsRequest)(nil),  // 28: openshell.session.v1.SubmitProposalsRequest
-	(*GetProposalRequest)(nil),      // 29: openshell.session.v1.GetProposalRequest
-	(*CredentialLease)(nil),         // 30: openshell.session.v1.CredentialLease
-	(*ReportDraftsResponse)(nil),    // 31: openshell.session.v1.ReportDraftsResponse
-	(*SubmitProposalsResponse)(nil), // 32: openshell.session.v1.SubmitProposalsResponse
-	(*v13.Proposal)(nil),            // 33: openshell.gateway.v1.Proposal
-	(*v11.Input)(nil),               // 34: openshell.process.v1.Input
+	(*RenewTokenRequest)(nil),       // 0: openshell.session.v1.RenewTokenRequest
+	(*RenewTokenResponse)(nil),      // 1: openshell.session.v1.RenewTokenResponse
+	(*Bootstrap)(nil),               // 2: openshell.session.v1.Bootstrap
+	(*OuterProxy)(nil),              // 3: openshell.session.v1.OuterProxy
+	(*SupervisorMessage)(nil),       // 4: openshell.session.v1.SupervisorMessage
+	(*Status)(nil),                  // 5: openshell.session.v1.Status
+	(*GatewayMessage)(nil),          // 6: openshell.session.v1.GatewayMessage
+	(*Welcome)(nil),                 // 7: openshell.session.v1.Welcome
+	(*Config)(nil),                  // 8: openshell.session.v1.Config
+	(*Grant)(nil),                   // 9: openshell.session.v1.Grant
+	(*OpenRelay)(nil),               // 10: openshell.session.v1.OpenRelay
+	(*Shutdown)(nil),                // 11: openshell.session.v1.Shutdown
+	(*RelayedOutput)(nil),           // 12: openshell.session.v1.RelayedOutput
+	(*RelayError)(nil),              // 13: openshell.session.v1.RelayError
+	(*GetConfigRequest)(nil),        // 14: openshell.session.v1.GetConfigRequest
+	(*ReportEventsRequest)(nil),     // 15: openshell.session.v1.ReportEventsRequest
+	(*ReportEventsResponse)(nil),    // 16: openshell.session.v1.ReportEventsResponse
+	nil,                             // 17: openshell.session.v1.Config.SettingsEntry
+	nil,                             // 18: openshell.session.v1.Config.EnvEntry
+	nil,                             // 19: openshell.session.v1.Config.AttachersEntry
+	(*v1.Confinement)(nil),          // 20: openshell.runtime.v1.Confinement
+	(*v11.Exit)(nil),                // 21: openshell.process.v1.Exit
+	(*v1.Workload)(nil),             // 22: openshell.runtime.v1.Workload
+	(*durationpb.Duration)(nil),     // 23: google.protobuf.Duration
+	(*Credential)(nil),              // 24: openshell.session.v1.Credential
+	(*timestamppb.Timestamp)(nil),   // 25: google.protobuf.Timestamp
+	(*v11.Output)(nil),              // 26: openshell.process.v1.Output
+	(*v12.Event)(nil),               // 27: openshell.audit.v1.Event
+	(*LeaseCredentialsRequest)(nil), // 28: openshell.session.v1.LeaseCredentialsRequest
+	(*ReportDraftsRequest)(nil),     // 29: openshell.session.v1.ReportDraftsRequest
+	(*SubmitProposalsRequest)(nil),  // 30: openshell.session.v1.SubmitProposalsRequest
+	(*GetProposalRequest)(nil),      // 31: openshell.session.v1.GetProposalRequest
+	(*CredentialLease)(nil),         // 32: openshell.session.v1.CredentialLease
+	(*ReportDraftsResponse)(nil),    // 33: openshell.session.v1.ReportDraftsResponse
+	(*SubmitProposalsResponse)(nil), // 34: openshell.session.v1.SubmitProposalsResponse
+	(*v13.Proposal)(nil),            // 35: openshell.gateway.v1.Proposal
+	(*v11.Input)(nil),               // 36: openshell.process.v1.Input
 }
 var file_openshell_session_v1_session_proto_depIdxs = []int32{
-	1,  // 0: openshell.session.v1.Bootstrap.outer_proxy:type_name -> openshell.session.v1.OuterProxy
-	3,  // 1: openshell.session.v1.SupervisorMessage.status:type_name -> openshell.session.v1.Status
-	18, // 2: openshell.session.v1.Status.confinement:type_name -> openshell.runtime.v1.Confinement
-	19, // 3: openshell.session.v1.Status.main_exit:type_name -> openshell.process.v1.Exit
-	5,  // 4: openshell.session.v1.GatewayMessage.welcome:type_name -> openshell.session.v1.Welcome
-	6,  // 5: openshell.session.v1.GatewayMessage.config:type_name -> openshell.session.v1.Config
-	8,  // 6: openshell.session.v1.GatewayMessage.open_relay:type_name -> openshell.session.v1.OpenRelay
-	9,  // 7: openshell.session.v1.GatewayMessage.shutdown:type_name -> openshell.session.v1.Shutdown
-	20, // 8: openshell.session.v1.Welcome.workload:type_name -> openshell.runtime.v1.Workload
-	6,  // 9: openshell.session.v1.Welcome.config:type_name -> openshell.session.v1.Config
-	21, // 10: openshell.session.v1.Welcome.poll_interval:type_name -> google.protobuf.Duration
-	7,  // 11: openshell.session.v1.Config.grants:type_name -> openshell.session.v1.Grant
-	15, // 12: openshell.session.v1.Config.settings:type_name -> openshell.session.v1.Config.SettingsEntry
-	22, // 13: openshell.session.v1.Config.credentials:type_name -> openshell.session.v1.Credential
-	16, // 14: openshell.session.v1.Config.env:type_name -> openshell.session.v1.Config.EnvEntry
-	17, // 15: openshell.session.v1.Config.attachers:type_name -> openshell.session.v1.Config.AttachersEntry
-	23, // 16: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	21, // 17: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
-	24, // 18: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
-	11, // 19: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
-	25, // 20: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
-	2,  // 21: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
-	12, // 22: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
-	26, // 23: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
-	13, // 24: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
-	27, // 25: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
-	28, // 26: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
-	29, // 27: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
-	10, // 28: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
-	4,  // 29: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
-	6,  // 30: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
-	30, // 31: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
-	14, // 32: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
-	31, // 33: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
-	32, // 34: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
-	33, // 35: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
-	34, // 36: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
-	29, // [29:37] is the sub-list for method output_type
-	21, // [21:29] is the sub-list for method input_type
+	3,  // 0: openshell.session.v1.Bootstrap.outer_proxy:type_name -> openshell.session.v1.OuterProxy
+	5,  // 1: openshell.session.v1.SupervisorMessage.status:type_name -> openshell.session.v1.Status
+	20, // 2: openshell.session.v1.Status.confinement:type_name -> openshell.runtime.v1.Confinement
+	21, // 3: openshell.session.v1.Status.main_exit:type_name -> openshell.process.v1.Exit
+	7,  // 4: openshell.session.v1.GatewayMessage.welcome:type_name -> openshell.session.v1.Welcome
+	8,  // 5: openshell.session.v1.GatewayMessage.config:type_name -> openshell.session.v1.Config
+	10, // 6: openshell.session.v1.GatewayMessage.open_relay:type_name -> openshell.session.v1.OpenRelay
+	11, // 7: openshell.session.v1.GatewayMessage.shutdown:type_name -> openshell.session.v1.Shutdown
+	22, // 8: openshell.session.v1.Welcome.workload:type_name -> openshell.runtime.v1.Workload
+	8,  // 9: openshell.session.v1.Welcome.config:type_name -> openshell.session.v1.Config
+	23, // 10: openshell.session.v1.Welcome.poll_interval:type_name -> google.protobuf.Duration
+	9,  // 11: openshell.session.v1.Config.grants:type_name -> openshell.session.v1.Grant
+	17, // 12: openshell.session.v1.Config.settings:type_name -> openshell.session.v1.Config.SettingsEntry
+	24, // 13: openshell.session.v1.Config.credentials:type_name -> openshell.session.v1.Credential
+	18, // 14: openshell.session.v1.Config.env:type_name -> openshell.session.v1.Config.EnvEntry
+	19, // 15: openshell.session.v1.Config.attachers:type_name -> openshell.session.v1.Config.AttachersEntry
+	25, // 16: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	23, // 17: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	26, // 18: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
+	13, // 19: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
+	27, // 20: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
+	4,  // 21: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
+	14, // 22: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
+	28, // 23: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
+	15, // 24: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
+	29, // 25: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
+	30, // 26: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
+	31, // 27: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
+	12, // 28: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
+	0,  // 29: openshell.session.v1.SessionService.RenewToken:input_type -> openshell.session.v1.RenewTokenRequest
+	6,  // 30: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
+	8,  // 31: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
+	32, // 32: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
+	16, // 33: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
+	33, // 34: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
+	34, // 35: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
+	35, // 36: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
+	36, // 37: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
+	1,  // 38: openshell.session.v1.SessionService.RenewToken:output_type -> openshell.session.v1.RenewTokenResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name
@@ -1453,18 +1561,18 @@ func file_openshell_session_v1_session_proto_init() {
 	}
 	file_openshell_session_v1_credential_proto_init()
 	file_openshell_session_v1_proposal_proto_init()
-	file_openshell_session_v1_session_proto_msgTypes[2].OneofWrappers = []any{
+	file_openshell_session_v1_session_proto_msgTypes[4].OneofWrappers = []any{
 		(*SupervisorMessage_Status)(nil),
 		(*SupervisorMessage_Flushed)(nil),
 	}
-	file_openshell_session_v1_session_proto_msgTypes[4].OneofWrappers = []any{
+	file_openshell_session_v1_session_proto_msgTypes[6].OneofWrappers = []any{
 		(*GatewayMessage_Welcome)(nil),
 		(*GatewayMessage_Config)(nil),
 		(*GatewayMessage_OpenRelay)(nil),
 		(*GatewayMessage_FlushEvents)(nil),
 		(*GatewayMessage_Shutdown)(nil),
 	}
-	file_openshell_session_v1_session_proto_msgTypes[10].OneofWrappers = []any{
+	file_openshell_session_v1_session_proto_msgTypes[12].OneofWrappers = []any{
 		(*RelayedOutput_Output)(nil),
 		(*RelayedOutput_Error)(nil),
 	}
@@ -1474,7 +1582,7 @@ func file_openshell_session_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_session_v1_session_proto_rawDesc), len(file_openshell_session_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

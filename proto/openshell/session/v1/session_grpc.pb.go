@@ -31,6 +31,7 @@ const (
 	SessionService_SubmitProposals_FullMethodName  = "/openshell.session.v1.SessionService/SubmitProposals"
 	SessionService_GetProposal_FullMethodName      = "/openshell.session.v1.SessionService/GetProposal"
 	SessionService_RelayExec_FullMethodName        = "/openshell.session.v1.SessionService/RelayExec"
+	SessionService_RenewToken_FullMethodName       = "/openshell.session.v1.SessionService/RenewToken"
 )
 
 // SessionServiceClient is the client API for SessionService service.
@@ -58,6 +59,8 @@ type SessionServiceClient interface {
 	GetProposal(ctx context.Context, in *GetProposalRequest, opts ...grpc.CallOption) (*v1.Proposal, error)
 	// Answers an OpenRelay, whose id is the `openshell-relay` metadata entry.
 	RelayExec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayedOutput, v11.Input], error)
+	// Gives a new session token. This call alone carries the renewal token in its place.
+	RenewToken(ctx context.Context, in *RenewTokenRequest, opts ...grpc.CallOption) (*RenewTokenResponse, error)
 }
 
 type sessionServiceClient struct {
@@ -154,6 +157,16 @@ func (c *sessionServiceClient) RelayExec(ctx context.Context, opts ...grpc.CallO
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_RelayExecClient = grpc.BidiStreamingClient[RelayedOutput, v11.Input]
 
+func (c *sessionServiceClient) RenewToken(ctx context.Context, in *RenewTokenRequest, opts ...grpc.CallOption) (*RenewTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewTokenResponse)
+	err := c.cc.Invoke(ctx, SessionService_RenewToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SessionServiceServer is the server API for SessionService service.
 // All implementations must embed UnimplementedSessionServiceServer
 // for forward compatibility.
@@ -179,6 +192,8 @@ type SessionServiceServer interface {
 	GetProposal(context.Context, *GetProposalRequest) (*v1.Proposal, error)
 	// Answers an OpenRelay, whose id is the `openshell-relay` metadata entry.
 	RelayExec(grpc.BidiStreamingServer[RelayedOutput, v11.Input]) error
+	// Gives a new session token. This call alone carries the renewal token in its place.
+	RenewToken(context.Context, *RenewTokenRequest) (*RenewTokenResponse, error)
 	mustEmbedUnimplementedSessionServiceServer()
 }
 
@@ -212,6 +227,9 @@ func (UnimplementedSessionServiceServer) GetProposal(context.Context, *GetPropos
 }
 func (UnimplementedSessionServiceServer) RelayExec(grpc.BidiStreamingServer[RelayedOutput, v11.Input]) error {
 	return status.Error(codes.Unimplemented, "method RelayExec not implemented")
+}
+func (UnimplementedSessionServiceServer) RenewToken(context.Context, *RenewTokenRequest) (*RenewTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewToken not implemented")
 }
 func (UnimplementedSessionServiceServer) mustEmbedUnimplementedSessionServiceServer() {}
 func (UnimplementedSessionServiceServer) testEmbeddedByValue()                        {}
@@ -356,6 +374,24 @@ func _SessionService_RelayExec_Handler(srv interface{}, stream grpc.ServerStream
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_RelayExecServer = grpc.BidiStreamingServer[RelayedOutput, v11.Input]
 
+func _SessionService_RenewToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).RenewToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_RenewToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).RenewToken(ctx, req.(*RenewTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SessionService_ServiceDesc is the grpc.ServiceDesc for SessionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -386,6 +422,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetProposal",
 			Handler:    _SessionService_GetProposal_Handler,
+		},
+		{
+			MethodName: "RenewToken",
+			Handler:    _SessionService_RenewToken_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
