@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/openshell/openshell/cli/internal/localgw"
@@ -21,12 +22,12 @@ const (
 	globalScope = "global"
 )
 
+// workspaceName also keeps out "-", which the API takes for every workspace.
+var workspaceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
 func (a *app) localGateway() (localgw.Gateway, error) {
-	switch {
-	case a.workspace == "":
-		return localgw.Gateway{}, usagef("--workspace needs a name")
-	case a.workspace != defaultWorkspace:
-		return localgw.Gateway{}, &refusal{fmt.Sprintf("--workspace (or OPENSHELL_WORKSPACE) %q", a.workspace), noWorkspaces}
+	if !workspaceName.MatchString(a.workspace) {
+		return localgw.Gateway{}, usagef("--workspace (or OPENSHELL_WORKSPACE) needs a name of lower-case letters, digits and inner hyphens, not %q", a.workspace)
 	}
 	dirs, err := home.Find()
 	if err == nil {
@@ -71,7 +72,7 @@ func (a *app) connectTo(args []string) (string, error) {
 	if len(args) > 0 {
 		return a.resourceName(args[0])
 	}
-	if last := lastSandbox(); last != "" {
+	if last := a.lastSandbox(); last != "" {
 		return a.resourceName(last)
 	}
 	return "", errors.New("no sandbox is named, and there is no last-used one; `openshell sandbox list` shows the names")
@@ -105,29 +106,33 @@ func workspaceOf(resource string) string {
 	return workspace
 }
 
-func lastSandboxFile() string {
+func (a *app) lastSandboxFile() string {
 	dirs, _ := home.Find() // connect has reported any error
-	return filepath.Join(dirs.Config, "gateways", "local", "last_sandbox")
+	file := filepath.Join(dirs.Config, "gateways", "local", "last_sandbox")
+	if a.workspace != defaultWorkspace {
+		file += "." + a.workspace
+	}
+	return file
 }
 
-func lastSandbox() string {
-	name, _ := os.ReadFile(lastSandboxFile())
+func (a *app) lastSandbox() string {
+	name, _ := os.ReadFile(a.lastSandboxFile())
 	return strings.TrimSpace(string(name))
 }
 
 // remember makes the sandbox the default of later commands.
 func (a *app) remember(resource string) {
-	if lastSandbox() == shortName(resource) {
+	if a.lastSandbox() == shortName(resource) {
 		return
 	}
-	if err := replaceFile(lastSandboxFile(), shortName(resource)+"\n"); err != nil {
+	if err := replaceFile(a.lastSandboxFile(), shortName(resource)+"\n"); err != nil {
 		a.warn(fmt.Sprintf("cannot note %s as the last sandbox used, so name it in later commands: %v", shortName(resource), err))
 	}
 }
 
-func forget(resource string) {
-	if lastSandbox() == shortName(resource) {
-		os.Remove(lastSandboxFile())
+func (a *app) forget(resource string) {
+	if a.lastSandbox() == shortName(resource) {
+		os.Remove(a.lastSandboxFile())
 	}
 }
 

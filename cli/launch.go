@@ -190,7 +190,7 @@ func (l *launch) discard(ctx context.Context) bool {
 		l.warn(fmt.Sprintf("sandbox %s may still exist (%v); run `openshell sandbox delete %[1]s`", shortName(name), err))
 		return false
 	}
-	forget(name)
+	l.forget(name)
 	l.trace("deleted the sandbox")
 	return true
 }

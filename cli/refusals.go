@@ -17,7 +17,6 @@ const (
 	noTransfers   = "share a folder with --mount, or pipe through `sandbox exec`"
 	noInbound     = "bring a port out with `openshell forward start`"
 	noSSH         = "use `sandbox exec` or `sandbox connect`"
-	noWorkspaces  = "everything is in the workspace `default`"
 	noRestarts    = "use `sandbox start` to run the main process again"
 	noAccelerator = "sandboxes see no GPU"
 )

@@ -85,7 +85,7 @@ func (a *app) deleteSandboxes(ctx context.Context, doomed []*gatewayv1.Sandbox, 
 			a.complain(fmt.Errorf("delete %s: %w", shortName(sandbox.GetName()), failures[i]))
 			continue
 		}
-		forget(sandbox.GetName())
+		a.forget(sandbox.GetName())
 		outcome := "✓ Deleted sandbox %s"
 		if !existed[i] {
 			outcome = "· Sandbox %s does not exist"

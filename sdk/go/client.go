@@ -5,32 +5,20 @@
 // and running programs ([Client.Exec]). Every failed call returns an [*Error].
 //
 // It starts no gateway: run `openshell gateway start`, which prints the address.
+// For a shared gateway, see [New] and [FromEnvironment].
 package openshell
 
 import (
-	"context"
-	"fmt"
-	"net"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
 // maxMessage leaves room for a reply that holds two policy files of 4 MiB each.
 const maxMessage = 16 << 20
-
-// A gateway restarts in well under gRPC's default first pause of one second, and
-// a dialer may need longer than its default 20 s to start one.
-var reconnect = grpc.ConnectParams{
-	Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
-	MinConnectTimeout: time.Minute,
-}
 
 // Client is safe for concurrent use.
 type Client struct {
@@ -46,51 +34,37 @@ type Client struct {
 	Tokens     gatewayv1.TokenServiceClient
 	Quotas     gatewayv1.QuotaServiceClient
 
-	conn *grpc.ClientConn
+	conn  *grpc.ClientConn
+	token TokenSource // nil without one
 	// gRPC keeps only the text of a dialer's error, wrapped in its own.
 	dialError atomic.Pointer[error]
 }
 
-// An Option changes how [New] connects.
-type Option func(*options)
-
-type options struct {
-	dial func(context.Context) (net.Conn, error)
-}
-
-// WithDialer makes the client get its connections from dial. They are used as they
-// are, so dial answers for their privacy and for who is at the other end.
-func WithDialer(dial func(context.Context) (net.Conn, error)) Option {
-	return func(o *options) { o.dial = dial }
-}
-
-// New returns a client of the gateway at address, which has the form
-// unix:///path/to/gateway.sock. It connects on first use, and again after a break.
+// New returns a client of the gateway at address. It connects on first use, and again after a break.
+//
+// The address is unix:///path/to/gateway.sock, or https://HOST[:PORT]. Several of the
+// second kind, separated by commas, are replicas of one gateway: the client uses the first
+// that answers, and moves on when that one fails. A call that was under way then fails
+// with [ErrUnavailable].
 func New(address string, with ...Option) (*Client, error) {
-	socket, ok := strings.CutPrefix(address, "unix://")
-	if !ok {
-		return nil, fmt.Errorf("gateway address %q is not supported; use unix:///path/to/gateway.sock", address)
-	}
-	chosen := options{dial: func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket)
-	}}
+	var chosen options
 	for _, option := range with {
 		option(&chosen)
 	}
-
-	c := new(Client)
-	conn, err := grpc.NewClient("passthrough:///localhost",
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			conn, err := chosen.dial(ctx)
-			c.dialError.Store(&err)
-			return conn, err
-		}),
-		grpc.WithConnectParams(reconnect),
+	c := &Client{token: chosen.token}
+	route := c.overTLS
+	if strings.HasPrefix(address, "unix://") {
+		route = c.overSocket
+	}
+	target, transport, err := route(address, chosen)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := grpc.NewClient(target, append(transport,
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
-		grpc.WithUnaryInterceptor(c.typeUnaryErrors),
-		grpc.WithStreamInterceptor(c.typeStreamErrors),
-	)
+		grpc.WithChainUnaryInterceptor(c.typeUnaryErrors, c.authorizeUnary),
+		grpc.WithChainStreamInterceptor(c.typeStreamErrors, c.authorizeStream),
+	)...)
 	if err != nil {
 		return nil, err
 	}

@@ -17,12 +17,18 @@ var (
 	ErrAlreadyExists = errors.New("already exists")
 	// ErrUnavailable means that the gateway or the sandbox is out of reach for now.
 	ErrUnavailable = errors.New("unavailable")
+	// ErrUnauthenticated means that the caller's token or certificate is missing, expired or refused.
+	ErrUnauthenticated = errors.New("unauthenticated")
+	// ErrPermissionDenied means that the caller is known, but may not do this.
+	ErrPermissionDenied = errors.New("permission denied")
 )
 
 var sentinels = map[codes.Code]error{
 	codes.NotFound:         ErrNotFound,
 	codes.AlreadyExists:    ErrAlreadyExists,
 	codes.Unavailable:      ErrUnavailable,
+	codes.Unauthenticated:  ErrUnauthenticated,
+	codes.PermissionDenied: ErrPermissionDenied,
 	codes.Canceled:         context.Canceled,
 	codes.DeadlineExceeded: context.DeadlineExceeded,
 }
@@ -44,7 +50,7 @@ func (e *Error) Error() string { return e.Message }
 // Is matches the sentinel error of the code.
 func (e *Error) Is(target error) bool { return target != nil && sentinels[e.Code] == target }
 
-// Unwrap returns the dialer's error, if the gateway could not be reached.
+// Unwrap returns the error of the dialer or the [TokenSource], if that is why the call failed.
 func (e *Error) Unwrap() error { return e.cause }
 
 // GRPCStatus returns the status as it arrived, with all its details.
@@ -57,6 +63,9 @@ func (e *Error) GRPCStatus() *status.Status {
 
 // typed leaves nil and io.EOF, which are no statuses, as they are.
 func (c *Client) typed(err error) error {
+	if own, ok := errors.AsType[*Error](err); ok {
+		return own
+	}
 	st, ok := status.FromError(err)
 	if err == nil || !ok {
 		return err
@@ -75,6 +84,8 @@ func (c *Client) typed(err error) error {
 		if last := c.dialError.Load(); last != nil && *last != nil {
 			e.cause = *last
 			e.Message = "cannot reach the gateway: " + e.cause.Error()
+		} else if cause, ok := connectionFailure(st.Message()); ok {
+			e.Message = "cannot reach the gateway: " + cause
 		}
 	case codes.DeadlineExceeded:
 		e.Message = "the gateway did not answer in time"

@@ -3,10 +3,19 @@ package identity
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/openshell/openshell/gateway/internal/fault"
 )
+
+// maxSubject is OpenID Connect's bound.
+const maxSubject = 255
 
 // Config must have an issuer, a client authority, or both.
 type Config struct {
@@ -43,17 +52,42 @@ type User struct {
 }
 
 // Verifier is safe for concurrent use. Its errors are of the kind [fault.Unauthenticated] or, while the issuer is away, [fault.ServiceFailed].
-type Verifier struct{}
+type Verifier struct {
+	config  Config
+	clients *authority // nil without a client authority
+	now     func() time.Time
+}
 
 // New checks the configuration. The issuer need not answer yet.
-func New(Config) (*Verifier, error) { return &Verifier{}, nil }
+func New(config Config) (*Verifier, error) {
+	v := &Verifier{config: config, now: time.Now}
+	switch {
+	case config.OIDC.Issuer == "" && config.ClientAuthority == "":
+		return nil, errors.New("nobody could prove who they are; give an OIDC issuer, or an authority for client certificates")
+	case (config.AdminRole == "") != (config.UserRole == ""):
+		return nil, errors.New("name both the admin role and the user role, or neither to make every user a platform admin")
+	}
+	if config.ClientAuthority != "" {
+		v.clients = &authority{file: config.ClientAuthority}
+		if _, err := v.clients.current(); err != nil {
+			return nil, fmt.Errorf("the authority of client certificates: %w", err)
+		}
+	}
+	return v, nil
+}
 
 // FromToken verifies a bearer token.
 func (v *Verifier) FromToken(context.Context, string) (User, error) {
-	return User{}, errors.ErrUnsupported
+	return User{}, fault.Unauthenticated.New("this gateway has no single sign-on")
 }
 
-// FromCertificate verifies the chain of a client that has proved that it holds the first one's key.
-func (v *Verifier) FromCertificate([]*x509.Certificate) (User, error) {
-	return User{}, errors.ErrUnsupported
+// admit says what the user's roles are worth.
+func (v *Verifier) admit(user User) (User, error) {
+	// A subject goes into memberships, records and events as it is.
+	if s := user.Subject; s == "" || len(s) > maxSubject || !utf8.ValidString(s) || strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return User{}, fault.Unauthenticated.New("the subject (a token's sub, a certificate's common name) must be 1 to %d bytes of printable text", maxSubject)
+	}
+	user.Admin = v.config.AdminRole == "" || slices.Contains(user.Roles, v.config.AdminRole)
+	user.Admitted = user.Admin || slices.Contains(user.Roles, v.config.UserRole)
+	return user, nil
 }

@@ -1,0 +1,60 @@
+package openshell
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strings"
+)
+
+// An Option changes how [New] connects.
+type Option func(*options)
+
+type options struct {
+	dial                        func(context.Context) (net.Conn, error)
+	authority, certificate, key string
+	token                       TokenSource
+}
+
+// WithDialer makes the client get its connections from dial. With a unix:// address they are
+// used as they are, so dial answers for their privacy and for who is at the other end.
+func WithDialer(dial func(context.Context) (net.Conn, error)) Option {
+	return func(o *options) { o.dial = dial }
+}
+
+// WithAuthority trusts what is in this PEM file, and not the system's roots, to sign the gateway's certificate.
+func WithAuthority(file string) Option {
+	return func(o *options) { o.authority = file }
+}
+
+// WithCertificate shows the gateway a client certificate. The PEM files are read for each
+// connection, so they can be renewed in place.
+func WithCertificate(certificateFile, keyFile string) Option {
+	return func(o *options) { o.certificate, o.key = certificateFile, keyFile }
+}
+
+// WithToken sends a service token, or one from the gateway's OIDC provider, with every call.
+func WithToken(token string) Option {
+	return WithTokenSource(func(context.Context) (string, error) { return token, nil })
+}
+
+// WithTokenSource is [WithToken] for a token that changes.
+func WithTokenSource(source TokenSource) Option {
+	return func(o *options) { o.token = source }
+}
+
+// FromEnvironment returns a client of the gateway at OPENSHELL_GATEWAY_ENDPOINT, with the token
+// in OPENSHELL_TOKEN and the authority in the file OPENSHELL_GATEWAY_CA if they are set, as the
+// openshell command reads them. Options win over variables.
+func FromEnvironment(with ...Option) (*Client, error) {
+	address := os.Getenv("OPENSHELL_GATEWAY_ENDPOINT")
+	if address == "" {
+		return nil, errors.New("set OPENSHELL_GATEWAY_ENDPOINT to the gateway's address, such as https://gateway.example.com:17670")
+	}
+	found := []Option{WithAuthority(os.Getenv("OPENSHELL_GATEWAY_CA"))}
+	if token := strings.TrimSpace(os.Getenv("OPENSHELL_TOKEN")); token != "" {
+		found = append(found, WithToken(token))
+	}
+	return New(address, append(found, with...)...)
+}
