@@ -5,7 +5,6 @@ import (
 	"crypto/ed25519"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -15,7 +14,6 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/openshell/openshell/internal/signing"
 	"github.com/openshell/openshell/internal/testenv"
 	"github.com/openshell/openshell/internal/token"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
@@ -54,10 +52,11 @@ func TestEveryMethodAdmitsOnlyItsOwnCallers(t *testing.T) {
 	run := token.Subject{Workspace: "default", SandboxUID: live.GetSandboxUid(), Generation: 2}
 	forged := must(token.Sign(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), token.Session, run))
 	run.Workspace = "other"
-	elsewhere := must(token.Sign(must(signing.Load(filepath.Join(w.config.StateDir, "signing-key.json"))), token.Session, run))
+	elsewhere := must(w.gateway.rim.door.Keyring.SessionToken(w.ctx, run))
 	callers := map[string]string{
 		"owner": "", "supervisor": live.GetSessionToken(), "channel token": live.GetChannelToken(), "forged": forged, "other workspace": elsewhere,
 		"old generation": stale.GetSessionToken(), "stopped": halted.GetSessionToken(), "deleted": deleted.GetSessionToken(), "nonsense": "x",
+		"renewal": live.GetRenewalToken(), "old renewal": stale.GetRenewalToken(), "stopped renewal": halted.GetRenewalToken(),
 	}
 	services := w.gateway.server.GetServiceInfo()
 	w.want(len(services), 10)
@@ -67,6 +66,9 @@ func TestEveryMethodAdmitsOnlyItsOwnCallers(t *testing.T) {
 				admitted := caller == "owner"
 				if service == sessionv1.SessionService_ServiceDesc.ServiceName {
 					admitted = caller == "supervisor"
+				}
+				if method.Name == "RenewToken" {
+					admitted = caller == "renewal"
 				}
 				if admitted && method.Name == "StopGateway" {
 					continue

@@ -161,7 +161,6 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 		Status: config.status(), Stop: stop,
 	})
 	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
-	g.background.Go(func() { keyring.Run(g.rim.serving) })
 	g.background.Go(func() { warden.Run(g.rim.serving) })
 	return nil
 }

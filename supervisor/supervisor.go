@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/openshell/openshell/internal/egress"
+	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/internal/telemetry"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
@@ -34,7 +35,8 @@ import (
 )
 
 const (
-	maxBootstrapBytes = 64 << 10
+	// maxBootstrapBytes has room for a bundle of authorities.
+	maxBootstrapBytes = 1 << 20
 	// stopGrace is what the workload gets when the supervisor itself is told to end.
 	stopGrace = 10 * time.Second
 	// exitWait bounds each of the two last waits: for the runtime, and for the gateway.
@@ -95,13 +97,18 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 		ChannelSocket: boot.GetChannelSocket(), HandoffSocket: boot.GetHandoffSocket(), Token: boot.GetChannelToken(), Handler: s,
 		RuntimeMayLag: boot.GetRuntimeMayLag(),
 	})
-	if s.session, err = session.New(boot.GetGatewayAddress(), boot.GetSessionToken()); err != nil {
+	if s.session, err = session.New(&boot, noteUnreachable); err != nil {
 		return err
 	}
 	s.drafts, s.advisor = drafts.NewTray(), advisor.New(s.session, s.journal)
 	s.guard.OnDenial = s.drafts.Add
 	defer context.AfterFunc(ctx, func() { s.Shutdown(stopGrace) })()
 	return s.run(context.WithoutCancel(ctx), boot.GetSandboxName())
+}
+
+// noteUnreachable writes to the log that the driver keeps, since events would not get through.
+func noteUnreachable(cause error) {
+	fmt.Fprintln(os.Stderr, "cannot reach the gateway, and will keep trying:", safetext.Clip(safetext.Line(cause.Error()), maxErrorBytes))
 }
 
 func (s *supervisor) run(ctx context.Context, sandboxName string) error {

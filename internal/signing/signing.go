@@ -26,10 +26,16 @@ type keyFile struct {
 // Load returns the key in the file at path, making one if there is no file. A file that
 // cannot be read is never replaced, since a new key voids all that the old one signed.
 func Load(path string) (ed25519.PrivateKey, error) {
-	data, err := os.ReadFile(path)
+	key, err := Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return create(path)
 	}
+	return key, err
+}
+
+// Read is [Load] for a key that must not be made anew.
+func Read(path string) (ed25519.PrivateKey, error) {
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

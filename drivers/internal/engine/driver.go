@@ -3,7 +3,8 @@
 // A sandbox is a container with no network, whose PID 1 is the runtime; a second container for its
 // supervisor; a volume through which the two share sockets; and a volume for its home. The first
 // container and the home last until it is deleted. The engine must be on this machine, since both
-// containers are shown files of the driver's.
+// containers are shown files of the driver's. A driver that is itself in a container needs its
+// state folder at the same path as on the machine.
 package engine
 
 import (
@@ -31,9 +32,6 @@ const (
 	// actTimeout bounds one start, stop or delete. It is below the gateway's own patience.
 	actTimeout = 90 * time.Second
 )
-
-// The networks that a supervisor can be on, as the engine names them.
-const hostNetwork, bridgeNetwork = "host", "bridge"
 
 // Driver implements the driver contract.
 type Driver struct {
@@ -105,18 +103,17 @@ func (d *Driver) path(names ...string) string {
 
 // GetCapabilities fails, with the remedy, while the engine cannot be used.
 func (d *Driver) GetCapabilities(ctx context.Context, _ *driverv1.GetCapabilitiesRequest) (*driverv1.Capabilities, error) {
-	if d.supervisorNetwork != hostNetwork && d.supervisorNetwork != bridgeNetwork {
-		return nil, contract.Refuse(codes.FailedPrecondition,
-			fmt.Errorf("OPENSHELL_SUPERVISOR_NETWORK is %.40q; set it to host or bridge, and run `openshell gateway stop`", d.supervisorNetwork))
-	}
 	c, err := d.connect(ctx)
+	if err == nil {
+		err = d.checkNetwork(ctx, c)
+	}
 	if err != nil {
 		return nil, contract.Refuse(codes.FailedPrecondition, err)
 	}
 	return &driverv1.Capabilities{
 		Name: d.name, Engine: c.title, Images: true, DefaultImage: d.defaultImage, Mounts: true, Home: layout.Home, MapsOwner: c.mapsOwner(),
 		// Rootless Docker's "host" is a network namespace of its own.
-		SupervisorApart: d.supervisorNetwork == bridgeNetwork || c.rootless && !c.podman,
+		SupervisorApart: d.supervisorNetwork != hostNetwork || c.rootless && !c.podman,
 	}, nil
 }
 

@@ -33,14 +33,20 @@ const (
 // prepareSupervisor creates the container of one generation's supervisor.
 func (s *sandbox) prepareSupervisor(ctx context.Context, c *connection, b *blueprint, bootstrap *sessionv1.Bootstrap) error {
 	d := s.driver
-	socket, local := strings.CutPrefix(bootstrap.GetGatewayAddress(), "unix:")
-	if !local {
-		return fmt.Errorf("the gateway's address %q is not of the form unix:PATH", bootstrap.GetGatewayAddress())
-	}
 	bootstrap = proto.CloneOf(bootstrap)
-	bootstrap.GatewayAddress, bootstrap.SpoolFolder = "unix:"+path.Join(gatewayFolder, path.Base(socket)), path.Join(ownFolder, spoolDir)
+	mounts := []mount.Mount{
+		show(s.path(supervisorDir), ownFolder, true),
+		{Type: mount.TypeVolume, Source: s.name(channelPart), Target: handover.SocketFolder, ReadOnly: true, VolumeOptions: &mount.VolumeOptions{NoCopy: true}},
+	}
+	// A gateway on a port has nothing to be shown.
+	if socket, local := strings.CutPrefix(bootstrap.GetGatewayAddress(), "unix:"); local {
+		bootstrap.GatewayAddress = "unix:" + path.Join(gatewayFolder, path.Base(socket))
+		mounts = append(mounts, show(filepath.Dir(socket), gatewayFolder, false))
+	}
+	bootstrap.SpoolFolder = path.Join(ownFolder, spoolDir)
 	bootstrap.ChannelSocket, bootstrap.HandoffSocket, bootstrap.RuntimeMayLag = handover.ChannelSocket, handover.HandoffSocket, true
-	if address := c.hostAddress(d.supervisorNetwork); address.IsValid() {
+	// On a named network we may be a container too, whose addresses are not the machine's.
+	if address := c.hostAddress(d.supervisorNetwork); address.IsValid() && !d.onNamedNetwork() {
 		bootstrap.HostAddress = address.String()
 	}
 	// A file, which the supervisor removes, keeps the tokens out of the engine's records.
@@ -62,9 +68,12 @@ func (s *sandbox) prepareSupervisor(ctx context.Context, c *connection, b *bluep
 	}
 	host.NetworkMode, host.ReadonlyRootfs = container.NetworkMode(d.supervisorNetwork), true
 	config.Env, host.Mounts = shareRoots(d.SupervisorEnv)
-	host.Mounts = append(host.Mounts,
-		show(s.path(supervisorDir), ownFolder, true), show(filepath.Dir(socket), gatewayFolder, false),
-		mount.Mount{Type: mount.TypeVolume, Source: s.name(channelPart), Target: handover.SocketFolder, ReadOnly: true, VolumeOptions: &mount.VolumeOptions{NoCopy: true}})
+	if d.onNamedNetwork() {
+		if err := s.copyRoots(host.Mounts); err != nil {
+			return err
+		}
+	}
+	host.Mounts = append(host.Mounts, mounts...)
 	// The image may have been pruned since it was last seen.
 	for _, recheck := range []bool{false, true} {
 		if config.Image, err = d.supervisorImage(ctx, c, recheck); err == nil {
@@ -101,6 +110,38 @@ func shareRoots(hostEnv []string) (env []string, mounts []mount.Mount) {
 		env = append(env, entry)
 	}
 	return env, mounts
+}
+
+// copyRoots has the mounts show copies in the sandbox's folder, since the engine cannot see the files of a driver in a container.
+func (s *sandbox) copyRoots(mounts []mount.Mount) error {
+	for i := range mounts {
+		source, copied := mounts[i].Source, s.path(supervisorDir, fmt.Sprint("roots-", i))
+		files := []string{""}
+		if entries, err := os.ReadDir(source); err == nil {
+			if err := os.Mkdir(copied, 0o700); err != nil {
+				return err
+			}
+			files = nil
+			for _, entry := range entries {
+				files = append(files, entry.Name())
+			}
+		}
+		for _, name := range files {
+			// A folder of certificates may hold other folders, and links that lead nowhere.
+			if info, err := os.Stat(filepath.Join(source, name)); err != nil || !info.Mode().IsRegular() {
+				continue
+			}
+			text, err := os.ReadFile(filepath.Join(source, name))
+			if err == nil {
+				err = os.WriteFile(filepath.Join(copied, name), text, 0o600)
+			}
+			if err != nil {
+				return fmt.Errorf("copy the trusted certificates: %w", err)
+			}
+		}
+		mounts[i].Source = copied
+	}
+	return nil
 }
 
 // hostAddress is where a supervisor finds this machine, other than on loopback, which no policy can allow.

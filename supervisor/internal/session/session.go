@@ -5,38 +5,25 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/openshell/openshell/internal/token"
-	"github.com/openshell/openshell/internal/unixsock"
+	"github.com/openshell/openshell/internal/uplink"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
-const (
-	firstRetry = 20 * time.Millisecond
-	// slowestRetry is short because a local dial costs next to nothing, and a user is waiting.
-	slowestRetry = 500 * time.Millisecond
-	callTimeout  = 30 * time.Second
-	// maxMessageBytes leaves room for the largest policy with provenance for each grant.
-	maxMessageBytes = 32 << 20
-)
+const callTimeout = 30 * time.Second
 
 // ErrOver means that the gateway no longer knows this run of the sandbox.
-var ErrOver = errors.New("the gateway says that this run of the sandbox is over")
+var ErrOver = uplink.ErrOver
 
 // Handler acts on what the gateway sends.
 type Handler interface {
@@ -54,9 +41,7 @@ type Handler interface {
 
 // Session is safe for concurrent use.
 type Session struct {
-	conn   *grpc.ClientConn
-	client sessionv1.SessionServiceClient
-	token  string
+	client *uplink.Link
 
 	configuring sync.Mutex
 
@@ -69,46 +54,41 @@ type Session struct {
 	leaving  bool
 }
 
-// New prepares a session with the gateway at "unix:PATH".
-func New(address, sessionToken string) (*Session, error) {
-	path, ok := strings.CutPrefix(address, "unix:")
-	if !ok {
-		return nil, fmt.Errorf("gateway address %q is not of the form unix:PATH", address)
-	}
-	conn, err := grpc.NewClient("passthrough:///gateway",
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return unixsock.Dial(ctx, "unix", path) }),
-		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: firstRetry, Multiplier: 2, Jitter: 0.2, MaxDelay: slowestRetry},
-			MinConnectTimeout: callTimeout,
-		}))
+// New prepares a session with the gateway that a bootstrap names. If that is on a network,
+// unreachable is told once for each outage why it cannot be reached.
+func New(bootstrap *sessionv1.Bootstrap, unreachable func(error)) (*Session, error) {
+	link, err := uplink.New(bootstrap, unreachable)
 	if err != nil {
 		return nil, err
 	}
-	return &Session{conn: conn, client: sessionv1.NewSessionServiceClient(conn), token: sessionToken, status: &sessionv1.Status{}}, nil
+	return &Session{client: link, status: &sessionv1.Status{}}, nil
 }
 
 // Run keeps a session open until ctx ends, the session is closed, or the gateway answers [ErrOver].
 func (s *Session) Run(ctx context.Context, handler Handler) error {
-	for delay := firstRetry; ; delay = min(2*delay, slowestRetry) {
-		welcomed, err := s.serve(token.Attach(ctx, s.token), handler)
+	for failures := 0; ; failures++ {
+		welcomed, err := s.serve(ctx, handler)
 		if status.Code(err) == codes.Unauthenticated {
-			return ErrOver
+			if err = s.client.Renew(ctx); errors.Is(err, ErrOver) {
+				return err
+			}
 		}
 		s.mu.Lock()
 		leaving := s.leaving
 		s.mu.Unlock()
-		if leaving {
+		switch {
+		case leaving:
 			return nil
-		}
-		if welcomed {
-			delay = firstRetry
+		case welcomed:
+			failures = 0
+		case err != nil:
+			// This replica may have lost its database, and another not.
+			s.client.Move()
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(delay):
+		case <-time.After(s.client.Pause(failures)):
 		}
 	}
 }
@@ -215,12 +195,12 @@ func (s *Session) send(message *sessionv1.SupervisorMessage) {
 
 // LeaseCredentials fetches the values of the sandbox's keys.
 func (s *Session) LeaseCredentials(ctx context.Context) (*sessionv1.CredentialLease, error) {
-	return s.client.LeaseCredentials(token.Attach(ctx, s.token), &sessionv1.LeaseCredentialsRequest{})
+	return s.client.LeaseCredentials(ctx, &sessionv1.LeaseCredentialsRequest{})
 }
 
 // StoreEvents returns once the gateway has stored the events.
 func (s *Session) StoreEvents(ctx context.Context, events []*auditv1.Event) error {
-	ctx, cancel := context.WithTimeout(token.Attach(ctx, s.token), callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := s.client.ReportEvents(ctx, &sessionv1.ReportEventsRequest{Events: events})
 	return err
@@ -228,7 +208,7 @@ func (s *Session) StoreEvents(ctx context.Context, events []*auditv1.Event) erro
 
 // ReportDrafts returns once the gateway has dealt with the drafts.
 func (s *Session) ReportDrafts(ctx context.Context, drafts []*sessionv1.Draft) error {
-	ctx, cancel := context.WithTimeout(token.Attach(ctx, s.token), callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := s.client.ReportDrafts(ctx, &sessionv1.ReportDraftsRequest{Drafts: drafts})
 	return err
@@ -236,14 +216,14 @@ func (s *Session) ReportDrafts(ctx context.Context, drafts []*sessionv1.Draft) e
 
 // SubmitProposals fails at once if the gateway is away, since an agent is waiting for the answer.
 func (s *Session) SubmitProposals(ctx context.Context, request *sessionv1.SubmitProposalsRequest) (*sessionv1.SubmitProposalsResponse, error) {
-	ctx, cancel := context.WithTimeout(token.Attach(ctx, s.token), callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return s.client.SubmitProposals(ctx, request, grpc.WaitForReady(false))
 }
 
 // GetProposal waits for the gateway only if it is to wait for a decision too.
 func (s *Session) GetProposal(ctx context.Context, request *sessionv1.GetProposalRequest) (*gatewayv1.Proposal, error) {
-	return s.client.GetProposal(token.Attach(ctx, s.token), request, grpc.WaitForReady(request.GetWait()))
+	return s.client.GetProposal(ctx, request, grpc.WaitForReady(request.GetWait()))
 }
 
 // Close ends the session once the gateway has read the last status, or ctx ends.
@@ -263,5 +243,5 @@ func (s *Session) Close(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-	s.conn.Close()
+	s.client.Close()
 }

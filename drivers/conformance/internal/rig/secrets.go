@@ -2,6 +2,7 @@ package rig
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/openshell/openshell/drivers/conformance/internal/search"
@@ -10,8 +11,8 @@ import (
 
 const maxText = 1024
 
-// anyToken matches a JWT, even one whose end has been cut off.
-var anyToken = regexp.MustCompile(`eyJ[\w.-]{16,}`)
+// anyToken matches a JWT or a renewal token, even one whose end has been cut off.
+var anyToken = regexp.MustCompile(`eyJ[\w.-]{16,}|osr1_\w+`)
 
 // Needles recognise the provider's key, and the tokens of every generation so far.
 func (r *Rig) Needles() []search.Needle {
@@ -25,7 +26,8 @@ func (r *Rig) Needles() []search.Needle {
 // Needles recognise the generation's tokens.
 func (s Start) Needles() []search.Needle {
 	bootstrap := s.Request.GetSupervisor()
-	return append(search.Needles("a session token", bootstrap.GetSessionToken()), search.Needles("a channel token", bootstrap.GetChannelToken())...)
+	return slices.Concat(search.Needles("a session token", bootstrap.GetSessionToken()), search.Needles("a channel token", bootstrap.GetChannelToken()),
+		search.Needles("a renewal token", bootstrap.GetRenewalToken()))
 }
 
 // Printable makes one bounded line, with no secret in it, of what a driver or a sandbox may have had a hand in.

@@ -118,6 +118,8 @@ type Bootstrap struct {
 	Generation  int64                  `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
 	// "unix:" and a path. Each gateway makes the socket anew, in a folder that holds
 	// nothing else, so a driver may show that folder to the supervisor.
+	// Or HOST:PORT, several separated by commas, of replicas that serve TLS: a driver
+	// passes those on as they are, and gives the supervisor a network that reaches them.
 	GatewayAddress string `protobuf:"bytes,4,opt,name=gateway_address,json=gatewayAddress,proto3" json:"gateway_address,omitempty"`
 	SessionToken   string `protobuf:"bytes,5,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
 	ChannelToken   string `protobuf:"bytes,6,opt,name=channel_token,json=channelToken,proto3" json:"channel_token,omitempty"`
@@ -131,8 +133,12 @@ type Bootstrap struct {
 	HostAddress string `protobuf:"bytes,11,opt,name=host_address,json=hostAddress,proto3" json:"host_address,omitempty"`
 	// The runtime makes its own sockets, so the supervisor has to wait for them.
 	RuntimeMayLag bool `protobuf:"varint,12,opt,name=runtime_may_lag,json=runtimeMayLag,proto3" json:"runtime_may_lag,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Buys new session tokens for as long as this generation lasts.
+	RenewalToken string `protobuf:"bytes,13,opt,name=renewal_token,json=renewalToken,proto3" json:"renewal_token,omitempty"`
+	// PEM certificates, one of which signs the gateway's. Empty means the system's roots.
+	GatewayAuthority []byte `protobuf:"bytes,14,opt,name=gateway_authority,json=gatewayAuthority,proto3" json:"gateway_authority,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Bootstrap) Reset() {
@@ -247,6 +253,20 @@ func (x *Bootstrap) GetRuntimeMayLag() bool {
 		return x.RuntimeMayLag
 	}
 	return false
+}
+
+func (x *Bootstrap) GetRenewalToken() string {
+	if x != nil {
+		return x.RenewalToken
+	}
+	return ""
+}
+
+func (x *Bootstrap) GetGatewayAuthority() []byte {
+	if x != nil {
+		return x.GatewayAuthority
+	}
+	return nil
 }
 
 // The operator's own proxy, which allowed traffic leaves through.
@@ -1336,7 +1356,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\"openshell/session/v1/session.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a#openshell/gateway/v1/proposal.proto\x1a\"openshell/process/v1/process.proto\x1a#openshell/runtime/v1/workload.proto\x1a%openshell/session/v1/credential.proto\x1a#openshell/session/v1/proposal.proto\"\x13\n" +
 	"\x11RenewTokenRequest\">\n" +
 	"\x12RenewTokenResponse\x12(\n" +
-	"\rsession_token\x18\x01 \x01(\tB\x03\x80\x01\x01R\fsessionToken\"\xe1\x03\n" +
+	"\rsession_token\x18\x01 \x01(\tB\x03\x80\x01\x01R\fsessionToken\"\xb8\x04\n" +
 	"\tBootstrap\x12\x1f\n" +
 	"\vsandbox_uid\x18\x01 \x01(\tR\n" +
 	"sandboxUid\x12!\n" +
@@ -1354,7 +1374,9 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\fspool_folder\x18\n" +
 	" \x01(\tR\vspoolFolder\x12!\n" +
 	"\fhost_address\x18\v \x01(\tR\vhostAddress\x12&\n" +
-	"\x0fruntime_may_lag\x18\f \x01(\bR\rruntimeMayLag\"\x98\x01\n" +
+	"\x0fruntime_may_lag\x18\f \x01(\bR\rruntimeMayLag\x12(\n" +
+	"\rrenewal_token\x18\r \x01(\tB\x03\x80\x01\x01R\frenewalToken\x12+\n" +
+	"\x11gateway_authority\x18\x0e \x01(\fR\x10gatewayAuthority\"\x98\x01\n" +
 	"\n" +
 	"OuterProxy\x12$\n" +
 	"\vhttps_proxy\x18\x01 \x01(\tB\x03\x80\x01\x01R\n" +

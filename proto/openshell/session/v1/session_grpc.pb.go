@@ -40,8 +40,9 @@ const (
 //
 // Served by the gateway and dialled by supervisors. Every call carries the
 // session token as `authorization` metadata, which names the sandbox and its
-// generation. UNAUTHENTICATED means that this generation is over: the
-// supervisor ends its workload. Any other failure is retried.
+// generation. After UNAUTHENTICATED the supervisor calls RenewToken. If that is
+// UNAUTHENTICATED too, or it has no renewal token, this generation is over and
+// it ends its workload. Any other failure is retried.
 type SessionServiceClient interface {
 	// A new session replaces an older one of the same sandbox.
 	OpenSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SupervisorMessage, GatewayMessage], error)
@@ -173,8 +174,9 @@ func (c *sessionServiceClient) RenewToken(ctx context.Context, in *RenewTokenReq
 //
 // Served by the gateway and dialled by supervisors. Every call carries the
 // session token as `authorization` metadata, which names the sandbox and its
-// generation. UNAUTHENTICATED means that this generation is over: the
-// supervisor ends its workload. Any other failure is retried.
+// generation. After UNAUTHENTICATED the supervisor calls RenewToken. If that is
+// UNAUTHENTICATED too, or it has no renewal token, this generation is over and
+// it ends its workload. Any other failure is retried.
 type SessionServiceServer interface {
 	// A new session replaces an older one of the same sandbox.
 	OpenSession(grpc.BidiStreamingServer[SupervisorMessage, GatewayMessage]) error
