@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/api"
+	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
@@ -158,7 +159,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	api.Register(g.server, api.Config{
 		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: hub, Reconciler: g.reconciler, Journal: events,
 		Drivers: offered, Timing: config.timing, Keyring: keyring, Warden: warden, Shared: config.Shared != nil,
-		Status: config.status(), Stop: stop,
+		Door: door, Status: config.status(), Stop: stop,
 	})
 	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
 	g.background.Go(func() { warden.Run(g.rim.serving) })
@@ -191,7 +192,7 @@ func (g *Gateway) ServeTLS(ctx context.Context, listener net.Listener, config *t
 	if !g.shared {
 		return errors.Join(errors.New("only a shared gateway serves on a port"), listener.Close())
 	}
-	return g.serve(ctx, tls.NewListener(listener, config))
+	return g.serve(ctx, authz.ListenTLS(listener, config))
 }
 
 // Ready returns why the gateway cannot take calls just now, or nil.

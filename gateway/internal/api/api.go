@@ -33,6 +33,7 @@ type Config struct {
 	Journal    *journal.Journal
 	Drivers    *drivers.Set
 	Timing     lifecycle.Timing
+	Door *authz.Door
 	Keyring    *keyring.Keyring
 	Warden     *limits.Warden
 	// Shared is set on a gateway for other people.
@@ -70,6 +71,7 @@ func Register(registrar grpc.ServiceRegistrar, config Config) {
 	gatewayv1.RegisterProposalServiceServer(registrar, s)
 	gatewayv1.RegisterQuotaServiceServer(registrar, s)
 	gatewayv1.RegisterTrailServiceServer(registrar, s)
+	registerAccess(registrar, config)
 }
 
 func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {

@@ -36,6 +36,9 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 			return nil, err
 		}
 	}
+	if err := mayWiden(authz.Caller(ctx), widerRequest(request.GetSpec(), values)); err != nil {
+		return nil, err
+	}
 	change := policies.Change{Sandbox: sandbox, From: byCaller(ctx), Document: new(request.GetPolicy()), Attach: request.GetProviders()}
 	earlier, warnings, err := s.rehearse(ctx, &change)
 	if err != nil || earlier != nil {
@@ -105,6 +108,9 @@ func (s *server) newSandbox(ctx context.Context, request *gatewayv1.CreateSandbo
 
 // checkNew returns the answer to an earlier copy of the request, or refuses a name that is taken.
 func checkNew(tx store.Tx, sandbox *store.Sandbox) (*gatewayv1.CreateSandboxResponse, error) {
+	if _, err := findWorkspace(tx, sandbox.Workspace); err != nil {
+		return nil, err
+	}
 	if sandbox.RequestID != "" {
 		earlier, err := tx.SandboxMadeBy(sandbox.Workspace, sandbox.RequestID)
 		if err != nil {
@@ -137,9 +143,17 @@ func (s *server) rehearse(ctx context.Context, change *policies.Change) (earlier
 		return earlier, nil, err
 	}
 	imagePolicy, err := s.place(ctx, sandbox)
-	if err == nil && imagePolicy != nil && *change.Document == "" {
+	asked, source := *change.Document, "the policy"
+	if err == nil && imagePolicy != nil && asked == "" {
 		warnings = make([]string, 1)
 		*change.Document, warnings[0], err = adoptPolicy(sandbox.Status().GetImage().GetName(), imagePolicy)
+		// A driver's default image is the operator's choice, and so is its policy.
+		if sandbox.Resource.GetSpec().GetImage() != "" {
+			asked, source = *change.Document, "the image's "+imagePolicyPath+", which applies without --policy,"
+		}
+	}
+	if err == nil {
+		err = checkWidening(authz.Caller(ctx), sandbox, asked, source)
 	}
 	if err != nil {
 		return nil, nil, err

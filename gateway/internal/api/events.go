@@ -49,6 +49,9 @@ var errNoEvents = errors.New("no sandbox has had that name")
 
 // relayEvents sends what is stored even if the newest events cannot be, and then says so.
 func (s *server) relayEvents(stream grpc.ServerStreamingServer[auditv1.EventBatch], request *auditv1.ReadEventsRequest) error {
+	if err := s.hideEarlierTenants(stream.Context(), request); err != nil {
+		return err
+	}
 	unshipped := s.Journal.Flush(stream.Context())
 	events, err := s.Journal.Audit.ReadEvents(stream.Context(), request)
 	for err == nil {

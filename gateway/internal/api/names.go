@@ -7,13 +7,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/store"
 )
 
 const (
-	defaultWorkspace = "default"
 	globalScope      = "global"
 	// maxNameLength leaves room for a name within a host name.
 	maxNameLength = 19
@@ -35,9 +35,10 @@ func (r ref) find(tx store.Tx) (*store.Sandbox, error) {
 	return sandbox, err
 }
 
+// checkWorkspace refuses a name that none can have. The door has looked up any other.
 func checkWorkspace(workspace string) error {
-	if workspace != defaultWorkspace {
-		return fault.NoWorkspace.New("workspace %.80q not found; this gateway has only the workspace %q", workspace, defaultWorkspace)
+	if checkLabel("workspace", workspace, maxNameLength) != nil {
+		return fault.MissingWorkspace(workspace)
 	}
 	return nil
 }
@@ -70,11 +71,22 @@ func findScope(tx store.Tx, scope string) (*store.Sandbox, error) {
 	return at.find(tx)
 }
 
-func checkName(name string) error {
-	if len(name) > maxNameLength || !dnsLabel.MatchString(name) {
-		return fault.InvalidRequest.New("%.80q cannot be a sandbox's name; use at most %d lower-case letters, digits and hyphens, with no hyphen at either end", name, maxNameLength)
+func checkName(name string) error { return checkLabel("sandbox", name, maxNameLength) }
+
+func checkLabel(kind, name string, limit int) error {
+	if len(name) > limit || !dnsLabel.MatchString(name) {
+		return fault.InvalidRequest.New("%.80q cannot be a %s's name; use at most %d lower-case letters, digits and hyphens, with no hyphen at either end", name, kind, limit)
 	}
 	return nil
+}
+
+func hasLabels(labels, wanted map[string]string) bool {
+	for key, want := range wanted {
+		if value, ok := labels[key]; !ok || value != want {
+			return false
+		}
+	}
+	return true
 }
 
 // generateName has 50 random bits, which makes a clash too unlikely to plan for.
@@ -100,7 +112,7 @@ func parsePageToken(list, pageToken string) (last string, err error) {
 	}
 	decoded, err := base64.RawURLEncoding.DecodeString(pageToken)
 	last, ok := strings.CutPrefix(string(decoded), list+" ")
-	if err != nil || !ok || last == "" {
+	if err != nil || !ok || last == "" || !utf8.ValidString(last) || strings.ContainsRune(last, 0) {
 		return "", errPageToken
 	}
 	return last, nil

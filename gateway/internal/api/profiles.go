@@ -240,5 +240,5 @@ func (e profileEdit) put(profile *policy.Profile, version int64, verb string) er
 func (e profileEdit) record(id, verb string, changes []string) {
 	event := journal.Config("PROFILE_"+strings.ToUpper(verb), e.author, nil, "profile "+id+" "+verb+" by "+e.author)
 	event.GetConfig().Changes = changes
-	e.Journal.RecordOnCommit(e.tx, nil, event)
+	e.Journal.RecordInWorkspace(e.tx, e.workspace, event)
 }

@@ -54,10 +54,8 @@ func (s *server) ListSandboxes(ctx context.Context, request *gatewayv1.ListSandb
 	page, pageBytes := &gatewayv1.ListSandboxesResponse{}, 0
 	return page, s.DB.Read(ctx, func(tx store.Tx) error {
 		return tx.Sandboxes(workspace, lastWorkspace, lastName, func(sandbox *store.Sandbox) bool {
-			for key, wanted := range request.GetLabels() {
-				if value, ok := sandbox.Resource.GetLabels()[key]; !ok || value != wanted {
-					return true
-				}
+			if !hasLabels(sandbox.Resource.GetLabels(), request.GetLabels()) {
+				return true
 			}
 			if len(page.GetSandboxes()) == size || pageBytes >= maxPageBytes {
 				page.NextPageToken = makePageToken(request.GetParent(), last)

@@ -7,7 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/store"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -19,22 +21,47 @@ const maxFlushes = 32
 
 func (s *server) ExportEvents(request *gatewayv1.ExportEventsRequest, stream grpc.ServerStreamingServer[auditv1.EventBatch]) (err error) {
 	var at ref
-	if request.GetSandbox() != "" {
-		if at, err = parseRef(request.GetSandbox(), ""); err != nil {
-			return err
-		}
+	switch {
+	case request.GetSandbox() != "" && request.GetWorkspace() != "":
+		err = fault.InvalidRequest.New("name a sandbox or a workspace, not both")
+	case request.GetSandbox() != "":
+		at, err = parseRef(request.GetSandbox(), "")
+	case request.GetWorkspace() != "":
+		at.workspace, err = parseParent(request.GetWorkspace())
 	}
-	if err := s.flushAll(stream.Context(), at.name); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := s.flushAll(stream.Context(), cmp.Or(at.workspace, store.AllWorkspaces), at.name); err != nil {
 		return err
 	}
 	return s.relayEvents(stream, &auditv1.ReadEventsRequest{Workspace: at.workspace, Sandbox: at.name, Query: request.GetQuery()})
 }
 
-// flushAll has the live supervisors report what they hold: all of them, or the one with that name or uid.
-func (s *server) flushAll(ctx context.Context, only string) error {
+// hideEarlierTenants keeps a member from the events of a deleted workspace that had the same name.
+func (s *server) hideEarlierTenants(ctx context.Context, request *auditv1.ReadEventsRequest) error {
+	if authz.Caller(ctx).User.Admin || request.GetWorkspace() == store.DefaultWorkspace {
+		return nil
+	}
+	return s.DB.Read(ctx, func(tx store.Tx) error {
+		workspace, err := findWorkspace(tx, request.GetWorkspace())
+		if err != nil {
+			return err
+		}
+		request.Query = cmp.Or(request.GetQuery(), &auditv1.Query{})
+		request.Query.Filter = cmp.Or(request.GetQuery().GetFilter(), &auditv1.Filter{})
+		if filter := request.GetQuery().GetFilter(); !filter.GetSince().IsValid() || filter.GetSince().AsTime().Before(workspace.Created) {
+			filter.Since = timestamppb.New(workspace.Created)
+		}
+		return nil
+	})
+}
+
+// flushAll has a workspace's live supervisors report what they hold: all of them, or the one with that name or uid.
+func (s *server) flushAll(ctx context.Context, workspace, only string) error {
 	var running []ref
 	err := s.DB.Read(ctx, func(tx store.Tx) error {
-		return tx.Sandboxes(store.AllWorkspaces, "", "", func(sandbox *store.Sandbox) bool {
+		return tx.Sandboxes(workspace, "", "", func(sandbox *store.Sandbox) bool {
 			if sandbox.Stage == store.Launched && (only == "" || only == sandbox.Name || only == sandbox.UID()) {
 				running = append(running, ref{sandbox.Workspace, sandbox.Name, sandbox.UID()})
 			}
@@ -58,7 +85,7 @@ func (s *server) VerifyTrail(ctx context.Context, request *auditv1.VerifyTrailRe
 }
 
 func (s *server) CreateCheckpoint(ctx context.Context, request *auditv1.CreateCheckpointRequest) (*auditv1.Event, error) {
-	if err := cmp.Or(s.flushAll(ctx, ""), s.Journal.Flush(ctx)); err != nil {
+	if err := cmp.Or(s.flushAll(ctx, store.AllWorkspaces, ""), s.Journal.Flush(ctx)); err != nil {
 		return nil, err
 	}
 	event, err := s.Journal.Audit.CreateCheckpoint(ctx, request)

@@ -28,7 +28,7 @@ func TestTableMatchesTheContracts(t *testing.T) {
 		})
 	}
 	for method := range methods {
-		if table[method] == 0 {
+		if table[method].role == 0 {
 			t.Errorf("%s has no row, so nobody can call it", method)
 		}
 	}

@@ -14,8 +14,10 @@ import (
 const (
 	// Refusals beyond these are only counted, so that a caller cannot fill the log.
 	refusalsPerSecond, refusalBurst = 5, 100
-	// loginLasts is how long the owner's further calls count as the same login.
+	// loginLasts is how long a user's further calls count as the same login.
 	loginLasts = 15 * time.Minute
+	// maxLogins bounds those that are remembered. One that is forgotten is recorded again.
+	maxLogins = 10_000
 )
 
 type accessLimits struct {
@@ -23,15 +25,18 @@ type accessLimits struct {
 
 	mu         sync.Mutex
 	unrecorded int64
-	lastLogin  time.Time
+	lastLogin map[string]time.Time
 }
 
-// NoteLogin records that the owner has called, unless they did so a short while ago.
+// NoteLogin records that a user has called, unless they did so a short while ago.
 func (j *Journal) NoteLogin(ctx context.Context, subject, method string) {
 	j.access.mu.Lock()
-	fresh := time.Since(j.access.lastLogin) > loginLasts
+	fresh := time.Since(j.access.lastLogin[subject]) > loginLasts
 	if fresh {
-		j.access.lastLogin = time.Now()
+		if j.access.lastLogin == nil || len(j.access.lastLogin) >= maxLogins {
+			j.access.lastLogin = map[string]time.Time{}
+		}
+		j.access.lastLogin[subject] = time.Now()
 	}
 	j.access.mu.Unlock()
 	if fresh {

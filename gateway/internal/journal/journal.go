@@ -90,6 +90,10 @@ func (j *Journal) add(tx store.Tx, about *store.Sandbox, event *auditv1.Event, l
 	if err != nil {
 		return err
 	}
+	return addFrom(tx, origin, event, limit)
+}
+
+func addFrom(tx store.Tx, origin *auditv1.Origin, event *auditv1.Event, limit int64) (err error) {
 	event = proto.CloneOf(event)
 	if origin.Stream, event.Sequence, err = tx.NextSequence(); err != nil {
 		return err

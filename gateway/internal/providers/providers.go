@@ -167,7 +167,7 @@ func (k *Keeper) write(tx store.Tx, e edit, location string, ids map[string]stri
 	if err != nil {
 		return nil, err
 	}
-	k.Journal.RecordOnCommit(tx, nil, journal.Config("PROVIDER_"+strings.ToUpper(e.verb), e.author, nil, "provider "+e.Name+" "+e.verb+" by "+e.author))
+	k.Journal.RecordInWorkspace(tx, e.Workspace, journal.Config("PROVIDER_"+strings.ToUpper(e.verb), e.author, nil, "provider "+e.Name+" "+e.verb+" by "+e.author))
 	if record == nil {
 		return nil, tx.DeleteProvider(old)
 	}

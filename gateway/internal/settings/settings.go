@@ -71,6 +71,9 @@ func Parse(key, value string) (string, error) {
 	return "", fault.InvalidRequest.New("%s cannot be %.80q; use true or false", key, value)
 }
 
+// IsDefault reports whether a parsed value is the one that applies while its key is not set.
+func IsDefault(key, value string) bool { return known[key].fallback == value }
+
 // Resolve returns every setting as it applies in a scope: the global value, else the sandbox's, else unset.
 func Resolve(tx store.Tx, scope store.Scope) (*gatewayv1.Settings, error) {
 	resolved := &gatewayv1.Settings{Values: map[string]*gatewayv1.Setting{}}

@@ -112,10 +112,14 @@ func (x *ServiceToken) GetExpireTime() *timestamppb.Timestamp {
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// workspaces/{workspace}
-	Parent        string               `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
-	TokenId       string               `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
-	Role          WorkspaceRole        `protobuf:"varint,3,opt,name=role,proto3,enum=openshell.gateway.v1.WorkspaceRole" json:"role,omitempty"`
-	Scopes        []string             `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	// A DNS label.
+	TokenId string `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	// A user's by default.
+	Role WorkspaceRole `protobuf:"varint,3,opt,name=role,proto3,enum=openshell.gateway.v1.WorkspaceRole" json:"role,omitempty"`
+	// The creator's by default.
+	Scopes []string `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// 30 days by default, 365 at most.
 	Ttl           *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

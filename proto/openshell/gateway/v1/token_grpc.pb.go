@@ -30,7 +30,9 @@ const (
 //
 // Service tokens let a program act in one workspace. It sends one as `authorization: Bearer TOKEN`.
 type TokenServiceClient interface {
+	// A token has at most its creator's role and scopes, and ends with their membership. No token can create one.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
+	// A workspace's admin sees and revokes all its tokens, and a user their own.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
 }
@@ -79,7 +81,9 @@ func (c *tokenServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 //
 // Service tokens let a program act in one workspace. It sends one as `authorization: Bearer TOKEN`.
 type TokenServiceServer interface {
+	// A token has at most its creator's role and scopes, and ends with their membership. No token can create one.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	// A workspace's admin sees and revokes all its tokens, and a user their own.
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
 	mustEmbedUnimplementedTokenServiceServer()

@@ -25,9 +25,11 @@ const (
 type ExportEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A sandbox's resource name, for every sandbox that has had it. Its last part may
-	// be a uid. Empty means all events.
-	Sandbox       string    `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Query         *v1.Query `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
+	// be a uid. Empty means all events, or all of the workspace's.
+	Sandbox string    `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Query   *v1.Query `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
+	// workspaces/{workspace}, in place of a sandbox. Only a platform admin may leave out both.
+	Workspace     string `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -76,14 +78,22 @@ func (x *ExportEventsRequest) GetQuery() *v1.Query {
 	return nil
 }
 
+func (x *ExportEventsRequest) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
 var File_openshell_gateway_v1_trail_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_trail_proto_rawDesc = "" +
 	"\n" +
-	" openshell/gateway/v1/trail.proto\x12\x14openshell.gateway.v1\x1a\x1eopenshell/audit/v1/audit.proto\x1a\x1eopenshell/audit/v1/event.proto\"`\n" +
+	" openshell/gateway/v1/trail.proto\x12\x14openshell.gateway.v1\x1a\x1eopenshell/audit/v1/audit.proto\x1a\x1eopenshell/audit/v1/event.proto\"~\n" +
 	"\x13ExportEventsRequest\x12\x18\n" +
 	"\asandbox\x18\x01 \x01(\tR\asandbox\x12/\n" +
-	"\x05query\x18\x02 \x01(\v2\x19.openshell.audit.v1.QueryR\x05query2\xfe\x02\n" +
+	"\x05query\x18\x02 \x01(\v2\x19.openshell.audit.v1.QueryR\x05query\x12\x1c\n" +
+	"\tworkspace\x18\x03 \x01(\tR\tworkspace2\xfe\x02\n" +
 	"\fTrailService\x12[\n" +
 	"\fExportEvents\x12).openshell.gateway.v1.ExportEventsRequest\x1a\x1e.openshell.audit.v1.EventBatch0\x01\x12W\n" +
 	"\vVerifyTrail\x12&.openshell.audit.v1.VerifyTrailRequest\x1a .openshell.audit.v1.Verification\x12Z\n" +

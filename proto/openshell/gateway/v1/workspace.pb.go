@@ -152,7 +152,9 @@ func (x *Workspace) GetResourceVersion() int64 {
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// workspaces/{workspace}
-	Workspace     string        `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Workspace string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// As GetIdentity shows it to them. On a gateway that has both OIDC and client
+	// certificates, a certificate's starts with `mtls:`.
 	Subject       string        `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	Role          WorkspaceRole `protobuf:"varint,3,opt,name=role,proto3,enum=openshell.gateway.v1.WorkspaceRole" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
