@@ -74,7 +74,9 @@ type scriptedDriver struct {
 	instances   map[string]*driverv1.Instance
 	supervisors map[string]*scriptedSupervisor
 	starts      int
-	running     sync.WaitGroup
+	// authority is the file by which supervisors trust a shared gateway.
+	authority string
+	running   sync.WaitGroup
 }
 
 func newScriptedDriver(ctx context.Context) *scriptedDriver {

@@ -73,7 +73,7 @@ func startSupervisor(d *scriptedDriver, request *driverv1.StartSandboxRequest) *
 func (s *scriptedSupervisor) uid() string { return s.request.GetSpec().GetUid() }
 
 func (s *scriptedSupervisor) session() error {
-	conn := dial(strings.TrimPrefix(s.request.GetSupervisor().GetGatewayAddress(), "unix:"))
+	conn := s.dialGateway(s.request.GetSupervisor().GetGatewayAddress())
 	defer conn.Close()
 	client := sessionv1.NewSessionServiceClient(conn)
 	stream, err := client.OpenSession(s.alive)

@@ -26,6 +26,7 @@ import (
 	"github.com/openshell/openshell/credstore"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/internal/inproc"
+	"github.com/openshell/openshell/internal/mtls/mtlstest"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
@@ -62,6 +63,8 @@ type world struct {
 	ctx    context.Context
 	config Config
 	driver *scriptedDriver
+	// authority signs the certificates of a shared gateway and its users.
+	authority *mtlstest.Authority
 
 	gateway *Gateway
 	served  chan struct{}
@@ -127,20 +130,33 @@ func newWorld(t *testing.T, adjust ...func(*Config)) *world {
 	return w
 }
 
-func (w *world) up() {
+func (w *world) serveLocal() (serve func(context.Context) error, owner *grpc.ClientConn) {
 	w.gateway = must(Open(w.ctx, w.config))
 	os.Remove(w.config.SocketPath)
 	listener := must(unixsock.Listen("unix", w.config.SocketPath))
+	return func(ctx context.Context) error { return w.gateway.Serve(ctx, listener) }, dial(w.config.SocketPath)
+}
+
+func (w *world) up() {
+	open := w.serveLocal
+	if w.config.Shared != nil {
+		open = w.serveShared
+	}
+	serve, conn := open()
 	var ctx context.Context
 	ctx, w.cancel = context.WithCancel(w.ctx)
 	w.served = make(chan struct{})
 	go func() {
 		defer close(w.served)
-		if err := w.gateway.Serve(ctx, listener); err != nil {
+		if err := serve(ctx); err != nil {
 			w.t.Error(err)
 		}
 	}()
-	w.conn = dial(w.config.SocketPath)
+	w.use(conn)
+}
+
+func (w *world) use(conn *grpc.ClientConn) {
+	w.conn = conn
 	w.GatewayServiceClient, w.SandboxServiceClient = gatewayv1.NewGatewayServiceClient(w.conn), gatewayv1.NewSandboxServiceClient(w.conn)
 	w.PolicyServiceClient, w.SettingsServiceClient = gatewayv1.NewPolicyServiceClient(w.conn), gatewayv1.NewSettingsServiceClient(w.conn)
 }

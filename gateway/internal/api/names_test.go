@@ -24,7 +24,7 @@ func FuzzParseRef(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		if at, err := parseRef(name, ""); err == nil && (at.String() != name || at.workspace != defaultWorkspace) {
+		if at, err := parseRef(name, ""); err == nil && (at.String() != name || at.workspace != "default") {
 			t.Fatalf("%q was read as %+v", name, at)
 		}
 	})
