@@ -55,7 +55,7 @@ func TestCreateRefusesBadRequests(t *testing.T) {
 		}
 	}
 	_, err := w.CreateSandbox(w.ctx, &request{Parent: "workspaces/team"})
-	w.wantError(err, codes.NotFound, `"team"`, `"default"`)
+	w.wantError(err, codes.NotFound, `"team"`, "workspace list")
 	w.want(must(w.ListSandboxes(w.ctx, &gatewayv1.ListSandboxesRequest{Parent: "workspaces/-"})).GetSandboxes(), "[]")
 }
 

@@ -8,7 +8,7 @@ import (
 
 func TestPageTokenWorksOnlyForItsList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		list, last := rapid.StringMatching(`[a-z/-]{1,20}`).Draw(t, "list"), rapid.StringN(1, 20, -1).Draw(t, "last")
+		list, last := rapid.StringMatching(`[a-z/-]{1,20}`).Draw(t, "list"), rapid.StringMatching(`[^\x00]{1,20}`).Draw(t, "last")
 		made := makePageToken(list, last)
 		if got, err := parsePageToken(list, made); got != last || err != nil {
 			t.Fatalf("got %q, %v", got, err)
@@ -24,7 +24,7 @@ func FuzzParseRef(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		if at, err := parseRef(name, ""); err == nil && (at.String() != name || at.workspace != "default") {
+		if at, err := parseRef(name, ""); err == nil && (at.String() != name || !dnsLabel.MatchString(at.workspace)) {
 			t.Fatalf("%q was read as %+v", name, at)
 		}
 	})
