@@ -63,10 +63,12 @@ func imageSource(text string) (string, error) {
 	return filepath.Abs(text)
 }
 
-// placement is what a sandbox will run on. Both are nil for the local driver without an image.
+// placement is what a sandbox will run on. The first two are nil for the local driver without an image.
 type placement struct {
 	driver *gatewayv1.Driver
 	image  *imagev1.Image
+	// shared means that the gateway serves other people.
+	shared bool
 }
 
 // place reaches the gateway and has the image fetched. Until it returns, Ctrl-C may simply end us.
@@ -82,6 +84,7 @@ func (a *app) place(ctx context.Context, f placeFlags, spec *gatewayv1.SandboxSp
 		return at, err
 	}
 	a.trace("connected to the gateway")
+	at.shared = status.GetShared()
 	if offered := status.GetDrivers(); f == (placeFlags{}) && (len(offered) == 0 || offered[0] == "local") {
 		return at, nil
 	}

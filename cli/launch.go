@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/openshell/openshell/cli/internal/forward"
 	"github.com/openshell/openshell/cli/internal/parse"
@@ -61,6 +62,7 @@ type launchFlags struct {
 	providers            providerFlags
 	forwards             []netip.AddrPort
 	hostPorts            []uint32
+	ttl, idleTimeout     *durationpb.Duration
 	noCredentialWarnings bool
 }
 
@@ -72,12 +74,8 @@ func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
 	flags.BoolVar(&f.noCredentialWarnings, "no-credential-warnings", false, "do not warn of variables that look like credentials")
 	parsedFlag(cmd, &f.limits.CpuMillis, "cpu", "CORES", "limit on processor time, such as 250m or 1.5", parse.CPUMillis)
 	parsedFlag(cmd, &f.limits.MemoryBytes, "memory", "BYTES", "limit on memory, such as 768Mi or 2Gi", parse.MemoryBytes)
-	parsedFlag(cmd, &f.limits.Processes, "pids-limit", "N", "limit on processes and threads", func(text string) (int64, error) {
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil && n > 0 {
-			return n, nil
-		}
-		return 0, errors.New("choose a whole number above zero")
-	})
+	parsedFlag(cmd, &f.limits.Processes, "pids-limit", "N", "limit on processes and threads", parseCount)
+	lifetimeFlag(cmd, &f.ttl, "ttl", "delete the sandbox this long after its creation, such as 90m or 7d")
 	parsedFlag(cmd, &f.forwards, "forward", "[BIND:]PORT", "bring a port of the sandbox out to this machine (repeatable)", func(text string) ([]netip.AddrPort, error) {
 		address, err := forward.ParseAddress(text)
 		return append(slices.DeleteFunc(f.forwards, func(a netip.AddrPort) bool { return a == address }), address), err
@@ -119,7 +117,10 @@ func (a *app) spec(cmd *cobra.Command, f *launchFlags, program []string, inherit
 			return nil, usagef("port %d cannot be both the sandbox's (--forward) and this machine's (--host-port); keep one", address.Port())
 		}
 	}
-	return &gatewayv1.SandboxSpec{Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts}, nil
+	return &gatewayv1.SandboxSpec{
+		Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts,
+		Ttl: f.ttl, IdleTimeout: f.idleTimeout,
+	}, nil
 }
 
 // launch is a sandbox that this command has created, and so must answer for.
@@ -165,6 +166,10 @@ func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxReques
 	}
 	a.trace("created sandbox " + shortName(created.GetSandbox().GetName()))
 	a.warn(created.GetWarnings()...)
+	// An older gateway passes over the fields that it does not know.
+	if spec := request.GetSpec(); spec.GetTtl() != nil && created.GetSandbox().GetExpireTime() == nil {
+		a.warn("this gateway is too old for --ttl, so the sandbox has none; restart it with `openshell gateway stop`")
+	}
 	return &launch{a, created.GetSandbox(), signals, provision, lifecycle}, nil
 }
 

@@ -45,6 +45,7 @@ The sandbox is kept after that process ends. On a terminal, Ctrl-P Ctrl-Q detach
 	flags.StringVar(&f.workdir, "workdir", "", "working `FOLDER` inside (default: the image's, or the sandbox's home)")
 	flags.BoolVar(&f.detach, "detach", false, "return once the sandbox is ready")
 	flags.BoolVar(&f.noKeep, "no-keep", false, "delete the sandbox when its main process ends")
+	lifetimeFlag(cmd, &f.idleTimeout, "idle-timeout", "stop the sandbox after this long with no client and no network activity, such as 30m")
 	flags.Bool("keep", false, "the default")
 	choiceFlag(cmd, flags, &f.approvalMode, "approval-mode", "", "this sandbox's proposal_approval_mode", "", "manual", "auto")
 	choiceFlag(cmd, flags, &f.restartPolicy, "restart-policy", "", "", "never", "on-failure", "always")

@@ -35,6 +35,7 @@ type condition struct {
 // environment and the command line, which may hold secrets.
 type sandboxDetail struct {
 	sandboxRecord
+	lifetimeRecord
 	RestartPolicy string            `json:"restart_policy"`
 	Generation    int64             `json:"generation"`
 	Driver        string            `json:"driver"`
@@ -87,7 +88,7 @@ func newSandboxRecord(sandbox *gatewayv1.Sandbox) sandboxRecord {
 func newSandboxDetail(sandbox *gatewayv1.Sandbox, current *gatewayv1.Policy) sandboxDetail {
 	status := sandbox.GetStatus()
 	detail := sandboxDetail{
-		sandboxRecord: newSandboxRecord(sandbox), RestartPolicy: "never", Generation: status.GetGeneration(),
+		sandboxRecord: newSandboxRecord(sandbox), lifetimeRecord: newLifetimeRecord(sandbox), RestartPolicy: "never", Generation: status.GetGeneration(),
 		Driver: status.GetDriver(), DriverDetails: object(status.GetDriverDetails()), Mounts: []mountRecord{}, Warnings: array(status.GetWarnings()),
 		Image: status.GetImage().GetName(), ImageID: status.GetImage().GetId(),
 		HostPorts: array(sandbox.GetSpec().GetHostPorts()), PolicySource: policySource(current), Revision: current.GetRevision().GetVersion(), Policy: policyDocument(current.GetEffective()),

@@ -162,6 +162,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 		Door: door, Status: config.status(), Stop: stop,
 	})
 	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
+	warden.StayUp = g.rim.idle.Hold
 	g.background.Go(func() { warden.Run(g.rim.serving) })
 	return nil
 }

@@ -43,6 +43,8 @@ type loaded struct {
 	runtimeReady bool
 	// guided means that the workload has been given the advisor's guides.
 	guided bool
+	// watchTraffic is done once, since a sandbox's idle timeout never changes.
+	watchTraffic sync.Once
 }
 
 // Configure puts a policy in force, or fails closed, and then tells the gateway.
@@ -54,7 +56,12 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	if config == nil || proto.Equal(l.seen, config) {
 		return
 	}
+	// An engine that was built on another floor must not be retained.
+	sameFloor := l.seen.GetInternalRestricted() == config.GetInternalRestricted() && slices.Equal(l.seen.GetInternalCidrs(), config.GetInternalCidrs())
 	l.seen = config
+	if interval := config.GetTrafficInterval().AsDuration(); interval > 0 {
+		l.watchTraffic.Do(func() { s.recordTrafficEvery(interval) })
+	}
 	if parent := config.GetTraceparent(); parent != "" && config.GetPolicyVersion() != l.version {
 		_, _, end := telemetry.Step(ctx, parent, "load", "openshell.revision", strconv.FormatInt(config.GetPolicyVersion(), 10))
 		defer end()
@@ -72,7 +79,7 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: engine, Attachers: config.GetAttachers()})
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
 			&auditv1.Config{PolicyVersion: l.version, PolicyHash: config.GetPolicyHash()}, "Policy loaded")
-	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "":
+	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "" && sameFloor:
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
 		// The keys may have changed, and with them what must be inspected.
 		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: l.engine, Attachers: config.GetAttachers()})
@@ -96,6 +103,14 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	})
 }
 
+// recordTrafficEvery goes on for the life of the process.
+func (s *supervisor) recordTrafficEvery(interval time.Duration) {
+	time.AfterFunc(interval, func() {
+		s.guard.RecordTraffic()
+		s.recordTrafficEvery(interval)
+	})
+}
+
 func compile(config *sessionv1.Config, hostAddress netip.Addr) (*policy.Policy, *gate.Engine, error) {
 	if cause := config.GetPolicyError(); cause != "" {
 		return nil, nil, errors.New(cause)
@@ -114,6 +129,11 @@ func compile(config *sessionv1.Config, hostAddress netip.Addr) (*policy.Policy, 
 			return nil, nil, fmt.Errorf("public ranges: %w", err)
 		}
 		options.PublicCIDRs = append(options.PublicCIDRs, prefix)
+	}
+	if config.GetInternalRestricted() {
+		if options.Floor, err = policy.ParseFloor(config.GetInternalCidrs()); err != nil {
+			return nil, nil, err
+		}
 	}
 	for _, g := range config.GetGrants() {
 		provenance := policy.Provenance{Origin: policy.Origin(g.GetOrigin()), Author: g.GetAuthor()}

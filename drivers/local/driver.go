@@ -195,7 +195,7 @@ func (d *Driver) program(name string) string { return filepath.Join(d.config.Pro
 
 // GetCapabilities implements the driver contract.
 func (*Driver) GetCapabilities(context.Context, *driverv1.GetCapabilitiesRequest) (*driverv1.Capabilities, error) {
-	return &driverv1.Capabilities{Name: "local", Images: true, Mounts: true, MapsOwner: true, Home: layout.Home}, nil
+	return &driverv1.Capabilities{Name: "local", Images: true, TenantImages: true, Mounts: true, MapsOwner: true, Home: layout.Home}, nil
 }
 
 // ValidateSandbox implements the driver contract.

@@ -16,8 +16,12 @@ import (
 
 // PrepareImage implements the driver contract.
 func (d *Driver) PrepareImage(req *driverv1.PrepareImageRequest, stream grpc.ServerStreamingServer[imagev1.Preparation]) error {
+	tenant, err := cache.NewTenant(req.GetTenant())
+	if err != nil {
+		return contract.Refuse(image.Code(err), err)
+	}
 	var description *imagev1.Image
-	prepared, err := d.images.Prepare(stream.Context(), req.GetImage(), req.GetRefresh(), image.NewReporter(stream.Send).Report)
+	prepared, err := d.images.PrepareFor(stream.Context(), tenant, req.GetImage(), req.GetRefresh(), image.NewReporter(stream.Send).Report)
 	if err == nil {
 		description, err = prepared.Describe()
 	}

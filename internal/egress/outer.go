@@ -70,6 +70,11 @@ func (p *OuterProxy) via(host string, port uint16) *url.URL {
 	return nil
 }
 
+// mayResolve reports whether the proxy may be asked for a host by name.
+func (p *OuterProxy) mayResolve(check Check) bool {
+	return !check.HasFloor() && (p.resolvesNames || check.AcceptsAnyAddress())
+}
+
 func joinHostPort(host string, port uint16) string {
 	return net.JoinHostPort(host, strconv.Itoa(int(port)))
 }

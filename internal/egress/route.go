@@ -42,6 +42,27 @@ type Check interface {
 	Vet([]netip.Addr) policy.Decision
 	// AcceptsAnyAddress reports whether Vet refuses only what is always blocked.
 	AcceptsAnyAddress() bool
+	// HasFloor reports whether a [policy.Floor] is part of Vet. That is never left to an outer proxy.
+	HasFloor() bool
+}
+
+// NamedHost is the address check for a host that is reached for being named, not by a rule.
+type NamedHost struct{ Floor *policy.Floor }
+
+// AcceptsAnyAddress implements [Check].
+func (h NamedHost) AcceptsAnyAddress() bool { return h.Floor == nil }
+
+// HasFloor implements [Check].
+func (h NamedHost) HasFloor() bool { return h.Floor != nil }
+
+// Vet implements [Check].
+func (h NamedHost) Vet(addrs []netip.Addr) policy.Decision {
+	if slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
+		return policy.Classify(addr) == policy.AlwaysBlocked || h.Floor.Stops(addr)
+	}) {
+		return policy.Decision{}
+	}
+	return policy.Decision{Verdict: policy.Allow}
 }
 
 // Route is a destination whose addresses passed the address check.
@@ -66,11 +87,13 @@ func (r Resolver) Resolve(ctx context.Context, host string, port uint16, check C
 		route.proxy = nil
 		lookup = func(context.Context, string) ([]netip.Addr, error) { return []netip.Addr{fixed.Addr()}, nil }
 	}
-	route.byName = route.proxy != nil && (r.Proxy.resolvesNames || check.AcceptsAnyAddress())
+	route.byName = route.proxy != nil && r.Proxy.mayResolve(check)
 	addrs, err := addresses(ctx, lookup, host)
 	// Behind a proxy, outside names often do not resolve at all.
 	if err != nil && !route.byName {
-		if route.proxy != nil {
+		if route.proxy != nil && check.HasFloor() {
+			err = fmt.Errorf("%w; a shared gateway checks every address itself, so its operator must make the name resolve on this side of the proxy", err)
+		} else if route.proxy != nil {
 			err = fmt.Errorf("%w; its address must be checked, so list the exact host, or start the gateway with OPENSHELL_PROXY_RESOLVES_NAMES=true", err)
 		}
 		return nil, policy.Decision{}, fmt.Errorf("DNS resolution failed for %s:%d: %w", host, port, err)
@@ -93,7 +116,7 @@ func (r Resolver) Recheck(route *Route, check Check) (denial *policy.Decision, h
 			return &decision, false
 		}
 	}
-	return nil, !route.byName || r.Proxy.resolvesNames || check.AcceptsAnyAddress()
+	return nil, !route.byName || r.Proxy.mayResolve(check)
 }
 
 // Addresses returns what the host resolved to, which is nothing if only an outer proxy knows. Do not change it.

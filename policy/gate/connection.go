@@ -48,6 +48,7 @@ type Connection struct {
 	ranges   []netip.Prefix // if any, only these
 	declared bool           // internal addresses too
 	public   []netip.Prefix
+	floor    *policy.Floor
 	// approved means that the host is named exactly, but only by an approval.
 	approved bool
 }
@@ -58,7 +59,7 @@ func (g *Engine) admit(f Flow, matched []*endpoint, binaries map[string]string, 
 	c := &Connection{
 		Decision: policy.Decision{Verdict: policy.Allow, Engine: policy.EngineOPA, Rule: matched[0].rule,
 			Grant: policy.Grant{Binary: binaries[matched[0].rule], Host: matched[0].canonicalHost, Port: f.Port}},
-		mode: Parsed, binaries: binaries, declared: declared, public: g.options.PublicCIDRs, uninspectedCredentials: true,
+		mode: Parsed, binaries: binaries, declared: declared, public: g.options.PublicCIDRs, floor: g.options.Floor, uninspectedCredentials: true,
 	}
 	for _, e := range matched {
 		c.uninspectedCredentials = c.uninspectedCredentials && e.AllowUninspectedCredentials
@@ -122,8 +123,11 @@ func (c *Connection) MayCarryCredentials() bool {
 
 // AcceptsAnyAddress reports whether Vet refuses nothing but what is always blocked.
 func (c *Connection) AcceptsAnyAddress() bool {
-	return c.Decision.Verdict == policy.Allow && c.declared && len(c.ranges) == 0 && !c.fixed.IsValid()
+	return c.Decision.Verdict == policy.Allow && c.declared && len(c.ranges) == 0 && !c.fixed.IsValid() && c.floor == nil
 }
+
+// HasFloor reports whether Vet applies [Options.Floor].
+func (c *Connection) HasFloor() bool { return c.floor != nil }
 
 // IsPublic reports whether an address counts as public here.
 func (c *Connection) IsPublic(addr netip.Addr) bool {
@@ -143,6 +147,12 @@ func (c *Connection) Vet(addrs []netip.Addr) policy.Decision {
 		return c.blocked(policy.CauseForbiddenAddress, "resolves to no address, connection rejected")
 	}
 	for _, addr := range addrs {
+		if policy.Classify(addr) != policy.AlwaysBlocked && (c.floor.Stops(addr) || c.gateway && c.floor.StopsMachine(addr)) {
+			// The address is not named: a tenant has no business mapping the operator's network.
+			d := c.blocked(policy.CauseForbiddenAddress, "resolves to an internal address, connection rejected; "+policy.FloorRemedy)
+			d.Detail = "blocked: internal address"
+			return d
+		}
 		if objection := c.objection(addr); objection != "" {
 			return c.blocked(policy.CauseForbiddenAddress, "resolves to "+objection)
 		}

@@ -42,6 +42,8 @@ type Options struct {
 	Provenance map[policy.Grant]policy.Provenance
 	// HostGateway, if valid, is the only address of host.openshell.internal and its aliases.
 	HostGateway netip.Addr
+	// Floor, if it is set, holds whatever the policy and PublicCIDRs say.
+	Floor *policy.Floor
 }
 
 // A Flow is a program's attempt to connect.
@@ -88,6 +90,9 @@ func New(p *policy.Policy, o Options) (*Engine, error) {
 		exact:      map[string][]*endpoint{},
 		wild:       map[string][]*endpoint{},
 		remembered: map[[sha256.Size]byte]*Connection{},
+	}
+	if o.Floor != nil {
+		g.options.Floor = &policy.Floor{Open: slices.Clone(o.Floor.Open)}
 	}
 	order := 0
 	for _, key := range slices.Sorted(maps.Keys(p.Rules)) {

@@ -45,6 +45,9 @@ type Driver struct {
 	programs                        programs
 	// importing keeps one file from being loaded twice at once.
 	importing chan struct{}
+	// pulling bounds the tenants' images that are on their way.
+	pulling   chan struct{}
+	tidyPulls sync.Once
 
 	// ctx ends at Close, which then waits for background.
 	ctx        context.Context
@@ -72,7 +75,7 @@ func Main(name string, args []string) int {
 // New takes over the sandboxes in the state folder. The engine need not answer yet.
 func New(ctx context.Context, name string, settings program.Settings) (_ *Driver, err error) {
 	d := &Driver{
-		Settings: settings, engine: &engine{name: name}, feed: feed.New(), importing: make(chan struct{}, 1),
+		Settings: settings, engine: &engine{name: name}, feed: feed.New(), importing: make(chan struct{}, 1), pulling: make(chan struct{}, maxPulls),
 		defaultImage:      cmp.Or(os.Getenv("OPENSHELL_DEFAULT_IMAGE"), defaultImage),
 		supervisorNetwork: cmp.Or(os.Getenv("OPENSHELL_SUPERVISOR_NETWORK"), hostNetwork),
 	}
@@ -111,7 +114,7 @@ func (d *Driver) GetCapabilities(ctx context.Context, _ *driverv1.GetCapabilitie
 		return nil, contract.Refuse(codes.FailedPrecondition, err)
 	}
 	return &driverv1.Capabilities{
-		Name: d.name, Engine: c.title, Images: true, DefaultImage: d.defaultImage, Mounts: true, Home: layout.Home, MapsOwner: c.mapsOwner(),
+		Name: d.name, Engine: c.title, Images: true, TenantImages: true, DefaultImage: d.defaultImage, Mounts: true, Home: layout.Home, MapsOwner: c.mapsOwner(),
 		// Rootless Docker's "host" is a network namespace of its own.
 		SupervisorApart: d.supervisorNetwork != hostNetwork || c.rootless && !c.podman,
 	}, nil

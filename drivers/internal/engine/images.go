@@ -21,6 +21,7 @@ import (
 
 	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/drivers/internal/image"
+	"github.com/openshell/openshell/drivers/internal/image/cache"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	imagev1 "github.com/openshell/openshell/proto/openshell/image/v1"
 )
@@ -35,9 +36,14 @@ func (d *Driver) PrepareImage(req *driverv1.PrepareImageRequest, stream grpc.Ser
 		return contract.Refuse(codes.FailedPrecondition, err)
 	}
 	var id string
-	if image.IsFile(req.GetImage()) {
+	tenant, err := cache.NewTenant(req.GetTenant())
+	switch {
+	case err != nil:
+	case tenant != nil:
+		id, err = d.fetchFor(ctx, c, tenant, req.GetImage(), req.GetRefresh(), progress)
+	case image.IsFile(req.GetImage()):
 		id, err = d.importFile(ctx, c, req.GetImage(), progress)
-	} else {
+	default:
 		id, err = c.fetch(ctx, req.GetImage(), req.GetRefresh(), progress)
 	}
 	var found *contents

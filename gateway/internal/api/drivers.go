@@ -27,12 +27,13 @@ func (s *server) GetDriver(ctx context.Context, request *gatewayv1.GetDriverRequ
 	}
 	return &gatewayv1.Driver{
 		Name: driver.Name, Engine: can.GetEngine(), Images: can.GetImages(), DefaultImage: can.GetDefaultImage(),
-		Mounts: can.GetMounts(), MapsOwner: can.GetMapsOwner(), HostPorts: !can.GetSupervisorApart(),
+		Mounts: can.GetMounts() && !s.Shared, MapsOwner: can.GetMapsOwner() && !s.Shared, HostPorts: !can.GetSupervisorApart() && !s.Shared,
 	}, nil
 }
 
 func (s *server) PrepareImage(request *gatewayv1.PrepareImageRequest, stream grpc.ServerStreamingServer[imagev1.Preparation]) error {
-	if _, err := parseParent(request.GetParent()); err != nil {
+	workspace, err := parseParent(request.GetParent())
+	if err != nil {
 		return err
 	}
 	if err := checkWord("image", request.GetImage()); err != nil {
@@ -46,7 +47,12 @@ func (s *server) PrepareImage(request *gatewayv1.PrepareImageRequest, stream grp
 	if name == "" {
 		return fault.InvalidRequest.New("the %s driver has no default image; name one", driver.Name)
 	}
-	_, err = prepare(stream.Context(), driver, can, &driverv1.PrepareImageRequest{Image: name, Refresh: request.GetRefresh()}, stream.Send)
+	wanted, err := s.Warden.ImageRequest(workspace, name, can)
+	if err != nil {
+		return err
+	}
+	wanted.Refresh = request.GetRefresh()
+	_, err = prepare(stream.Context(), driver, can, wanted, stream.Send)
 	return err
 }
 
@@ -88,7 +94,11 @@ func (s *server) place(ctx context.Context, sandbox *store.Sandbox) (imagePolicy
 	if name == "" {
 		return nil, nil
 	}
-	image, err := prepare(ctx, driver, can, &driverv1.PrepareImageRequest{Image: name}, func(*imagev1.Preparation) error { return nil })
+	wanted, err := s.Warden.ImageRequest(sandbox.Workspace, name, can)
+	if err != nil {
+		return nil, err
+	}
+	image, err := prepare(ctx, driver, can, wanted, func(*imagev1.Preparation) error { return nil })
 	if err != nil {
 		return nil, err
 	}

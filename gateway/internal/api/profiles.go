@@ -204,6 +204,9 @@ func (e profileEdit) put(profile *policy.Profile, version int64, verb string) er
 	if len(stored.Document) > maxProfileBytes {
 		return fault.InvalidRequest.New("profile %s takes %d bytes without its comments and the limit is %d; split it", profile.ID, len(stored.Document), maxProfileBytes)
 	}
+	if err := e.Policies.CheckProfile(e.tx, e.workspace, profile); err != nil {
+		return err
+	}
 	if err := e.tx.PutProfile(stored); err != nil {
 		return err
 	}

@@ -57,6 +57,10 @@ var (
 	NotConnected     = Kind{codes.Unavailable, "SUPERVISOR_NOT_CONNECTED"}
 	ServiceFailed    = Kind{codes.Unavailable, "SERVICE_UNAVAILABLE"}
 	SessionReplaced  = Kind{codes.Aborted, "SESSION_REPLACED"}
+	InternalAddress  = Kind{codes.InvalidArgument, "INTERNAL_ADDRESS"}
+	NotOnShared      = Kind{codes.InvalidArgument, "NOT_ON_SHARED_GATEWAY"}
+	QuotaExceeded    = Kind{codes.ResourceExhausted, "QUOTA_EXCEEDED"}
+	RateLimited      = Kind{codes.ResourceExhausted, "RATE_LIMITED"}
 	TooManyProcesses = Kind{codes.ResourceExhausted, "TOO_MANY_EXECS"}
 	Unauthenticated  = Kind{codes.Unauthenticated, "UNAUTHENTICATED"}
 	MethodNotAllowed = Kind{codes.PermissionDenied, "METHOD_NOT_ALLOWED"}

@@ -1,40 +1,97 @@
-// Package limits keeps each workspace within what its operator allows.
+// Package limits keeps each workspace within what its operator allows, and ends sandboxes whose time is up.
+//
+// Quotas and deadlines are in the database, and are checked inside the transaction that depends on
+// them, so any number of replicas may each have a [Warden]. Only the rate of calls is counted by each alone.
 package limits
 
 import (
 	"context"
+	"log/slog"
 	"net/netip"
+	"sync"
 
 	"github.com/openshell/openshell/gateway/internal/store"
-	"github.com/openshell/openshell/internal/token"
-	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	"github.com/openshell/openshell/policy"
 )
 
 // Tenants is what a shared gateway allows every workspace.
 type Tenants struct {
 	// InternalCIDRs are the only internal ranges that a policy, profile, token URL or image may lead to.
 	InternalCIDRs []netip.Prefix
+	// OperatorImages are fetched as the operator would: from any address, with the driver's logins, or
+	// from an engine's own store. Each is a repository, one tag of it, or a prefix that ends in '/'.
+	OperatorImages []string
 	// Sandboxes, CPUMillis, MemoryBytes and CallsPerSecond are the quota of a workspace that has none of its own. Zero means no limit.
 	Sandboxes, CPUMillis, MemoryBytes, CallsPerSecond int64
 }
 
-// Warden is safe for concurrent use.
-type Warden struct{}
+// Config is what a warden needs.
+type Config struct {
+	Tenants
+	// Floor is nil unless the gateway is shared.
+	Floor  *policy.Floor
+	DB     *store.DB
+	Logger *slog.Logger
+	// End records the wish that a sandbox be stopped or deleted, and an event with that state.
+	End func(tx store.Tx, sandbox *store.Sandbox, desired store.Desired, state, why string) error
+}
 
-// Allow counts one call by a workspace's member against its rate.
-func (w *Warden) Allow(context.Context, string) error { return nil }
+// Warden is safe for concurrent use.
+type Warden struct {
+	// StayUp, if it is set before Run, keeps the gateway from exiting while a deadline is pending.
+	StayUp func() (release func())
+
+	config Config
+	rates  rates
+	uses   uses
+}
+
+// New returns a warden, which must also be run.
+func New(config Config) *Warden {
+	return &Warden{config: config, rates: rates{buckets: map[string]*bucket{}}, uses: uses{known: map[string]use{}}}
+}
 
 // Shape checks a new sandbox's spec before any driver hears of it, and fills in defaults.
-func (w *Warden) Shape(context.Context, *store.Sandbox) error { return nil }
+func (w *Warden) Shape(ctx context.Context, sandbox *store.Sandbox) error {
+	spec := sandbox.Resource.GetSpec()
+	if err := w.checkApart(spec); err != nil {
+		return err
+	}
+	if err := checkLifetimes(spec); err != nil {
+		return err
+	}
+	return w.config.DB.Read(ctx, func(tx store.Tx) error { return w.fillLimits(tx, sandbox) })
+}
 
 // Fit refuses a sandbox that is about to be created or started, if its workspace has no room for it.
-func (w *Warden) Fit(store.Tx, *store.Sandbox) error { return nil }
+// Otherwise it starts the sandbox's clocks.
+func (w *Warden) Fit(tx store.Tx, sandbox *store.Sandbox) error {
+	// Its record may date from before the gateway was shared.
+	if err := w.checkApart(sandbox.Resource.GetSpec()); err != nil {
+		return err
+	}
+	if err := w.checkRoom(tx, sandbox); err != nil {
+		return err
+	}
+	return startClocks(tx, sandbox)
+}
 
-// InUse keeps a sandbox from counting as idle until release is called.
-func (w *Warden) InUse(token.Subject) (release func()) { return func() {} }
+func isNew(sandbox *store.Sandbox) bool { return sandbox.Resource.GetResourceVersion() == 0 }
 
-// NoteEvents sees what a supervisor reports, for signs of use.
-func (w *Warden) NoteEvents(token.Subject, []*auditv1.Event) {}
+// Run ends sandboxes whose time is up, and follows changes to quotas, until ctx ends.
+func (w *Warden) Run(ctx context.Context) {
+	var both sync.WaitGroup
+	both.Go(func() { w.followQuotas(ctx) })
+	w.keepDeadlines(ctx)
+	both.Wait()
+}
 
-// Run ends sandboxes whose time is up, until ctx ends.
-func (w *Warden) Run(context.Context) {}
+// makeRoom drops entries at random until one more fits.
+func makeRoom[V any](entries map[string]V, most int) {
+	for key := range entries {
+		if len(entries) < most {
+			return
+		}
+		delete(entries, key)
+	}
+}

@@ -34,6 +34,8 @@ type Keeper struct {
 	Home            string
 	RetainLastValid bool
 	PublicCIDRs     []string
+	// Floor is nil unless the gateway is shared.
+	Floor *policy.Floor
 }
 
 // Change is one change to one scope's effective policy. Exactly one of Document, Update, Approve,
@@ -106,6 +108,9 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 		return nil, err
 	}
 	if _, _, err := check(tx, next, change); err != nil && change.Withdraw == "" {
+		return nil, err
+	}
+	if err := k.checkFloor(current, next); err != nil {
 		return nil, err
 	}
 	outcome := &Outcome{Warnings: append(warnings, overridden...)}

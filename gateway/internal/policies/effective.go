@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/settings"
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -114,6 +116,10 @@ func (k *Keeper) Config(tx store.Tx, sandbox *store.Sandbox) (*sessionv1.Config,
 	config := &sessionv1.Config{
 		PolicyVersion: revision.Info.GetVersion(), PolicyHash: revision.Info.GetHash(), PolicyGlobal: scope == store.Global,
 		Settings: settings.InForce(resolved), RetainLastValid: k.RetainLastValid, PublicCidrs: k.PublicCIDRs,
+		InternalRestricted: k.Floor != nil, InternalCidrs: k.Floor.CIDRs(),
+	}
+	if timeout := sandbox.Resource.GetSpec().GetIdleTimeout(); timeout != nil {
+		config.TrafficInterval = durationpb.New(timeout.AsDuration() / 4)
 	}
 	if config.Policy, config.PolicyError, err = k.Effective(tx, scope, revision, sandbox); err != nil {
 		return nil, err

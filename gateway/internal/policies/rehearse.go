@@ -38,6 +38,9 @@ func (k *Keeper) Rehearse(tx store.Tx, sandbox *store.Sandbox, rules map[string]
 	if base, err = withApproved(base, rules); err != nil {
 		return nil, fault.InvalidPolicy.New("%v", err)
 	}
+	if err := k.checkFloor(current, base); err != nil {
+		return nil, err
+	}
 	effective, attached, err := check(tx, base, Change{Sandbox: sandbox})
 	if err != nil {
 		return nil, err

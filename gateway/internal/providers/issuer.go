@@ -62,6 +62,8 @@ type Issuers struct {
 	Dialer   *egress.Dialer
 	// PublicCIDRs are internal ranges to treat as public.
 	PublicCIDRs []netip.Prefix
+	// Floor is nil unless the gateway is shared.
+	Floor *policy.Floor
 }
 
 func (i *Issuers) mint(ctx context.Context, spec *policy.Refresh, material map[string]string) (minted, *failure) {
@@ -156,28 +158,20 @@ func (i *Issuers) route(ctx context.Context, target *url.URL) (*egress.Route, *f
 		return refuse("has no valid host and port")
 	case policy.IsAlwaysBlockedHost(host), policy.IsControlPlanePort(uint16(port)):
 		return refuse("names an always-blocked address or a control-plane port")
+	case i.Floor != nil && policy.IsGatewayAlias(host):
+		return refuse("names the gateway's own machine, which a shared gateway does not reach by that name; give the issuer's own")
 	}
-	route, _, err := i.Resolver.Resolve(ctx, host, uint16(port), exactHost{})
+	route, _, err := i.Resolver.Resolve(ctx, host, uint16(port), egress.NamedHost{Floor: i.Floor})
 	isPublic := func(addr netip.Addr) bool { return policy.IsPublic(addr, i.PublicCIDRs) }
 	switch {
 	case err != nil:
 		return nil, &failure{recoveryRetry, "issuer_unreachable", err.Error()}
+	case route == nil && i.Floor != nil:
+		return refuse("resolves to an internal address; " + policy.FloorRemedy)
 	case route == nil:
 		return refuse("resolves to an always-blocked address")
 	case target.Scheme != "https" && !route.StaysPrivate(isPublic):
 		return refuse("is public, so it must be https://")
 	}
 	return route, nil
-}
-
-// exactHost is the address check for a host that a profile names.
-type exactHost struct{}
-
-func (exactHost) AcceptsAnyAddress() bool { return true }
-
-func (exactHost) Vet(addrs []netip.Addr) policy.Decision {
-	if slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return policy.Classify(addr) == policy.AlwaysBlocked }) {
-		return policy.Decision{}
-	}
-	return policy.Decision{Verdict: policy.Allow}
 }

@@ -165,6 +165,9 @@ func (tx Tx) PutSandbox(s *Sandbox) error {
 
 // DeleteSandbox removes a sandbox and everything in its scope.
 func (tx Tx) DeleteSandbox(s *Sandbox) error {
+	if err := tx.deleteDeadlines(s); err != nil {
+		return err
+	}
 	for _, table := range []string{"scopes", "revisions", "grants", "settings", "attachments", "proposals", "proposal_decisions", "objections", "reviewed_scopes"} {
 		if err := tx.sql.Exec(`DELETE FROM `+table+` WHERE workspace = $1 AND scope = $2`, s.Workspace, s.UID()); err != nil {
 			return err

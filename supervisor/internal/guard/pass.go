@@ -27,6 +27,7 @@ type Pass struct {
 	rawBytes  bool // it carries something that is not HTTP
 	exchanges map[*Exchange]struct{}
 	tally     *Tally
+	bytesSeen int64 // of the tally, by [Guard.RecordTraffic]
 }
 
 // Exchange is one request that is under way.

@@ -3,7 +3,7 @@
 // from being evicted. One process at a time may use a cache's folder, which holds:
 //
 //	format                 the version of this layout
-//	images/HEX/root/       the flattened layers; HEX is the SHA-256 of the image's configuration
+//	images/HEX/root/       the flattened layers; HEX is the SHA-256 of the image's configuration, or of that and a tenant
 //	images/HEX/image.json  its USER, WORKDIR, ENV and size; modified when the image was last used
 //	names/HEX              a symlink to an id; HEX is the SHA-256 of a reference or a file's key
 //	tmp/                   work in progress, emptied at the next Open

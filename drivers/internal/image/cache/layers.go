@@ -84,12 +84,7 @@ func (l *layers) download(ctx context.Context, dir string) error {
 func (l *layers) unpack(ctx context.Context, root string, limits rootfs.Limits) (int64, error) {
 	unpacker := rootfs.NewUnpacker(root, limits)
 	// This also counts what is never written, such as headers and padding.
-	decompressed := &image.Meter{After: func(read int64) error {
-		if read > limits.Bytes {
-			return fmt.Errorf("the image unpacks to more than the limit of %d MiB", limits.Bytes>>20)
-		}
-		return ctx.Err()
-	}}
+	decompressed := boundedMeter(ctx, limits.Bytes)
 	stored := &image.Meter{After: func(read int64) error {
 		l.report("unpacking", read, l.total)
 		return ctx.Err()
@@ -101,6 +96,17 @@ func (l *layers) unpack(ctx context.Context, root string, limits rootfs.Limits) 
 	}
 	return unpacker.Used.Bytes, nil
 }
+
+func boundedMeter(ctx context.Context, most int64) *image.Meter {
+	return &image.Meter{After: func(read int64) error {
+		if read > most {
+			return fmt.Errorf("the image unpacks to more than the limit of %d MiB", most>>20)
+		}
+		return ctx.Err()
+	}}
+}
+
+var errWrongLayer = errors.New("it does not match the digest in the image's configuration")
 
 func (l *layers) apply(i int, unpacker *rootfs.Unpacker, stored, decompressed *image.Meter) (err error) {
 	var content io.ReadCloser
@@ -130,7 +136,7 @@ func (l *layers) apply(i int, unpacker *rootfs.Unpacker, stored, decompressed *i
 	}
 	// The id covers only the configuration, so this is what ties the contents to it.
 	if idPrefix+hex.EncodeToString(sum.Sum(nil)) != l.diffIDs[i].String() {
-		return errors.New("it does not match the digest in the image's configuration")
+		return errWrongLayer
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"os"
 
 	"google.golang.org/grpc/codes"
@@ -21,10 +22,15 @@ var errClosed = image.Errorf(codes.Unavailable, "the driver is shutting down; tr
 // Prepare returns the image that a reference, a file's absolute path or an id stands for.
 // One that it has seen before costs a few system calls, unless refresh sends it to the registry.
 func (c *Cache) Prepare(ctx context.Context, source string, refresh bool, report Report) (*Image, error) {
-	if idPattern.MatchString(source) {
+	return c.PrepareFor(ctx, nil, source, refresh, report)
+}
+
+// PrepareFor is [Cache.Prepare] for a tenant, or for the operator if that is nil.
+func (c *Cache) PrepareFor(ctx context.Context, tenant *Tenant, source string, refresh bool, report Report) (*Image, error) {
+	if tenant == nil && idPattern.MatchString(source) {
 		return c.Get(source)
 	}
-	key, err := keyOf(source)
+	key, err := keyOf(tenant, source)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +56,7 @@ func (c *Cache) Prepare(ctx context.Context, source string, refresh bool, report
 		if found := c.named(key); found != nil && !refresh {
 			return found, nil
 		}
-		return c.fetch(ctx, source, key, report)
+		return c.fetch(ctx, tenant, source, key, report)
 	})
 	switch {
 	case err == nil:
@@ -61,17 +67,22 @@ func (c *Cache) Prepare(ctx context.Context, source string, refresh bool, report
 	return nil, cmp.Or(ctx.Err(), err)
 }
 
-func (c *Cache) fetch(ctx context.Context, source, key string, report Report) (*Image, error) {
-	open := openRegistry
+func (c *Cache) fetch(ctx context.Context, tenant *Tenant, source, key string, report Report) (_ *Image, err error) {
+	var from *origin
 	if image.IsFile(source) {
-		open = c.openFile
+		from, err = c.openFile(ctx, source, report)
+	} else {
+		from, err = openRegistry(ctx, tenant, source)
 	}
-	from, err := open(ctx, source, report)
 	if err != nil {
 		return nil, err
 	}
 	defer from.close()
 	id := idPrefix + digest(from.config)
+	if tenant != nil {
+		// A copy of someone's configuration must not earn their layers.
+		id = idPrefix + digest(fmt.Appendf(nil, "tenant %q %s", tenant.workspace, id))
+	}
 	found, err := c.inTurn(ctx, id, report, func(report Report) (*Image, error) {
 		if found, err := c.Get(id); err == nil {
 			return found, nil
@@ -85,7 +96,7 @@ func (c *Cache) fetch(ctx context.Context, source, key string, report Report) (*
 		return nil, err
 	}
 	// A file that was replaced meanwhile may not be the one that was read.
-	if now, _ := keyOf(source); now == key {
+	if now, _ := keyOf(tenant, source); now == key {
 		link := c.tmpPath()
 		err = errors.Join(os.Symlink(id, link), os.Rename(link, c.path(namesDir, key)))
 	}
@@ -94,7 +105,10 @@ func (c *Cache) fetch(ctx context.Context, source, key string, report Report) (*
 }
 
 // keyOf names a source's entry in names/.
-func keyOf(source string) (string, error) {
+func keyOf(tenant *Tenant, source string) (string, error) {
+	if tenant != nil {
+		return tenant.Key(source)
+	}
 	if image.IsFile(source) {
 		key, err := image.FileKey(source)
 		return digest([]byte("file " + key)), err

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/openshell/openshell/drivers/internal/image"
+	"github.com/openshell/openshell/policy"
 )
 
 // pull is the fetching of one reference.
@@ -26,9 +27,11 @@ type pull struct {
 	ref name.Reference
 	// loginErr matters only if the registry turns out to want a login.
 	loginErr error
+	// tenant is nil for the operator.
+	tenant *Tenant
 }
 
-func openRegistry(ctx context.Context, source string, _ Report) (*origin, error) {
+func openRegistry(ctx context.Context, tenant *Tenant, source string) (*origin, error) {
 	ref, err := image.ParseReference(source)
 	if err == nil && isLoopback((&url.URL{Host: ref.Context().RegistryStr()}).Hostname()) {
 		ref, err = name.ParseReference(source, name.Insecure)
@@ -36,12 +39,13 @@ func openRegistry(ctx context.Context, source string, _ Report) (*origin, error)
 	if err != nil {
 		return nil, err
 	}
-	p, auth := pull{ref: ref}, authn.Anonymous
+	p, auth, connections := pull{ref: ref, tenant: tenant}, authn.Anonymous, newTransport()
 	var login *authn.AuthConfig
-	if login, p.loginErr = image.Login(ctx, ref); login != nil {
+	if tenant != nil {
+		connections = tenant.transport()
+	} else if login, p.loginErr = image.Login(ctx, ref); login != nil {
 		auth = authn.FromConfig(*login)
 	}
-	connections := newTransport()
 	from, err := p.open(ctx, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(connections), remote.WithPlatform(image.Platform()), remote.WithUserAgent("openshell"))
 	if err != nil {
 		connections.CloseIdleConnections()
@@ -109,6 +113,9 @@ var errWrongPlatform = fmt.Errorf("it has no variant for %s; choose another tag,
 // explain quotes neither the registry's answer nor a URL, since either can hold a token.
 func (p pull) explain(err error) error {
 	host := p.ref.Context().RegistryStr()
+	if errors.Is(err, errBelowFloor) {
+		return image.Errorf(codes.FailedPrecondition, "the registry %s cannot be used: %w; %s", host, errBelowFloor, policy.FloorRemedy)
+	}
 	if answer, ok := errors.AsType[*transport.Error](err); ok {
 		switch status := answer.StatusCode; {
 		case status == http.StatusNotFound:
@@ -117,6 +124,9 @@ func (p pull) explain(err error) error {
 			return image.Errorf(codes.FailedPrecondition, "%s limits how much may be pulled; wait, or run `docker login %[1]s`", host)
 		case status != http.StatusUnauthorized && status != http.StatusForbidden:
 			return image.Errorf(codes.FailedPrecondition, "%s answered with HTTP status %d; check that it is a registry, or try again later", host, status)
+		case p.tenant != nil:
+			return image.Errorf(codes.FailedPrecondition, "access to the image %s was denied, or it does not exist; a shared gateway "+
+				"logs in only for the images that its operator lists in OPENSHELL_OPERATOR_IMAGES", p.ref)
 		case p.loginErr != nil:
 			return image.Errorf(codes.FailedPrecondition, "%s wants a login: %w", host, p.loginErr)
 		}

@@ -22,12 +22,12 @@ const maxLayers = 256
 
 // store builds an image in tmp/ and moves it into place.
 func (c *Cache) store(ctx context.Context, id string, from *origin, report Report) error {
-	config, err := v1.ParseConfigFile(bytes.NewReader(from.config))
-	if err != nil || len(config.RootFS.DiffIDs) != len(from.layers) {
-		return image.Errorf(codes.InvalidArgument, "the image's configuration is damaged, or does not match its layers; build it again")
+	config, err := from.parseConfig()
+	if err != nil {
+		return err
 	}
 	record := Image{User: config.Config.User, Workdir: config.Config.WorkingDir, Env: config.Config.Env}
-	total, err := c.sizeOf(from.layers)
+	total, err := sizeOf(from.layers, c.config.ImageBytes)
 	if err := errors.Join(image.CheckPlatform(config), record.settle(), err); err != nil {
 		return err
 	}
@@ -62,10 +62,18 @@ func (c *Cache) store(ctx context.Context, id string, from *origin, report Repor
 	return err
 }
 
-func (c *Cache) sizeOf(layers []v1.Descriptor) (total int64, err error) {
+func (o *origin) parseConfig() (*v1.ConfigFile, error) {
+	config, err := v1.ParseConfigFile(bytes.NewReader(o.config))
+	if err != nil || len(config.RootFS.DiffIDs) != len(o.layers) {
+		return nil, image.Errorf(codes.InvalidArgument, "the image's configuration is damaged, or does not match its layers; build it again")
+	}
+	return config, nil
+}
+
+func sizeOf(layers []v1.Descriptor, most int64) (total int64, err error) {
 	for i, layer := range layers {
-		if i == maxLayers || layer.Size < 0 || layer.Size > c.config.ImageBytes-total {
-			return 0, image.Errorf(codes.InvalidArgument, "the image is over the limit of %d layers and %d MiB; use a smaller one", maxLayers, c.config.ImageBytes>>20)
+		if i == maxLayers || layer.Size < 0 || layer.Size > most-total {
+			return 0, image.Errorf(codes.InvalidArgument, "the image is over the limit of %d layers and %d MiB; use a smaller one", maxLayers, most>>20)
 		}
 		total += layer.Size
 	}

@@ -78,8 +78,10 @@ type Capabilities struct {
 	MapsOwner bool `protobuf:"varint,7,opt,name=maps_owner,json=mapsOwner,proto3" json:"maps_owner,omitempty"`
 	// The supervisor has a loopback of its own, so no port of the host's can be passed on.
 	SupervisorApart bool `protobuf:"varint,8,opt,name=supervisor_apart,json=supervisorApart,proto3" json:"supervisor_apart,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It honours PrepareImageRequest.tenant. Without that, a shared gateway asks it only for the operator's images.
+	TenantImages  bool `protobuf:"varint,9,opt,name=tenant_images,json=tenantImages,proto3" json:"tenant_images,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Capabilities) Reset() {
@@ -168,12 +170,21 @@ func (x *Capabilities) GetSupervisorApart() bool {
 	return false
 }
 
+func (x *Capabilities) GetTenantImages() bool {
+	if x != nil {
+		return x.TenantImages
+	}
+	return false
+}
+
 type PrepareImageRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A registry reference, or the absolute path of a rootfs tar or `docker save` file.
 	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// Ask the registry even if the driver has an image of that name.
-	Refresh       bool `protobuf:"varint,2,opt,name=refresh,proto3" json:"refresh,omitempty"`
+	Refresh bool `protobuf:"varint,2,opt,name=refresh,proto3" json:"refresh,omitempty"`
+	// Set if the image is named by someone other than the driver's operator.
+	Tenant        *Tenant `protobuf:"bytes,3,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -222,6 +233,68 @@ func (x *PrepareImageRequest) GetRefresh() bool {
 	return false
 }
 
+func (x *PrepareImageRequest) GetTenant() *Tenant {
+	if x != nil {
+		return x.Tenant
+	}
+	return nil
+}
+
+// A tenant's image comes from its registry, or from an earlier pull for the same workspace: never from a file,
+// an id or the operator's own images. The pull uses no login of the operator's, and dials only public addresses
+// and internal_cidrs, whatever the registry redirects to.
+type Tenant struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Workspace     string                 `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	InternalCidrs []string               `protobuf:"bytes,2,rep,name=internal_cidrs,json=internalCidrs,proto3" json:"internal_cidrs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tenant) Reset() {
+	*x = Tenant{}
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tenant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tenant) ProtoMessage() {}
+
+func (x *Tenant) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tenant.ProtoReflect.Descriptor instead.
+func (*Tenant) Descriptor() ([]byte, []int) {
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Tenant) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *Tenant) GetInternalCidrs() []string {
+	if x != nil {
+		return x.InternalCidrs
+	}
+	return nil
+}
+
 type SandboxSpec struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Uid       string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -244,7 +317,7 @@ type SandboxSpec struct {
 
 func (x *SandboxSpec) Reset() {
 	*x = SandboxSpec{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -256,7 +329,7 @@ func (x *SandboxSpec) String() string {
 func (*SandboxSpec) ProtoMessage() {}
 
 func (x *SandboxSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[3]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -269,7 +342,7 @@ func (x *SandboxSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxSpec.ProtoReflect.Descriptor instead.
 func (*SandboxSpec) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{3}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SandboxSpec) GetUid() string {
@@ -354,7 +427,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +439,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[4]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +452,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{4}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Mount) GetHostPath() string {
@@ -415,7 +488,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +500,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[5]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +513,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{5}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Limits) GetCpuMillis() int64 {
@@ -473,7 +546,7 @@ type ValidateSandboxRequest struct {
 
 func (x *ValidateSandboxRequest) Reset() {
 	*x = ValidateSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +558,7 @@ func (x *ValidateSandboxRequest) String() string {
 func (*ValidateSandboxRequest) ProtoMessage() {}
 
 func (x *ValidateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[6]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +571,7 @@ func (x *ValidateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ValidateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{6}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ValidateSandboxRequest) GetSpec() *SandboxSpec {
@@ -518,7 +591,7 @@ type ValidateSandboxResponse struct {
 
 func (x *ValidateSandboxResponse) Reset() {
 	*x = ValidateSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +603,7 @@ func (x *ValidateSandboxResponse) String() string {
 func (*ValidateSandboxResponse) ProtoMessage() {}
 
 func (x *ValidateSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[7]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +616,7 @@ func (x *ValidateSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateSandboxResponse.ProtoReflect.Descriptor instead.
 func (*ValidateSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{7}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ValidateSandboxResponse) GetWarnings() []string {
@@ -565,7 +638,7 @@ type StartSandboxRequest struct {
 
 func (x *StartSandboxRequest) Reset() {
 	*x = StartSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +650,7 @@ func (x *StartSandboxRequest) String() string {
 func (*StartSandboxRequest) ProtoMessage() {}
 
 func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[8]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +663,7 @@ func (x *StartSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StartSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{8}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StartSandboxRequest) GetSpec() *SandboxSpec {
@@ -645,7 +718,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +730,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[9]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +743,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{9}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Instance) GetUid() string {
@@ -738,7 +811,7 @@ type StopSandboxRequest struct {
 
 func (x *StopSandboxRequest) Reset() {
 	*x = StopSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +823,7 @@ func (x *StopSandboxRequest) String() string {
 func (*StopSandboxRequest) ProtoMessage() {}
 
 func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[10]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +836,7 @@ func (x *StopSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSandboxRequest.ProtoReflect.Descriptor instead.
 func (*StopSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{10}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StopSandboxRequest) GetUid() string {
@@ -781,7 +854,7 @@ type StopSandboxResponse struct {
 
 func (x *StopSandboxResponse) Reset() {
 	*x = StopSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +866,7 @@ func (x *StopSandboxResponse) String() string {
 func (*StopSandboxResponse) ProtoMessage() {}
 
 func (x *StopSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[11]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +879,7 @@ func (x *StopSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSandboxResponse.ProtoReflect.Descriptor instead.
 func (*StopSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{11}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{12}
 }
 
 type DrainSandboxRequest struct {
@@ -819,7 +892,7 @@ type DrainSandboxRequest struct {
 
 func (x *DrainSandboxRequest) Reset() {
 	*x = DrainSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +904,7 @@ func (x *DrainSandboxRequest) String() string {
 func (*DrainSandboxRequest) ProtoMessage() {}
 
 func (x *DrainSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[12]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +917,7 @@ func (x *DrainSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainSandboxRequest.ProtoReflect.Descriptor instead.
 func (*DrainSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{12}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DrainSandboxRequest) GetUid() string {
@@ -871,7 +944,7 @@ type DrainSandboxResponse struct {
 
 func (x *DrainSandboxResponse) Reset() {
 	*x = DrainSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +956,7 @@ func (x *DrainSandboxResponse) String() string {
 func (*DrainSandboxResponse) ProtoMessage() {}
 
 func (x *DrainSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[13]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +969,7 @@ func (x *DrainSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainSandboxResponse.ProtoReflect.Descriptor instead.
 func (*DrainSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{13}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DrainSandboxResponse) GetEvents() []*v12.Event {
@@ -915,7 +988,7 @@ type DeleteSandboxRequest struct {
 
 func (x *DeleteSandboxRequest) Reset() {
 	*x = DeleteSandboxRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1000,7 @@ func (x *DeleteSandboxRequest) String() string {
 func (*DeleteSandboxRequest) ProtoMessage() {}
 
 func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[14]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1013,7 @@ func (x *DeleteSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{14}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteSandboxRequest) GetUid() string {
@@ -958,7 +1031,7 @@ type DeleteSandboxResponse struct {
 
 func (x *DeleteSandboxResponse) Reset() {
 	*x = DeleteSandboxResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1043,7 @@ func (x *DeleteSandboxResponse) String() string {
 func (*DeleteSandboxResponse) ProtoMessage() {}
 
 func (x *DeleteSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[15]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1056,7 @@ func (x *DeleteSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSandboxResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{15}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{16}
 }
 
 type ListSandboxesRequest struct {
@@ -994,7 +1067,7 @@ type ListSandboxesRequest struct {
 
 func (x *ListSandboxesRequest) Reset() {
 	*x = ListSandboxesRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1079,7 @@ func (x *ListSandboxesRequest) String() string {
 func (*ListSandboxesRequest) ProtoMessage() {}
 
 func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[16]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1092,7 @@ func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{16}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{17}
 }
 
 type ListSandboxesResponse struct {
@@ -1031,7 +1104,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[17]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1116,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[17]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1129,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{17}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListSandboxesResponse) GetInstances() []*Instance {
@@ -1074,7 +1147,7 @@ type WatchSandboxesRequest struct {
 
 func (x *WatchSandboxesRequest) Reset() {
 	*x = WatchSandboxesRequest{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[18]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1159,7 @@ func (x *WatchSandboxesRequest) String() string {
 func (*WatchSandboxesRequest) ProtoMessage() {}
 
 func (x *WatchSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[18]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1172,7 @@ func (x *WatchSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*WatchSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{18}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{19}
 }
 
 type WatchSandboxesResponse struct {
@@ -1113,7 +1186,7 @@ type WatchSandboxesResponse struct {
 
 func (x *WatchSandboxesResponse) Reset() {
 	*x = WatchSandboxesResponse{}
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[19]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1198,7 @@ func (x *WatchSandboxesResponse) String() string {
 func (*WatchSandboxesResponse) ProtoMessage() {}
 
 func (x *WatchSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_driver_v1_driver_proto_msgTypes[19]
+	mi := &file_openshell_driver_v1_driver_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1211,7 @@ func (x *WatchSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*WatchSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{19}
+	return file_openshell_driver_v1_driver_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchSandboxesResponse) GetInstances() []*Instance {
@@ -1160,7 +1233,7 @@ var File_openshell_driver_v1_driver_proto protoreflect.FileDescriptor
 const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\n" +
 	" openshell/driver/v1/driver.proto\x12\x13openshell.driver.v1\x1a\x1eopenshell/audit/v1/event.proto\x1a\x1eopenshell/image/v1/image.proto\x1a\"openshell/runtime/v1/runtime.proto\x1a\"openshell/session/v1/session.proto\"\x18\n" +
-	"\x16GetCapabilitiesRequest\"\xed\x01\n" +
+	"\x16GetCapabilitiesRequest\"\x92\x02\n" +
 	"\fCapabilities\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06images\x18\x02 \x01(\bR\x06images\x12\x16\n" +
@@ -1170,10 +1243,15 @@ const file_openshell_driver_v1_driver_proto_rawDesc = "" +
 	"\x06engine\x18\x06 \x01(\tR\x06engine\x12\x1d\n" +
 	"\n" +
 	"maps_owner\x18\a \x01(\bR\tmapsOwner\x12)\n" +
-	"\x10supervisor_apart\x18\b \x01(\bR\x0fsupervisorApart\"E\n" +
+	"\x10supervisor_apart\x18\b \x01(\bR\x0fsupervisorApart\x12#\n" +
+	"\rtenant_images\x18\t \x01(\bR\ftenantImages\"z\n" +
 	"\x13PrepareImageRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x18\n" +
-	"\arefresh\x18\x02 \x01(\bR\arefresh\"\xa6\x03\n" +
+	"\arefresh\x18\x02 \x01(\bR\arefresh\x123\n" +
+	"\x06tenant\x18\x03 \x01(\v2\x1b.openshell.driver.v1.TenantR\x06tenant\"M\n" +
+	"\x06Tenant\x12\x1c\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12%\n" +
+	"\x0einternal_cidrs\x18\x02 \x03(\tR\rinternalCidrs\"\xa6\x03\n" +
 	"\vSandboxSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
@@ -1269,71 +1347,73 @@ func file_openshell_driver_v1_driver_proto_rawDescGZIP() []byte {
 	return file_openshell_driver_v1_driver_proto_rawDescData
 }
 
-var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_openshell_driver_v1_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_openshell_driver_v1_driver_proto_goTypes = []any{
 	(*GetCapabilitiesRequest)(nil),  // 0: openshell.driver.v1.GetCapabilitiesRequest
 	(*Capabilities)(nil),            // 1: openshell.driver.v1.Capabilities
 	(*PrepareImageRequest)(nil),     // 2: openshell.driver.v1.PrepareImageRequest
-	(*SandboxSpec)(nil),             // 3: openshell.driver.v1.SandboxSpec
-	(*Mount)(nil),                   // 4: openshell.driver.v1.Mount
-	(*Limits)(nil),                  // 5: openshell.driver.v1.Limits
-	(*ValidateSandboxRequest)(nil),  // 6: openshell.driver.v1.ValidateSandboxRequest
-	(*ValidateSandboxResponse)(nil), // 7: openshell.driver.v1.ValidateSandboxResponse
-	(*StartSandboxRequest)(nil),     // 8: openshell.driver.v1.StartSandboxRequest
-	(*Instance)(nil),                // 9: openshell.driver.v1.Instance
-	(*StopSandboxRequest)(nil),      // 10: openshell.driver.v1.StopSandboxRequest
-	(*StopSandboxResponse)(nil),     // 11: openshell.driver.v1.StopSandboxResponse
-	(*DrainSandboxRequest)(nil),     // 12: openshell.driver.v1.DrainSandboxRequest
-	(*DrainSandboxResponse)(nil),    // 13: openshell.driver.v1.DrainSandboxResponse
-	(*DeleteSandboxRequest)(nil),    // 14: openshell.driver.v1.DeleteSandboxRequest
-	(*DeleteSandboxResponse)(nil),   // 15: openshell.driver.v1.DeleteSandboxResponse
-	(*ListSandboxesRequest)(nil),    // 16: openshell.driver.v1.ListSandboxesRequest
-	(*ListSandboxesResponse)(nil),   // 17: openshell.driver.v1.ListSandboxesResponse
-	(*WatchSandboxesRequest)(nil),   // 18: openshell.driver.v1.WatchSandboxesRequest
-	(*WatchSandboxesResponse)(nil),  // 19: openshell.driver.v1.WatchSandboxesResponse
-	nil,                             // 20: openshell.driver.v1.SandboxSpec.SymlinksEntry
-	nil,                             // 21: openshell.driver.v1.Instance.DetailsEntry
-	(*v1.Bootstrap)(nil),            // 22: openshell.runtime.v1.Bootstrap
-	(*v11.Bootstrap)(nil),           // 23: openshell.session.v1.Bootstrap
-	(*v12.Event)(nil),               // 24: openshell.audit.v1.Event
-	(*v13.Preparation)(nil),         // 25: openshell.image.v1.Preparation
+	(*Tenant)(nil),                  // 3: openshell.driver.v1.Tenant
+	(*SandboxSpec)(nil),             // 4: openshell.driver.v1.SandboxSpec
+	(*Mount)(nil),                   // 5: openshell.driver.v1.Mount
+	(*Limits)(nil),                  // 6: openshell.driver.v1.Limits
+	(*ValidateSandboxRequest)(nil),  // 7: openshell.driver.v1.ValidateSandboxRequest
+	(*ValidateSandboxResponse)(nil), // 8: openshell.driver.v1.ValidateSandboxResponse
+	(*StartSandboxRequest)(nil),     // 9: openshell.driver.v1.StartSandboxRequest
+	(*Instance)(nil),                // 10: openshell.driver.v1.Instance
+	(*StopSandboxRequest)(nil),      // 11: openshell.driver.v1.StopSandboxRequest
+	(*StopSandboxResponse)(nil),     // 12: openshell.driver.v1.StopSandboxResponse
+	(*DrainSandboxRequest)(nil),     // 13: openshell.driver.v1.DrainSandboxRequest
+	(*DrainSandboxResponse)(nil),    // 14: openshell.driver.v1.DrainSandboxResponse
+	(*DeleteSandboxRequest)(nil),    // 15: openshell.driver.v1.DeleteSandboxRequest
+	(*DeleteSandboxResponse)(nil),   // 16: openshell.driver.v1.DeleteSandboxResponse
+	(*ListSandboxesRequest)(nil),    // 17: openshell.driver.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),   // 18: openshell.driver.v1.ListSandboxesResponse
+	(*WatchSandboxesRequest)(nil),   // 19: openshell.driver.v1.WatchSandboxesRequest
+	(*WatchSandboxesResponse)(nil),  // 20: openshell.driver.v1.WatchSandboxesResponse
+	nil,                             // 21: openshell.driver.v1.SandboxSpec.SymlinksEntry
+	nil,                             // 22: openshell.driver.v1.Instance.DetailsEntry
+	(*v1.Bootstrap)(nil),            // 23: openshell.runtime.v1.Bootstrap
+	(*v11.Bootstrap)(nil),           // 24: openshell.session.v1.Bootstrap
+	(*v12.Event)(nil),               // 25: openshell.audit.v1.Event
+	(*v13.Preparation)(nil),         // 26: openshell.image.v1.Preparation
 }
 var file_openshell_driver_v1_driver_proto_depIdxs = []int32{
-	4,  // 0: openshell.driver.v1.SandboxSpec.mounts:type_name -> openshell.driver.v1.Mount
-	5,  // 1: openshell.driver.v1.SandboxSpec.limits:type_name -> openshell.driver.v1.Limits
-	20, // 2: openshell.driver.v1.SandboxSpec.symlinks:type_name -> openshell.driver.v1.SandboxSpec.SymlinksEntry
-	3,  // 3: openshell.driver.v1.ValidateSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
-	3,  // 4: openshell.driver.v1.StartSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
-	22, // 5: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
-	23, // 6: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
-	5,  // 7: openshell.driver.v1.Instance.limits:type_name -> openshell.driver.v1.Limits
-	21, // 8: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
-	24, // 9: openshell.driver.v1.DrainSandboxResponse.events:type_name -> openshell.audit.v1.Event
-	9,  // 10: openshell.driver.v1.ListSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
-	9,  // 11: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
-	0,  // 12: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
-	2,  // 13: openshell.driver.v1.DriverService.PrepareImage:input_type -> openshell.driver.v1.PrepareImageRequest
-	6,  // 14: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
-	8,  // 15: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
-	10, // 16: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
-	12, // 17: openshell.driver.v1.DriverService.DrainSandbox:input_type -> openshell.driver.v1.DrainSandboxRequest
-	14, // 18: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
-	16, // 19: openshell.driver.v1.DriverService.ListSandboxes:input_type -> openshell.driver.v1.ListSandboxesRequest
-	18, // 20: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
-	1,  // 21: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
-	25, // 22: openshell.driver.v1.DriverService.PrepareImage:output_type -> openshell.image.v1.Preparation
-	7,  // 23: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
-	9,  // 24: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
-	11, // 25: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
-	13, // 26: openshell.driver.v1.DriverService.DrainSandbox:output_type -> openshell.driver.v1.DrainSandboxResponse
-	15, // 27: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
-	17, // 28: openshell.driver.v1.DriverService.ListSandboxes:output_type -> openshell.driver.v1.ListSandboxesResponse
-	19, // 29: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
-	21, // [21:30] is the sub-list for method output_type
-	12, // [12:21] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	3,  // 0: openshell.driver.v1.PrepareImageRequest.tenant:type_name -> openshell.driver.v1.Tenant
+	5,  // 1: openshell.driver.v1.SandboxSpec.mounts:type_name -> openshell.driver.v1.Mount
+	6,  // 2: openshell.driver.v1.SandboxSpec.limits:type_name -> openshell.driver.v1.Limits
+	21, // 3: openshell.driver.v1.SandboxSpec.symlinks:type_name -> openshell.driver.v1.SandboxSpec.SymlinksEntry
+	4,  // 4: openshell.driver.v1.ValidateSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
+	4,  // 5: openshell.driver.v1.StartSandboxRequest.spec:type_name -> openshell.driver.v1.SandboxSpec
+	23, // 6: openshell.driver.v1.StartSandboxRequest.runtime:type_name -> openshell.runtime.v1.Bootstrap
+	24, // 7: openshell.driver.v1.StartSandboxRequest.supervisor:type_name -> openshell.session.v1.Bootstrap
+	6,  // 8: openshell.driver.v1.Instance.limits:type_name -> openshell.driver.v1.Limits
+	22, // 9: openshell.driver.v1.Instance.details:type_name -> openshell.driver.v1.Instance.DetailsEntry
+	25, // 10: openshell.driver.v1.DrainSandboxResponse.events:type_name -> openshell.audit.v1.Event
+	10, // 11: openshell.driver.v1.ListSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
+	10, // 12: openshell.driver.v1.WatchSandboxesResponse.instances:type_name -> openshell.driver.v1.Instance
+	0,  // 13: openshell.driver.v1.DriverService.GetCapabilities:input_type -> openshell.driver.v1.GetCapabilitiesRequest
+	2,  // 14: openshell.driver.v1.DriverService.PrepareImage:input_type -> openshell.driver.v1.PrepareImageRequest
+	7,  // 15: openshell.driver.v1.DriverService.ValidateSandbox:input_type -> openshell.driver.v1.ValidateSandboxRequest
+	9,  // 16: openshell.driver.v1.DriverService.StartSandbox:input_type -> openshell.driver.v1.StartSandboxRequest
+	11, // 17: openshell.driver.v1.DriverService.StopSandbox:input_type -> openshell.driver.v1.StopSandboxRequest
+	13, // 18: openshell.driver.v1.DriverService.DrainSandbox:input_type -> openshell.driver.v1.DrainSandboxRequest
+	15, // 19: openshell.driver.v1.DriverService.DeleteSandbox:input_type -> openshell.driver.v1.DeleteSandboxRequest
+	17, // 20: openshell.driver.v1.DriverService.ListSandboxes:input_type -> openshell.driver.v1.ListSandboxesRequest
+	19, // 21: openshell.driver.v1.DriverService.WatchSandboxes:input_type -> openshell.driver.v1.WatchSandboxesRequest
+	1,  // 22: openshell.driver.v1.DriverService.GetCapabilities:output_type -> openshell.driver.v1.Capabilities
+	26, // 23: openshell.driver.v1.DriverService.PrepareImage:output_type -> openshell.image.v1.Preparation
+	8,  // 24: openshell.driver.v1.DriverService.ValidateSandbox:output_type -> openshell.driver.v1.ValidateSandboxResponse
+	10, // 25: openshell.driver.v1.DriverService.StartSandbox:output_type -> openshell.driver.v1.Instance
+	12, // 26: openshell.driver.v1.DriverService.StopSandbox:output_type -> openshell.driver.v1.StopSandboxResponse
+	14, // 27: openshell.driver.v1.DriverService.DrainSandbox:output_type -> openshell.driver.v1.DrainSandboxResponse
+	16, // 28: openshell.driver.v1.DriverService.DeleteSandbox:output_type -> openshell.driver.v1.DeleteSandboxResponse
+	18, // 29: openshell.driver.v1.DriverService.ListSandboxes:output_type -> openshell.driver.v1.ListSandboxesResponse
+	20, // 30: openshell.driver.v1.DriverService.WatchSandboxes:output_type -> openshell.driver.v1.WatchSandboxesResponse
+	22, // [22:31] is the sub-list for method output_type
+	13, // [13:22] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_openshell_driver_v1_driver_proto_init() }
@@ -1347,7 +1427,7 @@ func file_openshell_driver_v1_driver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_driver_v1_driver_proto_rawDesc), len(file_openshell_driver_v1_driver_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,7 +24,12 @@ const (
 type Quota struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// workspaces/{workspace}
-	Workspace     string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Workspace string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// What is in force. Every field is set.
+	Limits *Allowance `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
+	// Those that were set for this workspace. The rest are the gateway's defaults.
+	Overrides     *Allowance `protobuf:"bytes,3,opt,name=overrides,proto3" json:"overrides,omitempty"`
+	Usage         *Usage     `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,6 +71,176 @@ func (x *Quota) GetWorkspace() string {
 	return ""
 }
 
+func (x *Quota) GetLimits() *Allowance {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Quota) GetOverrides() *Allowance {
+	if x != nil {
+		return x.Overrides
+	}
+	return nil
+}
+
+func (x *Quota) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// Zero means no limit.
+type Allowance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Stopped ones count too.
+	Sandboxes *int64 `protobuf:"varint,1,opt,name=sandboxes,proto3,oneof" json:"sandboxes,omitempty"`
+	// These two bound the sum of the limits of the sandboxes that run.
+	CpuMillis   *int64 `protobuf:"varint,2,opt,name=cpu_millis,json=cpuMillis,proto3,oneof" json:"cpu_millis,omitempty"`
+	MemoryBytes *int64 `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3,oneof" json:"memory_bytes,omitempty"`
+	// Each replica counts by itself.
+	CallsPerSecond *int64 `protobuf:"varint,4,opt,name=calls_per_second,json=callsPerSecond,proto3,oneof" json:"calls_per_second,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Allowance) Reset() {
+	*x = Allowance{}
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Allowance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Allowance) ProtoMessage() {}
+
+func (x *Allowance) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
+func (*Allowance) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_quota_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Allowance) GetSandboxes() int64 {
+	if x != nil && x.Sandboxes != nil {
+		return *x.Sandboxes
+	}
+	return 0
+}
+
+func (x *Allowance) GetCpuMillis() int64 {
+	if x != nil && x.CpuMillis != nil {
+		return *x.CpuMillis
+	}
+	return 0
+}
+
+func (x *Allowance) GetMemoryBytes() int64 {
+	if x != nil && x.MemoryBytes != nil {
+		return *x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Allowance) GetCallsPerSecond() int64 {
+	if x != nil && x.CallsPerSecond != nil {
+		return *x.CallsPerSecond
+	}
+	return 0
+}
+
+type Usage struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Sandboxes   int64                  `protobuf:"varint,1,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	CpuMillis   int64                  `protobuf:"varint,2,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
+	MemoryBytes int64                  `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	// How many run without that limit, and so are missing from its sum.
+	WithoutCpuLimit    int64 `protobuf:"varint,4,opt,name=without_cpu_limit,json=withoutCpuLimit,proto3" json:"without_cpu_limit,omitempty"`
+	WithoutMemoryLimit int64 `protobuf:"varint,5,opt,name=without_memory_limit,json=withoutMemoryLimit,proto3" json:"without_memory_limit,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_quota_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Usage) GetSandboxes() int64 {
+	if x != nil {
+		return x.Sandboxes
+	}
+	return 0
+}
+
+func (x *Usage) GetCpuMillis() int64 {
+	if x != nil {
+		return x.CpuMillis
+	}
+	return 0
+}
+
+func (x *Usage) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetWithoutCpuLimit() int64 {
+	if x != nil {
+		return x.WithoutCpuLimit
+	}
+	return 0
+}
+
+func (x *Usage) GetWithoutMemoryLimit() int64 {
+	if x != nil {
+		return x.WithoutMemoryLimit
+	}
+	return 0
+}
+
 type GetQuotaRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// workspaces/{workspace}
@@ -76,7 +251,7 @@ type GetQuotaRequest struct {
 
 func (x *GetQuotaRequest) Reset() {
 	*x = GetQuotaRequest{}
-	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[1]
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -88,7 +263,7 @@ func (x *GetQuotaRequest) String() string {
 func (*GetQuotaRequest) ProtoMessage() {}
 
 func (x *GetQuotaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[1]
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -101,7 +276,7 @@ func (x *GetQuotaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQuotaRequest.ProtoReflect.Descriptor instead.
 func (*GetQuotaRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_quota_proto_rawDescGZIP(), []int{1}
+	return file_openshell_gateway_v1_quota_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GetQuotaRequest) GetWorkspace() string {
@@ -114,14 +289,18 @@ func (x *GetQuotaRequest) GetWorkspace() string {
 type UpdateQuotaRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// workspaces/{workspace}
-	Workspace     string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Workspace string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// A field that is not set stays as it is.
+	Overrides *Allowance `protobuf:"bytes,2,opt,name=overrides,proto3" json:"overrides,omitempty"`
+	// Names of Allowance's fields that go back to the gateway's default.
+	UseDefaults   []string `protobuf:"bytes,3,rep,name=use_defaults,json=useDefaults,proto3" json:"use_defaults,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateQuotaRequest) Reset() {
 	*x = UpdateQuotaRequest{}
-	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -133,7 +312,7 @@ func (x *UpdateQuotaRequest) String() string {
 func (*UpdateQuotaRequest) ProtoMessage() {}
 
 func (x *UpdateQuotaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_quota_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -146,7 +325,7 @@ func (x *UpdateQuotaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateQuotaRequest.ProtoReflect.Descriptor instead.
 func (*UpdateQuotaRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_quota_proto_rawDescGZIP(), []int{2}
+	return file_openshell_gateway_v1_quota_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *UpdateQuotaRequest) GetWorkspace() string {
@@ -156,17 +335,54 @@ func (x *UpdateQuotaRequest) GetWorkspace() string {
 	return ""
 }
 
+func (x *UpdateQuotaRequest) GetOverrides() *Allowance {
+	if x != nil {
+		return x.Overrides
+	}
+	return nil
+}
+
+func (x *UpdateQuotaRequest) GetUseDefaults() []string {
+	if x != nil {
+		return x.UseDefaults
+	}
+	return nil
+}
+
 var File_openshell_gateway_v1_quota_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_quota_proto_rawDesc = "" +
 	"\n" +
-	" openshell/gateway/v1/quota.proto\x12\x14openshell.gateway.v1\"%\n" +
+	" openshell/gateway/v1/quota.proto\x12\x14openshell.gateway.v1\"\xd0\x01\n" +
 	"\x05Quota\x12\x1c\n" +
-	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"/\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x127\n" +
+	"\x06limits\x18\x02 \x01(\v2\x1f.openshell.gateway.v1.AllowanceR\x06limits\x12=\n" +
+	"\toverrides\x18\x03 \x01(\v2\x1f.openshell.gateway.v1.AllowanceR\toverrides\x121\n" +
+	"\x05usage\x18\x04 \x01(\v2\x1b.openshell.gateway.v1.UsageR\x05usage\"\xec\x01\n" +
+	"\tAllowance\x12!\n" +
+	"\tsandboxes\x18\x01 \x01(\x03H\x00R\tsandboxes\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"cpu_millis\x18\x02 \x01(\x03H\x01R\tcpuMillis\x88\x01\x01\x12&\n" +
+	"\fmemory_bytes\x18\x03 \x01(\x03H\x02R\vmemoryBytes\x88\x01\x01\x12-\n" +
+	"\x10calls_per_second\x18\x04 \x01(\x03H\x03R\x0ecallsPerSecond\x88\x01\x01B\f\n" +
+	"\n" +
+	"_sandboxesB\r\n" +
+	"\v_cpu_millisB\x0f\n" +
+	"\r_memory_bytesB\x13\n" +
+	"\x11_calls_per_second\"\xc5\x01\n" +
+	"\x05Usage\x12\x1c\n" +
+	"\tsandboxes\x18\x01 \x01(\x03R\tsandboxes\x12\x1d\n" +
+	"\n" +
+	"cpu_millis\x18\x02 \x01(\x03R\tcpuMillis\x12!\n" +
+	"\fmemory_bytes\x18\x03 \x01(\x03R\vmemoryBytes\x12*\n" +
+	"\x11without_cpu_limit\x18\x04 \x01(\x03R\x0fwithoutCpuLimit\x120\n" +
+	"\x14without_memory_limit\x18\x05 \x01(\x03R\x12withoutMemoryLimit\"/\n" +
 	"\x0fGetQuotaRequest\x12\x1c\n" +
-	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"2\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"\x94\x01\n" +
 	"\x12UpdateQuotaRequest\x12\x1c\n" +
-	"\tworkspace\x18\x01 \x01(\tR\tworkspace2\xb4\x01\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12=\n" +
+	"\toverrides\x18\x02 \x01(\v2\x1f.openshell.gateway.v1.AllowanceR\toverrides\x12!\n" +
+	"\fuse_defaults\x18\x03 \x03(\tR\vuseDefaults2\xb4\x01\n" +
 	"\fQuotaService\x12N\n" +
 	"\bGetQuota\x12%.openshell.gateway.v1.GetQuotaRequest\x1a\x1b.openshell.gateway.v1.Quota\x12T\n" +
 	"\vUpdateQuota\x12(.openshell.gateway.v1.UpdateQuotaRequest\x1a\x1b.openshell.gateway.v1.QuotaB\xe1\x01\n" +
@@ -185,22 +401,28 @@ func file_openshell_gateway_v1_quota_proto_rawDescGZIP() []byte {
 	return file_openshell_gateway_v1_quota_proto_rawDescData
 }
 
-var file_openshell_gateway_v1_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_openshell_gateway_v1_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_openshell_gateway_v1_quota_proto_goTypes = []any{
 	(*Quota)(nil),              // 0: openshell.gateway.v1.Quota
-	(*GetQuotaRequest)(nil),    // 1: openshell.gateway.v1.GetQuotaRequest
-	(*UpdateQuotaRequest)(nil), // 2: openshell.gateway.v1.UpdateQuotaRequest
+	(*Allowance)(nil),          // 1: openshell.gateway.v1.Allowance
+	(*Usage)(nil),              // 2: openshell.gateway.v1.Usage
+	(*GetQuotaRequest)(nil),    // 3: openshell.gateway.v1.GetQuotaRequest
+	(*UpdateQuotaRequest)(nil), // 4: openshell.gateway.v1.UpdateQuotaRequest
 }
 var file_openshell_gateway_v1_quota_proto_depIdxs = []int32{
-	1, // 0: openshell.gateway.v1.QuotaService.GetQuota:input_type -> openshell.gateway.v1.GetQuotaRequest
-	2, // 1: openshell.gateway.v1.QuotaService.UpdateQuota:input_type -> openshell.gateway.v1.UpdateQuotaRequest
-	0, // 2: openshell.gateway.v1.QuotaService.GetQuota:output_type -> openshell.gateway.v1.Quota
-	0, // 3: openshell.gateway.v1.QuotaService.UpdateQuota:output_type -> openshell.gateway.v1.Quota
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: openshell.gateway.v1.Quota.limits:type_name -> openshell.gateway.v1.Allowance
+	1, // 1: openshell.gateway.v1.Quota.overrides:type_name -> openshell.gateway.v1.Allowance
+	2, // 2: openshell.gateway.v1.Quota.usage:type_name -> openshell.gateway.v1.Usage
+	1, // 3: openshell.gateway.v1.UpdateQuotaRequest.overrides:type_name -> openshell.gateway.v1.Allowance
+	3, // 4: openshell.gateway.v1.QuotaService.GetQuota:input_type -> openshell.gateway.v1.GetQuotaRequest
+	4, // 5: openshell.gateway.v1.QuotaService.UpdateQuota:input_type -> openshell.gateway.v1.UpdateQuotaRequest
+	0, // 6: openshell.gateway.v1.QuotaService.GetQuota:output_type -> openshell.gateway.v1.Quota
+	0, // 7: openshell.gateway.v1.QuotaService.UpdateQuota:output_type -> openshell.gateway.v1.Quota
+	6, // [6:8] is the sub-list for method output_type
+	4, // [4:6] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_quota_proto_init() }
@@ -208,13 +430,14 @@ func file_openshell_gateway_v1_quota_proto_init() {
 	if File_openshell_gateway_v1_quota_proto != nil {
 		return
 	}
+	file_openshell_gateway_v1_quota_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_quota_proto_rawDesc), len(file_openshell_gateway_v1_quota_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,9 +27,11 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// What one workspace may use.
+// What one workspace may use. A call that would pass a limit fails with RESOURCE_EXHAUSTED,
+// and the reason QUOTA_EXCEEDED or RATE_LIMITED.
 type QuotaServiceClient interface {
 	GetQuota(ctx context.Context, in *GetQuotaRequest, opts ...grpc.CallOption) (*Quota, error)
+	// Lowering a limit ends no sandbox.
 	UpdateQuota(ctx context.Context, in *UpdateQuotaRequest, opts ...grpc.CallOption) (*Quota, error)
 }
 
@@ -65,9 +67,11 @@ func (c *quotaServiceClient) UpdateQuota(ctx context.Context, in *UpdateQuotaReq
 // All implementations must embed UnimplementedQuotaServiceServer
 // for forward compatibility.
 //
-// What one workspace may use.
+// What one workspace may use. A call that would pass a limit fails with RESOURCE_EXHAUSTED,
+// and the reason QUOTA_EXCEEDED or RATE_LIMITED.
 type QuotaServiceServer interface {
 	GetQuota(context.Context, *GetQuotaRequest) (*Quota, error)
+	// Lowering a limit ends no sandbox.
 	UpdateQuota(context.Context, *UpdateQuotaRequest) (*Quota, error)
 	mustEmbedUnimplementedQuotaServiceServer()
 }

@@ -15,6 +15,7 @@ import (
 	v1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -160,8 +161,10 @@ type Sandbox struct {
 	Creator    string                 `protobuf:"bytes,7,opt,name=creator,proto3" json:"creator,omitempty"`
 	// Grows with every change.
 	ResourceVersion int64 `protobuf:"varint,8,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// When its ttl is over, if it has one.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sandbox) Reset() {
@@ -250,6 +253,13 @@ func (x *Sandbox) GetResourceVersion() int64 {
 	return 0
 }
 
+func (x *Sandbox) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 // Fixed at creation.
 type SandboxSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -279,7 +289,12 @@ type SandboxSpec struct {
 	// By a provider's short name, programs that its rule lists besides its profile's.
 	ProviderPrograms map[string]*Programs `protobuf:"bytes,13,rep,name=provider_programs,json=providerPrograms,proto3" json:"provider_programs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Empty means the gateway's default.
-	Driver        string `protobuf:"bytes,14,opt,name=driver,proto3" json:"driver,omitempty"`
+	Driver string `protobuf:"bytes,14,opt,name=driver,proto3" json:"driver,omitempty"`
+	// It is deleted this long after its creation, running or not. From a second to 365 days.
+	Ttl *durationpb.Duration `protobuf:"bytes,15,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// It is stopped after this long with no client attached and no network activity, or
+	// deleted if it has a `lifetime`. From a second to 365 days.
+	IdleTimeout   *durationpb.Duration `protobuf:"bytes,16,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +425,20 @@ func (x *SandboxSpec) GetDriver() string {
 		return x.Driver
 	}
 	return ""
+}
+
+func (x *SandboxSpec) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *SandboxSpec) GetIdleTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTimeout
+	}
+	return nil
 }
 
 type Programs struct {
@@ -606,9 +635,11 @@ type SandboxStatus struct {
 	// The driver's private folder.
 	Home string `protobuf:"bytes,15,opt,name=home,proto3" json:"home,omitempty"`
 	// Its deletion is not to wait for a driver that fails.
-	Forced        bool `protobuf:"varint,16,opt,name=forced,proto3" json:"forced,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Forced bool `protobuf:"varint,16,opt,name=forced,proto3" json:"forced,omitempty"`
+	// The last generation that was stopped for being idle.
+	IdleGeneration int64 `protobuf:"varint,17,opt,name=idle_generation,json=idleGeneration,proto3" json:"idle_generation,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SandboxStatus) Reset() {
@@ -751,6 +782,13 @@ func (x *SandboxStatus) GetForced() bool {
 		return x.Forced
 	}
 	return false
+}
+
+func (x *SandboxStatus) GetIdleGeneration() int64 {
+	if x != nil {
+		return x.IdleGeneration
+	}
+	return 0
 }
 
 type PinnedImage struct {
@@ -1617,7 +1655,7 @@ var File_openshell_gateway_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/gateway/v1/sandbox.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a\x1eopenshell/image/v1/image.proto\x1a\"openshell/process/v1/process.proto\"\xa3\x03\n" +
+	"\"openshell/gateway/v1/sandbox.proto\x12\x14openshell.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eopenshell/audit/v1/event.proto\x1a\x1eopenshell/image/v1/image.proto\x1a\"openshell/process/v1/process.proto\"\xe0\x03\n" +
 	"\aSandbox\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12A\n" +
@@ -1627,10 +1665,12 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x18\n" +
 	"\acreator\x18\a \x01(\tR\acreator\x12)\n" +
-	"\x10resource_version\x18\b \x01(\x03R\x0fresourceVersion\x1a9\n" +
+	"\x10resource_version\x18\b \x01(\x03R\x0fresourceVersion\x12;\n" +
+	"\vexpire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\a\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xed\a\n" +
 	"\vSandboxSpec\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12:\n" +
 	"\bterminal\x18\x02 \x01(\v2\x1e.openshell.process.v1.TerminalR\bterminal\x12<\n" +
@@ -1647,7 +1687,9 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"host_ports\x18\f \x03(\rR\thostPorts\x12d\n" +
 	"\x11provider_programs\x18\r \x03(\v27.openshell.gateway.v1.SandboxSpec.ProviderProgramsEntryR\x10providerPrograms\x12\x16\n" +
-	"\x06driver\x18\x0e \x01(\tR\x06driver\x1a6\n" +
+	"\x06driver\x18\x0e \x01(\tR\x06driver\x12+\n" +
+	"\x03ttl\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12<\n" +
+	"\fidle_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1667,7 +1709,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
-	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\xf4\x05\n" +
+	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\"\x9d\x06\n" +
 	"\rSandboxStatus\x121\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1b.openshell.gateway.v1.PhaseR\x05phase\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
@@ -1689,7 +1731,8 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\fnot_launched\x18\r \x01(\bR\vnotLaunched\x127\n" +
 	"\x05image\x18\x0e \x01(\v2!.openshell.gateway.v1.PinnedImageR\x05image\x12\x12\n" +
 	"\x04home\x18\x0f \x01(\tR\x04home\x12\x16\n" +
-	"\x06forced\x18\x10 \x01(\bR\x06forced\x1a@\n" +
+	"\x06forced\x18\x10 \x01(\bR\x06forced\x12'\n" +
+	"\x0fidle_generation\x18\x11 \x01(\x03R\x0eidleGeneration\x1a@\n" +
 	"\x12DriverDetailsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -1844,65 +1887,69 @@ var file_openshell_gateway_v1_sandbox_proto_goTypes = []any{
 	nil,                              // 30: openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
 	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
 	(*v1.Terminal)(nil),              // 32: openshell.process.v1.Terminal
-	(*v1.Input)(nil),                 // 33: openshell.process.v1.Input
-	(*v11.Query)(nil),                // 34: openshell.audit.v1.Query
-	(*v12.Preparation)(nil),          // 35: openshell.image.v1.Preparation
-	(*v1.Output)(nil),                // 36: openshell.process.v1.Output
-	(*v11.EventBatch)(nil),           // 37: openshell.audit.v1.EventBatch
+	(*durationpb.Duration)(nil),      // 33: google.protobuf.Duration
+	(*v1.Input)(nil),                 // 34: openshell.process.v1.Input
+	(*v11.Query)(nil),                // 35: openshell.audit.v1.Query
+	(*v12.Preparation)(nil),          // 36: openshell.image.v1.Preparation
+	(*v1.Output)(nil),                // 37: openshell.process.v1.Output
+	(*v11.EventBatch)(nil),           // 38: openshell.audit.v1.EventBatch
 }
 var file_openshell_gateway_v1_sandbox_proto_depIdxs = []int32{
 	22, // 0: openshell.gateway.v1.Sandbox.labels:type_name -> openshell.gateway.v1.Sandbox.LabelsEntry
 	3,  // 1: openshell.gateway.v1.Sandbox.spec:type_name -> openshell.gateway.v1.SandboxSpec
 	7,  // 2: openshell.gateway.v1.Sandbox.status:type_name -> openshell.gateway.v1.SandboxStatus
 	31, // 3: openshell.gateway.v1.Sandbox.create_time:type_name -> google.protobuf.Timestamp
-	32, // 4: openshell.gateway.v1.SandboxSpec.terminal:type_name -> openshell.process.v1.Terminal
-	23, // 5: openshell.gateway.v1.SandboxSpec.env:type_name -> openshell.gateway.v1.SandboxSpec.EnvEntry
-	5,  // 6: openshell.gateway.v1.SandboxSpec.mounts:type_name -> openshell.gateway.v1.Mount
-	6,  // 7: openshell.gateway.v1.SandboxSpec.limits:type_name -> openshell.gateway.v1.Limits
-	0,  // 8: openshell.gateway.v1.SandboxSpec.lifetime:type_name -> openshell.gateway.v1.Lifetime
-	24, // 9: openshell.gateway.v1.SandboxSpec.symlinks:type_name -> openshell.gateway.v1.SandboxSpec.SymlinksEntry
-	25, // 10: openshell.gateway.v1.SandboxSpec.provider_programs:type_name -> openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
-	1,  // 11: openshell.gateway.v1.SandboxStatus.phase:type_name -> openshell.gateway.v1.Phase
-	31, // 12: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
-	10, // 13: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
-	26, // 14: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
-	8,  // 15: openshell.gateway.v1.SandboxStatus.image:type_name -> openshell.gateway.v1.PinnedImage
-	27, // 16: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
-	6,  // 17: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
-	3,  // 18: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
-	28, // 19: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
-	29, // 20: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
-	2,  // 21: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
-	30, // 22: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
-	2,  // 23: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
-	33, // 24: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
-	34, // 25: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
-	4,  // 26: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry.value:type_name -> openshell.gateway.v1.Programs
-	11, // 27: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
-	9,  // 28: openshell.gateway.v1.SandboxService.PrepareImage:input_type -> openshell.gateway.v1.PrepareImageRequest
-	13, // 29: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
-	14, // 30: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
-	16, // 31: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
-	17, // 32: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
-	18, // 33: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
-	19, // 34: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
-	20, // 35: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
-	21, // 36: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
-	12, // 37: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
-	35, // 38: openshell.gateway.v1.SandboxService.PrepareImage:output_type -> openshell.image.v1.Preparation
-	2,  // 39: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
-	15, // 40: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
-	2,  // 41: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 42: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 43: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
-	2,  // 44: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
-	36, // 45: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
-	37, // 46: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
-	37, // [37:47] is the sub-list for method output_type
-	27, // [27:37] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	31, // 4: openshell.gateway.v1.Sandbox.expire_time:type_name -> google.protobuf.Timestamp
+	32, // 5: openshell.gateway.v1.SandboxSpec.terminal:type_name -> openshell.process.v1.Terminal
+	23, // 6: openshell.gateway.v1.SandboxSpec.env:type_name -> openshell.gateway.v1.SandboxSpec.EnvEntry
+	5,  // 7: openshell.gateway.v1.SandboxSpec.mounts:type_name -> openshell.gateway.v1.Mount
+	6,  // 8: openshell.gateway.v1.SandboxSpec.limits:type_name -> openshell.gateway.v1.Limits
+	0,  // 9: openshell.gateway.v1.SandboxSpec.lifetime:type_name -> openshell.gateway.v1.Lifetime
+	24, // 10: openshell.gateway.v1.SandboxSpec.symlinks:type_name -> openshell.gateway.v1.SandboxSpec.SymlinksEntry
+	25, // 11: openshell.gateway.v1.SandboxSpec.provider_programs:type_name -> openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry
+	33, // 12: openshell.gateway.v1.SandboxSpec.ttl:type_name -> google.protobuf.Duration
+	33, // 13: openshell.gateway.v1.SandboxSpec.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 14: openshell.gateway.v1.SandboxStatus.phase:type_name -> openshell.gateway.v1.Phase
+	31, // 15: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
+	10, // 16: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
+	26, // 17: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
+	8,  // 18: openshell.gateway.v1.SandboxStatus.image:type_name -> openshell.gateway.v1.PinnedImage
+	27, // 19: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
+	6,  // 20: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
+	3,  // 21: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
+	28, // 22: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
+	29, // 23: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
+	2,  // 24: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
+	30, // 25: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
+	2,  // 26: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
+	34, // 27: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
+	35, // 28: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
+	4,  // 29: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry.value:type_name -> openshell.gateway.v1.Programs
+	11, // 30: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
+	9,  // 31: openshell.gateway.v1.SandboxService.PrepareImage:input_type -> openshell.gateway.v1.PrepareImageRequest
+	13, // 32: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
+	14, // 33: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
+	16, // 34: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
+	17, // 35: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
+	18, // 36: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
+	19, // 37: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
+	20, // 38: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
+	21, // 39: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
+	12, // 40: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
+	36, // 41: openshell.gateway.v1.SandboxService.PrepareImage:output_type -> openshell.image.v1.Preparation
+	2,  // 42: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
+	15, // 43: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
+	2,  // 44: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 45: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 46: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
+	2,  // 47: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
+	37, // 48: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
+	38, // 49: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
+	40, // [40:50] is the sub-list for method output_type
+	30, // [30:40] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_sandbox_proto_init() }

@@ -768,8 +768,10 @@ type Config struct {
 	// Set by a gateway that serves other people: no rule reaches an internal address outside internal_cidrs.
 	InternalRestricted bool     `protobuf:"varint,15,opt,name=internal_restricted,json=internalRestricted,proto3" json:"internal_restricted,omitempty"`
 	InternalCidrs      []string `protobuf:"bytes,16,rep,name=internal_cidrs,json=internalCidrs,proto3" json:"internal_cidrs,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// If set, connections that stay in use are to show in an event this often.
+	TrafficInterval *durationpb.Duration `protobuf:"bytes,17,opt,name=traffic_interval,json=trafficInterval,proto3" json:"traffic_interval,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -910,6 +912,13 @@ func (x *Config) GetInternalRestricted() bool {
 func (x *Config) GetInternalCidrs() []string {
 	if x != nil {
 		return x.InternalCidrs
+	}
+	return nil
+}
+
+func (x *Config) GetTrafficInterval() *durationpb.Duration {
+	if x != nil {
+		return x.TrafficInterval
 	}
 	return nil
 }
@@ -1410,7 +1419,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\aWelcome\x12:\n" +
 	"\bworkload\x18\x01 \x01(\v2\x1e.openshell.runtime.v1.WorkloadR\bworkload\x124\n" +
 	"\x06config\x18\x02 \x01(\v2\x1c.openshell.session.v1.ConfigR\x06config\x12>\n" +
-	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\x8d\a\n" +
+	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\xd3\a\n" +
 	"\x06Config\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12%\n" +
@@ -1429,7 +1438,8 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\vtraceparent\x18\r \x01(\tR\vtraceparent\x12I\n" +
 	"\tattachers\x18\x0e \x03(\v2+.openshell.session.v1.Config.AttachersEntryR\tattachers\x12/\n" +
 	"\x13internal_restricted\x18\x0f \x01(\bR\x12internalRestricted\x12%\n" +
-	"\x0einternal_cidrs\x18\x10 \x03(\tR\rinternalCidrs\x1a;\n" +
+	"\x0einternal_cidrs\x18\x10 \x03(\tR\rinternalCidrs\x12D\n" +
+	"\x10traffic_interval\x18\x11 \x01(\v2\x19.google.protobuf.DurationR\x0ftrafficInterval\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -1546,34 +1556,35 @@ var file_openshell_session_v1_session_proto_depIdxs = []int32{
 	24, // 13: openshell.session.v1.Config.credentials:type_name -> openshell.session.v1.Credential
 	18, // 14: openshell.session.v1.Config.env:type_name -> openshell.session.v1.Config.EnvEntry
 	19, // 15: openshell.session.v1.Config.attachers:type_name -> openshell.session.v1.Config.AttachersEntry
-	25, // 16: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	23, // 17: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
-	26, // 18: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
-	13, // 19: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
-	27, // 20: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
-	4,  // 21: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
-	14, // 22: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
-	28, // 23: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
-	15, // 24: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
-	29, // 25: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
-	30, // 26: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
-	31, // 27: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
-	12, // 28: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
-	0,  // 29: openshell.session.v1.SessionService.RenewToken:input_type -> openshell.session.v1.RenewTokenRequest
-	6,  // 30: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
-	8,  // 31: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
-	32, // 32: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
-	16, // 33: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
-	33, // 34: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
-	34, // 35: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
-	35, // 36: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
-	36, // 37: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
-	1,  // 38: openshell.session.v1.SessionService.RenewToken:output_type -> openshell.session.v1.RenewTokenResponse
-	30, // [30:39] is the sub-list for method output_type
-	21, // [21:30] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	23, // 16: openshell.session.v1.Config.traffic_interval:type_name -> google.protobuf.Duration
+	25, // 17: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	23, // 18: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	26, // 19: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
+	13, // 20: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
+	27, // 21: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
+	4,  // 22: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
+	14, // 23: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
+	28, // 24: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
+	15, // 25: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
+	29, // 26: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
+	30, // 27: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
+	31, // 28: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
+	12, // 29: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
+	0,  // 30: openshell.session.v1.SessionService.RenewToken:input_type -> openshell.session.v1.RenewTokenRequest
+	6,  // 31: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
+	8,  // 32: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
+	32, // 33: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
+	16, // 34: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
+	33, // 35: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
+	34, // 36: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
+	35, // 37: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
+	36, // 38: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
+	1,  // 39: openshell.session.v1.SessionService.RenewToken:output_type -> openshell.session.v1.RenewTokenResponse
+	31, // [31:40] is the sub-list for method output_type
+	22, // [22:31] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_openshell_session_v1_session_proto_init() }
