@@ -270,6 +270,15 @@ func supervisorNetworks(w bedWorld) {
 			passed.fails().says("--host-port", "host.openshell.internal")
 		}
 	}
+
+	w.openshell("gateway", "stop").ok()
+	w.Env = append(w.Env, "OPENSHELL_SUPERVISOR_NETWORK=suite")
+	w.run(image, "true").fails().says("OPENSHELL_SUPERVISOR_NETWORK", "network ls")
+	w.docker("network", "create", "suite").ok()
+	box, _ := w.create("named", image, "--policy", policy)
+	w.docker("inspect", "--format", "{{range $name, $_ := .NetworkSettings.Networks}}{{$name}}{{end}}", box.get().DriverDetails["supervisor_container"]).prints("suite")
+	box.inImage("probe get " + apiURL).prints("hello")
+	box.inImage("probe get http://host.openshell.internal:" + open).omits("the host\n")
 }
 
 func orphansAreCollected(w bedWorld) {

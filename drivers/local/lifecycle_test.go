@@ -108,6 +108,30 @@ func TestWatchFollowsEachChange(t *testing.T) {
 	expect(&driverv1.WatchSandboxesResponse{DeletedUids: []string{spec.GetUid()}})
 }
 
+func TestTwoReplicasShareOneDriver(t *testing.T) {
+	r := newRig(t)
+	spec := newSpec()
+	var replicas sync.WaitGroup
+	var started, seen [2]*driverv1.Instance
+	for i := range started {
+		stream := r.watch()
+		replicas.Go(func() {
+			start := request(spec, 1)
+			start.Supervisor.GatewayAddress, start.Supervisor.SessionToken = "gateway.test:17670", fmt.Sprint("of-replica-", i)
+			started[i] = must(r.StartSandbox(r.ctx(), start))
+			for !seen[i].GetRunning() {
+				for _, instance := range must(stream.Recv()).GetInstances() {
+					seen[i] = instance
+				}
+			}
+		})
+	}
+	replicas.Wait()
+	if !proto.Equal(started[0], started[1]) || !proto.Equal(seen[0], started[0]) || !proto.Equal(seen[1], started[0]) || len(r.processes()) != 2 {
+		t.Errorf("started %v, saw %v, and the processes are %v", started, seen, r.processes())
+	}
+}
+
 func TestEitherHalfEndsTheOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
