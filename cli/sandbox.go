@@ -30,7 +30,8 @@ func (a *app) sandboxCommand() *cobra.Command {
   openshell sandbox exec work -- ls
   openshell sandbox delete work`,
 		a.sandboxCreateCommand(), a.sandboxGetCommand(), a.sandboxListCommand(), a.sandboxDeleteCommand(),
-		a.sandboxStopCommand(), a.sandboxStartCommand(), a.sandboxExecCommand(), a.sandboxConnectCommand(), a.sandboxProviderCommand())
+		a.sandboxStopCommand(), a.sandboxStartCommand(), a.sandboxExecCommand(), a.sandboxExecAttachCommand(), a.sandboxExecStatusCommand(),
+		a.sandboxConnectCommand(), a.sandboxProviderCommand())
 }
 
 // patience is a limit on waiting, and the variable that sets it.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -9,16 +10,19 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/relay"
+	"github.com/openshell/openshell/internal/execid"
+	"github.com/openshell/openshell/internal/safetext"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	openshell "github.com/openshell/openshell/sdk/go"
 )
 
 type execFlags struct {
-	name, workdir string
-	env           []string
-	timeout       time.Duration
-	terminal      terminalFlags
-	noLoginShell  bool
+	name, workdir, id string
+	detach            bool
+	env               []string
+	timeout           time.Duration
+	terminal          terminalFlags
+	noLoginShell      bool
 }
 
 func (a *app) sandboxExecCommand() *cobra.Command {
@@ -26,8 +30,11 @@ func (a *app) sandboxExecCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "exec [SANDBOX] [flags] -- CMD ARGS...",
 		Short: "Run a command in a sandbox, and exit with its status",
+		Long: `Run a command in a sandbox, and exit with its status. If the gateway is lost meanwhile,
+the command goes on and is joined again, for up to 60 s, with no byte lost or repeated.`,
 		Example: `  openshell sandbox exec work -- pip install --target lib demo
-  tar c src | openshell sandbox exec work -- tar x`,
+  tar c src | openshell sandbox exec work -- tar x
+  openshell sandbox exec work --detach --id build -- make`,
 		ValidArgsFunction: a.completeSandbox,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			own, program := splitAtDash(cmd, args)
@@ -48,6 +55,8 @@ func (a *app) sandboxExecCommand() *cobra.Command {
 	flags.StringVar(&f.workdir, "workdir", "", "`FOLDER` to run in (default: the sandbox's working folder)")
 	flags.StringArrayVar(&f.env, "env", nil, "set a variable: `NAME=VALUE` (repeatable)")
 	flags.BoolVar(&f.noLoginShell, "no-login-shell", false, "do not read the login shell's profile first")
+	flags.BoolVar(&f.detach, "detach", false, "print the command's id and return; it runs on, and the last MiB of its output is kept")
+	parsedFlag(cmd, &f.id, "id", "ID", "name the command; if the sandbox knows the id, nothing is run again (default: random)", parseExecID)
 	secondsFlag(cmd, &f.timeout, 0, "kill the command after this long and exit 124; 0 means never")
 	f.terminal.register(cmd)
 	return cmd
@@ -66,17 +75,42 @@ func (a *app) exec(ctx context.Context, f *execFlags, sandbox, program []string)
 	if err != nil {
 		return err
 	}
+	if f.detach {
+		if f.terminal.wanted == nil {
+			command.Terminal = nil
+		}
+		return a.execDetached(ctx, name, f.id, command)
+	}
 	run := &relay.Relay{
 		Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Signals: relay.CatchSignals(),
 		Open: func(ctx context.Context, _ uint64) (*openshell.Process, error) {
-			process, err := a.client.Exec(ctx, name, command)
-			if err == nil {
-				a.remember(name)
+			process, err := a.client.ExecWithID(ctx, name, f.id, command)
+			if err != nil {
+				return nil, err
 			}
-			return process, err
+			a.remember(name)
+			if gone := process.Offset(); gone > 0 {
+				a.warn(fmt.Sprintf("the command was started earlier, and the first %d bytes of its output are no longer kept", gone))
+			}
+			return process, nil
 		},
 	}
 	result, err := run.Run(ctx)
 	a.explainKill(result, a.limitsOf(ctx, name))
 	return a.conclude(name, result, err)
 }
+
+func (a *app) execDetached(ctx context.Context, sandbox, id string, command *processv1.Command) error {
+	started, err := a.client.ExecDetached(ctx, sandbox, id, command)
+	if err != nil {
+		return err
+	}
+	a.remember(sandbox)
+	if id = safetext.Line(started.GetId()); started.GetPid() == 0 {
+		return fmt.Errorf("the command could not be launched; `openshell sandbox exec-attach %s --id %s` shows why", shortName(sandbox), id)
+	}
+	_, err = fmt.Fprintln(a.stdout, id)
+	return err
+}
+
+func parseExecID(text string) (string, error) { return text, execid.Check(text) }

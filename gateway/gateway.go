@@ -159,7 +159,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	api.Register(g.server, api.Config{
 		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: hub, Reconciler: g.reconciler, Journal: events,
 		Drivers: offered, Timing: config.timing, Keyring: keyring, Warden: warden, Shared: config.Shared != nil,
-		Door: door, Status: config.status(), Stop: stop,
+		Door: door, Status: config.status(), Stop: stop, Serving: g.rim.serving,
 	})
 	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
 	warden.StayUp = g.rim.idle.Hold

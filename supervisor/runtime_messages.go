@@ -50,6 +50,9 @@ func (s *supervisor) ProcessChanged(change *runtimev1.ProcessChange) {
 	process := &auditv1.Process{
 		Activity: auditv1.Process_ACTIVITY_LAUNCH, Name: safetext.Clip(change.GetName(), maxProcessNameBytes), Pid: change.GetPid(),
 	}
+	if change.GetReattached() {
+		process.Activity = auditv1.Process_ACTIVITY_OPEN
+	}
 	severity := auditv1.Severity_SEVERITY_INFO
 	if exit := change.GetExit(); exit != nil {
 		process.Activity, process.ExitCode = auditv1.Process_ACTIVITY_TERMINATE, exit.GetCode()

@@ -11,7 +11,7 @@ import (
 
 // Captions, by activity_id.
 var (
-	processActivities   = map[int]string{1: "Launch", 2: "Terminate"}
+	processActivities   = map[int]string{1: "Launch", 2: "Terminate", 3: "Open"}
 	lifecycleActivities = map[int]string{1: "Install", 2: "Remove", 3: "Start", 4: "Stop"}
 )
 

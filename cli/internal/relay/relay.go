@@ -164,8 +164,8 @@ func (r *Relay) serve(process *openshell.Process) (Result, error) {
 			signalProgram(signalled.Signal)
 			stuckCheck = time.After(grace)
 		case <-stuckCheck:
-			// The exit status is queued behind output that nobody reads.
-			if r.stdout.stuck() || r.stderr.stuck() {
+			// The exit status is queued behind output that nobody reads, or is out of reach.
+			if r.stdout.stuck() || r.stderr.stuck() || process.Reattaching() {
 				return Result{}, signalled
 			}
 			stuckCheck = time.After(grace)

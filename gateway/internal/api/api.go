@@ -44,6 +44,8 @@ type Config struct {
 	Status *gatewayv1.GatewayStatus
 	// Stop asks the process to exit, and returns at once.
 	Stop func()
+	// Serving ends when the gateway starts to go down, before any call is cancelled for that.
+	Serving context.Context
 }
 
 type server struct {

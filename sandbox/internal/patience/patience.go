@@ -12,8 +12,11 @@ var (
 	FirstSupervisor = seconds(60)
 	// Reattach is how long a frozen workload waits for its supervisor to return.
 	Reattach = seconds(30)
-	// Client is how long the main process waits for the client that it was promised.
+	// Client is how long the main process waits for the client that it was promised, and a
+	// command with an id for one whose stream broke.
 	Client = seconds(60)
+	// Result is how long the end of a command with an id is remembered.
+	Result = seconds(3600)
 	// Stop lies between asking a process to end and killing it, when nobody has chosen a time.
 	Stop = seconds(10)
 )

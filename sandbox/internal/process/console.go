@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// replayCapacity is the main process's history.
+	// replayCapacity is the history of the main process, and of a command with an id.
 	replayCapacity = 1 << 20
 	// sendAhead is how far output may run ahead of the client that owns it. It is well under
 	// replayCapacity, so that what was lost in transit when a stream broke can still be replayed.
@@ -24,18 +24,22 @@ type console struct {
 	changed sync.Cond
 
 	output ring
+	// ahead is how far the output of a running command may be beyond delivered.
+	ahead uint64
 	// owner is the client that may send input, and that output waits for.
 	owner   *client
 	clients int
 	// reserved makes output wait for an owner even while there is none.
 	reserved bool
-	// delivered is the offset that the latest owner has reached.
+	// delivered is the offset that the latest owner has reached, or acknowledged if it does that.
 	delivered uint64
 
 	input       []byte
 	inputClosed bool
 	// queued and taken count all input so far.
 	queued, taken uint64
+	// controls counts the owners' close_stdin and signal frames.
+	controls uint64
 
 	// stopped is set while the owner has yet to hear that the command has stopped.
 	stopped bool
@@ -47,7 +51,7 @@ type console struct {
 }
 
 func newConsole(capacity int) *console {
-	c := &console{output: ring{capacity: capacity}, settled: func(*processv1.Exit) {}}
+	c := &console{output: ring{capacity: capacity}, ahead: sendAhead, settled: func(*processv1.Exit) {}}
 	c.changed.L = &c.mu
 	return c
 }
@@ -75,7 +79,7 @@ func (c *console) window() uint64 {
 	if c.ended {
 		return uint64(c.output.capacity)
 	}
-	return sendAhead
+	return c.ahead
 }
 
 func (c *console) noteStopped() { c.update(func() { c.stopped = true }) }
@@ -117,6 +121,8 @@ type client struct {
 	*console
 	readOnly bool
 	offset   uint64
+	// acknowledges is set if output counts as delivered only once this client says so.
+	acknowledges bool
 	// overrun is set if output was overwritten before this client got it.
 	overrun bool
 	// inputBase is the input queued by earlier owners.
@@ -128,16 +134,55 @@ type client struct {
 
 // join adds a client, which becomes the owner if there is none.
 func (c *console) join(offset uint64) *client {
-	k := &client{console: c}
-	c.update(func() {
-		k.offset = min(max(offset, c.output.start()), c.output.end)
-		k.readOnly, k.inputBase = c.owner != nil, c.queued
-		if !k.readOnly {
-			c.owner, c.delivered = k, k.offset
-		}
-		c.clients++
-	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.add(offset)
+}
+
+func (c *console) add(offset uint64) *client {
+	k := &client{console: c, offset: min(max(offset, c.output.start()), c.output.end), readOnly: c.owner != nil, inputBase: c.queued}
+	if !k.readOnly {
+		c.owner, c.delivered = k, k.offset
+	}
+	c.clients++
+	c.changed.Broadcast()
 	return k
+}
+
+// takeOver adds an owner in place of any other, and notes in started what input came before it.
+// Output is kept for it from now on, even if its stream breaks.
+func (c *console) takeOver(offset uint64, acknowledges bool, started *processv1.Started) *client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.owner != nil {
+		c.owner.failure, c.owner = errDisplaced, nil
+	}
+	k := c.add(offset)
+	k.acknowledges, k.inputBase, c.reserved = acknowledges, 0, true
+	started.StdinReceived, started.ControlsReceived = c.queued, c.controls
+	return k
+}
+
+// release stops output from waiting for an owner that is not there.
+func (c *console) release() { c.update(func() { c.reserved = false }) }
+
+// acknowledge cannot reach beyond what was sent.
+func (k *client) acknowledge(offset uint64) {
+	k.update(func() {
+		if k.owner == k {
+			k.delivered = max(k.delivered, min(offset, k.offset))
+		}
+	})
+}
+
+// awaitFailure returns why the stream has to end, once it has to.
+func (k *client) awaitFailure() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for k.failure == nil {
+		k.changed.Wait()
+	}
+	return k.failure
 }
 
 func (k *client) leave() {
@@ -161,13 +206,16 @@ func (k *client) fail(err error) {
 	})
 }
 
+// inControl ends with the stream's failure, so that no frame takes effect after one that was discarded.
+func (k *client) inControl() bool { return k.owner == k && k.failure == nil }
+
 // queueInput waits only for a client that ignores its window.
 func (k *client) queueInput(p []byte) {
 	k.update(func() {
 		for !k.readOnly && len(k.input)+len(p) > maxQueuedInput && k.failure == nil {
 			k.changed.Wait()
 		}
-		if k.owner != k || k.exit != nil || k.failure != nil {
+		if !k.inControl() || k.exit != nil {
 			k.discarded += uint64(len(p))
 			return
 		}
@@ -177,7 +225,22 @@ func (k *client) queueInput(p []byte) {
 }
 
 func (k *client) closeInput() {
-	k.update(func() { k.inputClosed = k.inputClosed || k.owner == k })
+	k.update(func() {
+		if k.inControl() {
+			k.inputClosed = true
+			k.controls++
+		}
+	})
+}
+
+// maySignal counts a signal, if this client is the one to send it.
+func (k *client) maySignal() (may bool) {
+	k.update(func() {
+		if may = k.inControl(); may {
+			k.controls++
+		}
+	})
+	return may
 }
 
 // next waits for the next frame to send.
@@ -217,7 +280,7 @@ func (k *client) nextOutput() *processv1.Output {
 	}
 	p, stderr := k.output.read(k.offset, outputFrame)
 	k.offset += uint64(len(p))
-	if !k.readOnly {
+	if !k.readOnly && !k.acknowledges {
 		k.delivered = k.offset
 		k.changed.Broadcast()
 	}

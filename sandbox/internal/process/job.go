@@ -38,17 +38,14 @@ type job struct {
 	pid         int32
 	launchError string
 	timedOut    atomic.Bool
+	hungUp      atomic.Bool
 }
 
 // start runs a command. If that fails for good, the console gets the cause and an exit
 // code, and the job is nil. An error means that the sandbox takes no commands just now.
 func (m *Manager) start(command *processv1.Command, rank launch.Rank, out *console) (*job, error) {
 	change := func(pid int32, exit *processv1.Exit) {
-		name := m.recipe.shell
-		if argv := command.GetArgv(); len(argv) > 0 {
-			name = argv[0]
-		}
-		m.events.ProcessChanged(&runtimev1.ProcessChange{Name: safetext.Clip(name, maxName), Pid: pid, Exit: exit})
+		m.events.ProcessChanged(&runtimev1.ProcessChange{Name: m.nameOf(command), Pid: pid, Exit: exit})
 	}
 	if !m.slots.TryAcquire(1) {
 		return nil, errTooMany
@@ -74,6 +71,15 @@ func (m *Manager) start(command *processv1.Command, rank launch.Rank, out *conso
 		j.run(command.GetTimeout().AsDuration(), out, func(exit *processv1.Exit) { change(j.pid, exit) })
 	}()
 	return j, nil
+}
+
+// nameOf is what the audit trail calls a command.
+func (m *Manager) nameOf(command *processv1.Command) string {
+	name := m.recipe.shell
+	if argv := command.GetArgv(); len(argv) > 0 {
+		name = argv[0]
+	}
+	return safetext.Clip(name, maxName)
 }
 
 func (m *Manager) spawn(command *processv1.Command, rank launch.Rank) (*job, error) {
@@ -223,6 +229,7 @@ func (j *job) kill() {
 // hangUp tells a command that is still running that its client is gone for good.
 func (j *job) hangUp() {
 	if j.child.SignalGroup(unix.SIGHUP) {
+		j.hungUp.Store(true)
 		j.stdio.input.Close()
 		j.child.SignalGroup(unix.SIGCONT)
 	}

@@ -97,7 +97,7 @@ func (p *mainProcess) attach(stream Stream, offset uint64) error {
 	if err != nil {
 		return notNow(err)
 	}
-	return converse(stream, k, j, p.command.GetTerminal() != nil, func() {})
+	return converse(stream, k, j, &processv1.Started{Terminal: p.command.GetTerminal() != nil}, func() {})
 }
 
 func (p *mainProcess) stopWaiting() {
@@ -124,7 +124,7 @@ func (p *mainProcess) awaitOwner() {
 }
 
 func (p *mainProcess) giveUp() {
-	p.release()
+	p.console.release()
 	if p.endWithoutClient && p.attached > 0 {
 		return // The wait starts again when an onlooker leaves.
 	}
@@ -139,9 +139,4 @@ func (p *mainProcess) giveUp() {
 		p.job.hangUp()
 		time.AfterFunc(patience.Stop, p.job.kill)
 	}
-}
-
-// release stops output from waiting for an owner that is not there.
-func (p *mainProcess) release() {
-	p.console.update(func() { p.console.reserved = false })
 }

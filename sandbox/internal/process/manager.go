@@ -34,13 +34,14 @@ type Manager struct {
 	events  Events
 	slots   *semaphore.Weighted
 	main    *mainProcess
+	named   *registry
 }
 
 // NewManager checks the workload and starts nothing yet.
 func NewManager(workload *runtimev1.Workload, driverEnv []string, spawner *launch.Spawner, events Events) (*Manager, error) {
 	m := &Manager{
 		recipe:  recipe{driverEnv: driverEnv, workload: workload, shell: findShell()},
-		spawner: spawner, events: events, slots: semaphore.NewWeighted(maxCommands),
+		spawner: spawner, events: events, slots: semaphore.NewWeighted(maxCommands), named: newRegistry(),
 	}
 	if err := m.recipe.validate(workload.GetMain()); err != nil {
 		return nil, fmt.Errorf("main process: %w", err)
@@ -54,7 +55,8 @@ func (m *Manager) Begin() (notLaunched bool) { return m.main.begin() }
 
 // Drain waits until the end of every command has been reported. No command can start afterwards.
 func (m *Manager) Drain(ctx context.Context) {
-	m.main.release()
+	m.main.console.release()
+	m.named.close()
 	_ = m.slots.Acquire(ctx, maxCommands) // The runtime exits either way.
 }
 
@@ -66,20 +68,27 @@ func (m *Manager) Serve(stream Stream) error {
 	}
 	switch frame := first.GetFrame().(type) {
 	case *processv1.Input_Start:
+		if err := m.recipe.validate(frame.Start); err != nil {
+			return status.Error(codes.InvalidArgument, err.Error())
+		}
+		if first.GetClaim() != nil {
+			return m.execNamed(stream, frame.Start, first.GetClaim())
+		}
 		return m.exec(stream, frame.Start)
+	case *processv1.Input_Reattach:
+		return m.reattach(stream, frame.Reattach, first.GetClaim())
+	case *processv1.Input_StatusOf:
+		return m.report(stream, frame.StatusOf)
 	case *processv1.Input_Attach:
 		return m.main.attach(stream, frame.Attach.GetOffset())
 	case *processv1.Input_Connect:
 		return connect(stream, frame.Connect.GetPort())
 	default:
-		return status.Error(codes.InvalidArgument, "the first frame must be start, attach or connect")
+		return status.Error(codes.InvalidArgument, "the first frame must be start, attach, connect, reattach or status_of")
 	}
 }
 
 func (m *Manager) exec(stream Stream, command *processv1.Command) error {
-	if err := m.recipe.validate(command); err != nil {
-		return status.Error(codes.InvalidArgument, err.Error())
-	}
 	k := newConsole(sendAhead).join(0)
 	defer k.leave()
 	j, err := m.start(command, launch.Ordinary, k.console)
@@ -89,8 +98,13 @@ func (m *Manager) exec(stream Stream, command *processv1.Command) error {
 	if j != nil {
 		defer j.hangUp()
 	}
-	return converse(stream, k, j, command.GetTerminal() != nil, func() {
-		if command.GetTerminal() == nil {
+	return converseAsOwner(stream, k, j, &processv1.Started{Terminal: command.GetTerminal() != nil})
+}
+
+// converseAsOwner takes the end of a client's frames for the end of a pipe's input.
+func converseAsOwner(stream Stream, k *client, j *job, started *processv1.Started) error {
+	return converse(stream, k, j, started, func() {
+		if !started.GetTerminal() {
 			k.closeInput()
 		}
 	})

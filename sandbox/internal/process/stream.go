@@ -14,7 +14,11 @@ import (
 
 const lastSignal = 64
 
-var errLeft = errors.New("the client has left")
+var (
+	errLeft      = errors.New("the client has left")
+	errLeaving   = errors.New("the client is leaving on purpose")
+	errDisplaced = status.Error(codes.FailedPrecondition, "another client has attached to the command, and has taken this one's place")
+)
 
 // A Stream is one call of the Exec method.
 type Stream interface {
@@ -25,8 +29,8 @@ type Stream interface {
 
 // converse carries a stream's frames until the exit has been sent. The job is nil if it never
 // started. halfClosed is called if the client stops sending but keeps listening.
-func converse(stream Stream, k *client, j *job, terminal bool, halfClosed func()) error {
-	started := &processv1.Started{Terminal: terminal, ReadOnly: k.readOnly, Offset: k.offset}
+func converse(stream Stream, k *client, j *job, started *processv1.Started, halfClosed func()) error {
+	started.ReadOnly, started.Offset = k.readOnly, k.offset
 	if j != nil {
 		started.Pid = j.pid
 	}
@@ -76,11 +80,15 @@ func receive(stream Stream, k *client, j *job) error {
 			if frame.Signal < 1 || frame.Signal > lastSignal {
 				return status.Errorf(codes.InvalidArgument, "%d is not a Linux signal number", frame.Signal)
 			}
-			if inControl {
+			if k.maySignal() && j != nil {
 				j.signal(unix.Signal(frame.Signal))
 			}
+		case *processv1.Input_Acknowledge:
+			k.acknowledge(frame.Acknowledge)
+		case *processv1.Input_Leave:
+			return errLeaving
 		default:
-			return status.Error(codes.InvalidArgument, "only stdin, close_stdin, resize and signal may follow the first frame")
+			return status.Error(codes.InvalidArgument, "only stdin, close_stdin, resize, signal and acknowledge may follow the first frame")
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 // A Process is a client's view of one Exec stream. It reads only when asked to.
 type Process struct {
 	Started        *processv1.Started
+	Status         *processv1.Status
 	Stdout, Stderr strings.Builder
 	Taken          uint64
 	Exit           *processv1.Exit
@@ -49,7 +50,7 @@ func (v *Supervisor) Open(first *processv1.Input) (*Process, error) {
 	}
 	_ = p.Stream.Send(first) // Recv gives the cause.
 	frame, err := p.Stream.Recv()
-	p.Started = frame.GetStarted()
+	p.Started, p.Status = frame.GetStarted(), frame.GetStatus()
 	return p, err
 }
 

@@ -314,6 +314,8 @@ const (
 	Process_ACTIVITY_UNSPECIFIED Process_Activity = 0
 	Process_ACTIVITY_LAUNCH      Process_Activity = 1
 	Process_ACTIVITY_TERMINATE   Process_Activity = 2
+	// A client has reattached to it.
+	Process_ACTIVITY_OPEN Process_Activity = 3
 )
 
 // Enum value maps for Process_Activity.
@@ -322,11 +324,13 @@ var (
 		0: "ACTIVITY_UNSPECIFIED",
 		1: "ACTIVITY_LAUNCH",
 		2: "ACTIVITY_TERMINATE",
+		3: "ACTIVITY_OPEN",
 	}
 	Process_Activity_value = map[string]int32{
 		"ACTIVITY_UNSPECIFIED": 0,
 		"ACTIVITY_LAUNCH":      1,
 		"ACTIVITY_TERMINATE":   2,
+		"ACTIVITY_OPEN":        3,
 	}
 )
 
@@ -2257,16 +2261,17 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\x06method\x18\x03 \x01(\tR\x06method\x12\x12\n" +
 	"\x04path\x18\x04 \x01(\tR\x04path\x12\x10\n" +
 	"\x03tls\x18\x05 \x01(\bR\x03tls\x128\n" +
-	"\btransfer\x18\x06 \x01(\v2\x1c.openshell.audit.v1.TransferR\btransfer\"\xe1\x01\n" +
+	"\btransfer\x18\x06 \x01(\v2\x1c.openshell.audit.v1.TransferR\btransfer\"\xf4\x01\n" +
 	"\aProcess\x12@\n" +
 	"\bactivity\x18\x01 \x01(\x0e2$.openshell.audit.v1.Process.ActivityR\bactivity\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
 	"\x03pid\x18\x03 \x01(\x05R\x03pid\x12\x1b\n" +
-	"\texit_code\x18\x04 \x01(\x05R\bexitCode\"Q\n" +
+	"\texit_code\x18\x04 \x01(\x05R\bexitCode\"d\n" +
 	"\bActivity\x12\x18\n" +
 	"\x14ACTIVITY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fACTIVITY_LAUNCH\x10\x01\x12\x16\n" +
-	"\x12ACTIVITY_TERMINATE\x10\x02\"\xa1\x01\n" +
+	"\x12ACTIVITY_TERMINATE\x10\x02\x12\x11\n" +
+	"\rACTIVITY_OPEN\x10\x03\"\xa1\x01\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12E\n" +
 	"\bevidence\x18\x02 \x03(\v2).openshell.audit.v1.Finding.EvidenceEntryR\bevidence\x1a;\n" +

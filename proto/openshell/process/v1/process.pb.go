@@ -231,7 +231,7 @@ func (x *WindowSize) GetColumns() uint32 {
 	return 0
 }
 
-// The first frame is `start`, `attach` or `connect`; none of them may come again.
+// The first frame is `start`, `attach`, `connect`, `reattach` or `status_of`; none of them may come again.
 type Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Frame:
@@ -243,7 +243,13 @@ type Input struct {
 	//	*Input_Resize
 	//	*Input_Signal
 	//	*Input_Connect
-	Frame         isInput_Frame `protobuf_oneof:"frame"`
+	//	*Input_Reattach
+	//	*Input_StatusOf
+	//	*Input_Acknowledge
+	//	*Input_Leave
+	Frame isInput_Frame `protobuf_oneof:"frame"`
+	// Goes with `start` and `reattach`.
+	Claim         *Claim `protobuf:"bytes,12,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,12 +354,56 @@ func (x *Input) GetConnect() *Connect {
 	return nil
 }
 
+func (x *Input) GetReattach() *Reattach {
+	if x != nil {
+		if x, ok := x.Frame.(*Input_Reattach); ok {
+			return x.Reattach
+		}
+	}
+	return nil
+}
+
+func (x *Input) GetStatusOf() string {
+	if x != nil {
+		if x, ok := x.Frame.(*Input_StatusOf); ok {
+			return x.StatusOf
+		}
+	}
+	return ""
+}
+
+func (x *Input) GetAcknowledge() uint64 {
+	if x != nil {
+		if x, ok := x.Frame.(*Input_Acknowledge); ok {
+			return x.Acknowledge
+		}
+	}
+	return 0
+}
+
+func (x *Input) GetLeave() *Leave {
+	if x != nil {
+		if x, ok := x.Frame.(*Input_Leave); ok {
+			return x.Leave
+		}
+	}
+	return nil
+}
+
+func (x *Input) GetClaim() *Claim {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
 type isInput_Frame interface {
 	isInput_Frame()
 }
 
 type Input_Start struct {
-	// Runs a new process. Its process group is hung up if the stream breaks.
+	// Runs a new process. Its process group is hung up if the stream breaks,
+	// unless `started` gives it an id.
 	Start *Command `protobuf:"bytes,1,opt,name=start,proto3,oneof"`
 }
 
@@ -387,6 +437,28 @@ type Input_Connect struct {
 	Connect *Connect `protobuf:"bytes,7,opt,name=connect,proto3,oneof"`
 }
 
+type Input_Reattach struct {
+	// Joins the command that `claim` names, in place of any other client.
+	Reattach *Reattach `protobuf:"bytes,8,opt,name=reattach,proto3,oneof"`
+}
+
+type Input_StatusOf struct {
+	// Asks about the command with this id. The answer is one `status` frame.
+	StatusOf string `protobuf:"bytes,9,opt,name=status_of,json=statusOf,proto3,oneof"`
+}
+
+type Input_Acknowledge struct {
+	// The client has no more need of the output before this offset. A command with
+	// an id waits rather than run more than 1 MiB ahead of it. Only for those.
+	Acknowledge uint64 `protobuf:"varint,10,opt,name=acknowledge,proto3,oneof"`
+}
+
+type Input_Leave struct {
+	// From the gateway alone: the client has gone on purpose. A stream to a command
+	// with an id that ends without this has broken, and its client has 60 s to return.
+	Leave *Leave `protobuf:"bytes,11,opt,name=leave,proto3,oneof"`
+}
+
 func (*Input_Start) isInput_Frame() {}
 
 func (*Input_Attach) isInput_Frame() {}
@@ -401,6 +473,191 @@ func (*Input_Signal) isInput_Frame() {}
 
 func (*Input_Connect) isInput_Frame() {}
 
+func (*Input_Reattach) isInput_Frame() {}
+
+func (*Input_StatusOf) isInput_Frame() {}
+
+func (*Input_Acknowledge) isInput_Frame() {}
+
+func (*Input_Leave) isInput_Frame() {}
+
+// Names a command, so that it can outlive its stream. A `start` whose id is known runs
+// nothing, and joins that command at offset 0. An older sandbox ignores the claim, and
+// refuses `status_of`: ask that before starting detached, or sending a `start` again.
+type Claim struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 1 to 64 letters, digits, dots, dashes and underscores, the first a letter or digit.
+	// It belongs to one run of the sandbox.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// With `start`: the command needs no client, and has no input but a terminal's.
+	// The answer is one `status` frame.
+	Detached bool `protobuf:"varint,2,opt,name=detached,proto3" json:"detached,omitempty"`
+	// Optional, of the same form as `id`: made up by the client, for all its streams to this command.
+	Holder string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	// Grows with each of a holder's streams, so that a delayed one cannot displace a later one.
+	Attempt uint64 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Set by a gateway that passes `acknowledge` on and sends `leave`. Without it
+	// the command is bound to its stream, and `started` has no id.
+	Resumable     bool `protobuf:"varint,5,opt,name=resumable,proto3" json:"resumable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim) Reset() {
+	*x = Claim{}
+	mi := &file_openshell_process_v1_process_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim) ProtoMessage() {}
+
+func (x *Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_process_v1_process_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
+func (*Claim) Descriptor() ([]byte, []int) {
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Claim) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Claim) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
+func (x *Claim) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *Claim) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Claim) GetResumable() bool {
+	if x != nil {
+		return x.Resumable
+	}
+	return false
+}
+
+type Reattach struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Resume after this many bytes of output, counting both streams.
+	Offset uint64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Refuse if another holder has joined since this one.
+	SameHolder    bool `protobuf:"varint,2,opt,name=same_holder,json=sameHolder,proto3" json:"same_holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reattach) Reset() {
+	*x = Reattach{}
+	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reattach) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reattach) ProtoMessage() {}
+
+func (x *Reattach) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reattach.ProtoReflect.Descriptor instead.
+func (*Reattach) Descriptor() ([]byte, []int) {
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Reattach) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Reattach) GetSameHolder() bool {
+	if x != nil {
+		return x.SameHolder
+	}
+	return false
+}
+
+type Leave struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leave) Reset() {
+	*x = Leave{}
+	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leave) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leave) ProtoMessage() {}
+
+func (x *Leave) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leave.ProtoReflect.Descriptor instead.
+func (*Leave) Descriptor() ([]byte, []int) {
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{6}
+}
+
 type Attach struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Resume after this many bytes of output. Up to 1 MiB is kept for replay.
@@ -411,7 +668,7 @@ type Attach struct {
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[4]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +680,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[4]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +693,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{4}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Attach) GetOffset() uint64 {
@@ -456,7 +713,7 @@ type Connect struct {
 
 func (x *Connect) Reset() {
 	*x = Connect{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -468,7 +725,7 @@ func (x *Connect) String() string {
 func (*Connect) ProtoMessage() {}
 
 func (x *Connect) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[5]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -481,7 +738,7 @@ func (x *Connect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connect.ProtoReflect.Descriptor instead.
 func (*Connect) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{5}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Connect) GetPort() uint32 {
@@ -499,7 +756,7 @@ type CloseStdin struct {
 
 func (x *CloseStdin) Reset() {
 	*x = CloseStdin{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +768,7 @@ func (x *CloseStdin) String() string {
 func (*CloseStdin) ProtoMessage() {}
 
 func (x *CloseStdin) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[6]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +781,7 @@ func (x *CloseStdin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseStdin.ProtoReflect.Descriptor instead.
 func (*CloseStdin) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{6}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{9}
 }
 
 // The first frame is `started` and the last is `exit`. A stream that ends
@@ -540,6 +797,7 @@ type Output struct {
 	//	*Output_StdinTaken
 	//	*Output_Stopped
 	//	*Output_StdoutClosed
+	//	*Output_Status
 	Frame         isOutput_Frame `protobuf_oneof:"frame"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -547,7 +805,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +817,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[7]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +830,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{7}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Output) GetFrame() isOutput_Frame {
@@ -645,6 +903,15 @@ func (x *Output) GetStdoutClosed() *StdoutClosed {
 	return nil
 }
 
+func (x *Output) GetStatus() *Status {
+	if x != nil {
+		if x, ok := x.Frame.(*Output_Status); ok {
+			return x.Status
+		}
+	}
+	return nil
+}
+
 type isOutput_Frame interface {
 	isOutput_Frame()
 }
@@ -667,6 +934,7 @@ type Output_Exit struct {
 
 type Output_StdinTaken struct {
 	// How many bytes of this stream's input have been written or discarded so far.
+	// For a command with an id, it counts the input of all streams.
 	StdinTaken uint64 `protobuf:"varint,5,opt,name=stdin_taken,json=stdinTaken,proto3,oneof"`
 }
 
@@ -678,6 +946,11 @@ type Output_Stopped struct {
 type Output_StdoutClosed struct {
 	// A connection's server has no more to say, and may still be listening.
 	StdoutClosed *StdoutClosed `protobuf:"bytes,7,opt,name=stdout_closed,json=stdoutClosed,proto3,oneof"`
+}
+
+type Output_Status struct {
+	// The only frame of its stream.
+	Status *Status `protobuf:"bytes,8,opt,name=status,proto3,oneof"`
 }
 
 func (*Output_Started) isOutput_Frame() {}
@@ -694,6 +967,112 @@ func (*Output_Stopped) isOutput_Frame() {}
 
 func (*Output_StdoutClosed) isOutput_Frame() {}
 
+func (*Output_Status) isOutput_Frame() {}
+
+// What is known of a command with an id.
+type Status struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Pid   int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	// Unset until the command has ended and all its output has been read from it.
+	Exit *Exit `protobuf:"bytes,3,opt,name=exit,proto3" json:"exit,omitempty"`
+	// The output between these offsets is kept.
+	OutputStart uint64 `protobuf:"varint,4,opt,name=output_start,json=outputStart,proto3" json:"output_start,omitempty"`
+	OutputEnd   uint64 `protobuf:"varint,5,opt,name=output_end,json=outputEnd,proto3" json:"output_end,omitempty"`
+	Attached    bool   `protobuf:"varint,6,opt,name=attached,proto3" json:"attached,omitempty"`
+	Detached    bool   `protobuf:"varint,7,opt,name=detached,proto3" json:"detached,omitempty"`
+	// Its client left, or did not return in time, while it ran.
+	HungUp        bool `protobuf:"varint,8,opt,name=hung_up,json=hungUp,proto3" json:"hung_up,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Status) Reset() {
+	*x = Status{}
+	mi := &file_openshell_process_v1_process_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Status) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Status) ProtoMessage() {}
+
+func (x *Status) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_process_v1_process_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Status.ProtoReflect.Descriptor instead.
+func (*Status) Descriptor() ([]byte, []int) {
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Status) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Status) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Status) GetExit() *Exit {
+	if x != nil {
+		return x.Exit
+	}
+	return nil
+}
+
+func (x *Status) GetOutputStart() uint64 {
+	if x != nil {
+		return x.OutputStart
+	}
+	return 0
+}
+
+func (x *Status) GetOutputEnd() uint64 {
+	if x != nil {
+		return x.OutputEnd
+	}
+	return 0
+}
+
+func (x *Status) GetAttached() bool {
+	if x != nil {
+		return x.Attached
+	}
+	return false
+}
+
+func (x *Status) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
+func (x *Status) GetHungUp() bool {
+	if x != nil {
+		return x.HungUp
+	}
+	return false
+}
+
 type Stopped struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -702,7 +1081,7 @@ type Stopped struct {
 
 func (x *Stopped) Reset() {
 	*x = Stopped{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +1093,7 @@ func (x *Stopped) String() string {
 func (*Stopped) ProtoMessage() {}
 
 func (x *Stopped) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[8]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +1106,7 @@ func (x *Stopped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stopped.ProtoReflect.Descriptor instead.
 func (*Stopped) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 type StdoutClosed struct {
@@ -738,7 +1117,7 @@ type StdoutClosed struct {
 
 func (x *StdoutClosed) Reset() {
 	*x = StdoutClosed{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[9]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +1129,7 @@ func (x *StdoutClosed) String() string {
 func (*StdoutClosed) ProtoMessage() {}
 
 func (x *StdoutClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[9]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +1142,7 @@ func (x *StdoutClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StdoutClosed.ProtoReflect.Descriptor instead.
 func (*StdoutClosed) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 type Started struct {
@@ -774,15 +1153,24 @@ type Started struct {
 	// Another client owns the input, so this one's is discarded.
 	ReadOnly bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// Where the output that follows begins, counting both streams. If it is
-	// greater than Attach.offset, the bytes between are gone.
-	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	// greater than the offset asked for, the bytes between are gone.
+	Offset uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Set if the command can be reattached. The fields below come only with it.
+	Id string `protobuf:"bytes,5,opt,name=id,proto3" json:"id,omitempty"`
+	// How many bytes of input, and how many `close_stdin` and `signal` frames, have
+	// arrived on earlier streams. A client that returns sends the rest again.
+	StdinReceived    uint64 `protobuf:"varint,6,opt,name=stdin_received,json=stdinReceived,proto3" json:"stdin_received,omitempty"`
+	ControlsReceived uint64 `protobuf:"varint,7,opt,name=controls_received,json=controlsReceived,proto3" json:"controls_received,omitempty"`
+	// As in Status.
+	Detached      bool `protobuf:"varint,8,opt,name=detached,proto3" json:"detached,omitempty"`
+	HungUp        bool `protobuf:"varint,9,opt,name=hung_up,json=hungUp,proto3" json:"hung_up,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[10]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +1182,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[10]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +1195,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Started) GetPid() int32 {
@@ -838,6 +1226,41 @@ func (x *Started) GetOffset() uint64 {
 	return 0
 }
 
+func (x *Started) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Started) GetStdinReceived() uint64 {
+	if x != nil {
+		return x.StdinReceived
+	}
+	return 0
+}
+
+func (x *Started) GetControlsReceived() uint64 {
+	if x != nil {
+		return x.ControlsReceived
+	}
+	return 0
+}
+
+func (x *Started) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
+func (x *Started) GetHungUp() bool {
+	if x != nil {
+		return x.HungUp
+	}
+	return false
+}
+
 type Exit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The exit status; 128+N after signal N; 124 on a timeout; 127 or 126 if the
@@ -854,7 +1277,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_openshell_process_v1_process_proto_msgTypes[11]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1289,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_process_v1_process_proto_msgTypes[11]
+	mi := &file_openshell_process_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1302,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_openshell_process_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -934,7 +1357,7 @@ const file_openshell_process_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"WindowSize\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
-	"\acolumns\x18\x02 \x01(\rR\acolumns\"\xed\x02\n" +
+	"\acolumns\x18\x02 \x01(\rR\acolumns\"\xd6\x04\n" +
 	"\x05Input\x125\n" +
 	"\x05start\x18\x01 \x01(\v2\x1d.openshell.process.v1.CommandH\x00R\x05start\x126\n" +
 	"\x06attach\x18\x02 \x01(\v2\x1c.openshell.process.v1.AttachH\x00R\x06attach\x12\x16\n" +
@@ -943,14 +1366,31 @@ const file_openshell_process_v1_process_proto_rawDesc = "" +
 	"closeStdin\x12:\n" +
 	"\x06resize\x18\x05 \x01(\v2 .openshell.process.v1.WindowSizeH\x00R\x06resize\x12\x18\n" +
 	"\x06signal\x18\x06 \x01(\x05H\x00R\x06signal\x129\n" +
-	"\aconnect\x18\a \x01(\v2\x1d.openshell.process.v1.ConnectH\x00R\aconnectB\a\n" +
-	"\x05frame\" \n" +
+	"\aconnect\x18\a \x01(\v2\x1d.openshell.process.v1.ConnectH\x00R\aconnect\x12<\n" +
+	"\breattach\x18\b \x01(\v2\x1e.openshell.process.v1.ReattachH\x00R\breattach\x12\x1d\n" +
+	"\tstatus_of\x18\t \x01(\tH\x00R\bstatusOf\x12\"\n" +
+	"\vacknowledge\x18\n" +
+	" \x01(\x04H\x00R\vacknowledge\x123\n" +
+	"\x05leave\x18\v \x01(\v2\x1b.openshell.process.v1.LeaveH\x00R\x05leave\x121\n" +
+	"\x05claim\x18\f \x01(\v2\x1b.openshell.process.v1.ClaimR\x05claimB\a\n" +
+	"\x05frame\"\x83\x01\n" +
+	"\x05Claim\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bdetached\x18\x02 \x01(\bR\bdetached\x12\x16\n" +
+	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x18\n" +
+	"\aattempt\x18\x04 \x01(\x04R\aattempt\x12\x1c\n" +
+	"\tresumable\x18\x05 \x01(\bR\tresumable\"C\n" +
+	"\bReattach\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x1f\n" +
+	"\vsame_holder\x18\x02 \x01(\bR\n" +
+	"sameHolder\"\a\n" +
+	"\x05Leave\" \n" +
 	"\x06Attach\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\"\x1d\n" +
 	"\aConnect\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\"\f\n" +
 	"\n" +
-	"CloseStdin\"\xdb\x02\n" +
+	"CloseStdin\"\x93\x03\n" +
 	"\x06Output\x129\n" +
 	"\astarted\x18\x01 \x01(\v2\x1d.openshell.process.v1.StartedH\x00R\astarted\x12\x18\n" +
 	"\x06stdout\x18\x02 \x01(\fH\x00R\x06stdout\x12\x18\n" +
@@ -959,15 +1399,31 @@ const file_openshell_process_v1_process_proto_rawDesc = "" +
 	"\vstdin_taken\x18\x05 \x01(\x04H\x00R\n" +
 	"stdinTaken\x129\n" +
 	"\astopped\x18\x06 \x01(\v2\x1d.openshell.process.v1.StoppedH\x00R\astopped\x12I\n" +
-	"\rstdout_closed\x18\a \x01(\v2\".openshell.process.v1.StdoutClosedH\x00R\fstdoutClosedB\a\n" +
-	"\x05frame\"\t\n" +
+	"\rstdout_closed\x18\a \x01(\v2\".openshell.process.v1.StdoutClosedH\x00R\fstdoutClosed\x126\n" +
+	"\x06status\x18\b \x01(\v2\x1c.openshell.process.v1.StatusH\x00R\x06statusB\a\n" +
+	"\x05frame\"\xed\x01\n" +
+	"\x06Status\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12.\n" +
+	"\x04exit\x18\x03 \x01(\v2\x1a.openshell.process.v1.ExitR\x04exit\x12!\n" +
+	"\foutput_start\x18\x04 \x01(\x04R\voutputStart\x12\x1d\n" +
+	"\n" +
+	"output_end\x18\x05 \x01(\x04R\toutputEnd\x12\x1a\n" +
+	"\battached\x18\x06 \x01(\bR\battached\x12\x1a\n" +
+	"\bdetached\x18\a \x01(\bR\bdetached\x12\x17\n" +
+	"\ahung_up\x18\b \x01(\bR\x06hungUp\"\t\n" +
 	"\aStopped\"\x0e\n" +
-	"\fStdoutClosed\"l\n" +
+	"\fStdoutClosed\"\x85\x02\n" +
 	"\aStarted\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x1a\n" +
 	"\bterminal\x18\x02 \x01(\bR\bterminal\x12\x1b\n" +
 	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x04R\x06offset\"{\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x0e\n" +
+	"\x02id\x18\x05 \x01(\tR\x02id\x12%\n" +
+	"\x0estdin_received\x18\x06 \x01(\x04R\rstdinReceived\x12+\n" +
+	"\x11controls_received\x18\a \x01(\x04R\x10controlsReceived\x12\x1a\n" +
+	"\bdetached\x18\b \x01(\bR\bdetached\x12\x17\n" +
+	"\ahung_up\x18\t \x01(\bR\x06hungUp\"{\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x1b\n" +
 	"\ttimed_out\x18\x02 \x01(\bR\btimedOut\x12\x1f\n" +
@@ -988,42 +1444,51 @@ func file_openshell_process_v1_process_proto_rawDescGZIP() []byte {
 	return file_openshell_process_v1_process_proto_rawDescData
 }
 
-var file_openshell_process_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_openshell_process_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_openshell_process_v1_process_proto_goTypes = []any{
 	(*Command)(nil),             // 0: openshell.process.v1.Command
 	(*Terminal)(nil),            // 1: openshell.process.v1.Terminal
 	(*WindowSize)(nil),          // 2: openshell.process.v1.WindowSize
 	(*Input)(nil),               // 3: openshell.process.v1.Input
-	(*Attach)(nil),              // 4: openshell.process.v1.Attach
-	(*Connect)(nil),             // 5: openshell.process.v1.Connect
-	(*CloseStdin)(nil),          // 6: openshell.process.v1.CloseStdin
-	(*Output)(nil),              // 7: openshell.process.v1.Output
-	(*Stopped)(nil),             // 8: openshell.process.v1.Stopped
-	(*StdoutClosed)(nil),        // 9: openshell.process.v1.StdoutClosed
-	(*Started)(nil),             // 10: openshell.process.v1.Started
-	(*Exit)(nil),                // 11: openshell.process.v1.Exit
-	nil,                         // 12: openshell.process.v1.Command.EnvEntry
-	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	(*Claim)(nil),               // 4: openshell.process.v1.Claim
+	(*Reattach)(nil),            // 5: openshell.process.v1.Reattach
+	(*Leave)(nil),               // 6: openshell.process.v1.Leave
+	(*Attach)(nil),              // 7: openshell.process.v1.Attach
+	(*Connect)(nil),             // 8: openshell.process.v1.Connect
+	(*CloseStdin)(nil),          // 9: openshell.process.v1.CloseStdin
+	(*Output)(nil),              // 10: openshell.process.v1.Output
+	(*Status)(nil),              // 11: openshell.process.v1.Status
+	(*Stopped)(nil),             // 12: openshell.process.v1.Stopped
+	(*StdoutClosed)(nil),        // 13: openshell.process.v1.StdoutClosed
+	(*Started)(nil),             // 14: openshell.process.v1.Started
+	(*Exit)(nil),                // 15: openshell.process.v1.Exit
+	nil,                         // 16: openshell.process.v1.Command.EnvEntry
+	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
 }
 var file_openshell_process_v1_process_proto_depIdxs = []int32{
-	12, // 0: openshell.process.v1.Command.env:type_name -> openshell.process.v1.Command.EnvEntry
+	16, // 0: openshell.process.v1.Command.env:type_name -> openshell.process.v1.Command.EnvEntry
 	1,  // 1: openshell.process.v1.Command.terminal:type_name -> openshell.process.v1.Terminal
-	13, // 2: openshell.process.v1.Command.timeout:type_name -> google.protobuf.Duration
+	17, // 2: openshell.process.v1.Command.timeout:type_name -> google.protobuf.Duration
 	2,  // 3: openshell.process.v1.Terminal.size:type_name -> openshell.process.v1.WindowSize
 	0,  // 4: openshell.process.v1.Input.start:type_name -> openshell.process.v1.Command
-	4,  // 5: openshell.process.v1.Input.attach:type_name -> openshell.process.v1.Attach
-	6,  // 6: openshell.process.v1.Input.close_stdin:type_name -> openshell.process.v1.CloseStdin
+	7,  // 5: openshell.process.v1.Input.attach:type_name -> openshell.process.v1.Attach
+	9,  // 6: openshell.process.v1.Input.close_stdin:type_name -> openshell.process.v1.CloseStdin
 	2,  // 7: openshell.process.v1.Input.resize:type_name -> openshell.process.v1.WindowSize
-	5,  // 8: openshell.process.v1.Input.connect:type_name -> openshell.process.v1.Connect
-	10, // 9: openshell.process.v1.Output.started:type_name -> openshell.process.v1.Started
-	11, // 10: openshell.process.v1.Output.exit:type_name -> openshell.process.v1.Exit
-	8,  // 11: openshell.process.v1.Output.stopped:type_name -> openshell.process.v1.Stopped
-	9,  // 12: openshell.process.v1.Output.stdout_closed:type_name -> openshell.process.v1.StdoutClosed
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 8: openshell.process.v1.Input.connect:type_name -> openshell.process.v1.Connect
+	5,  // 9: openshell.process.v1.Input.reattach:type_name -> openshell.process.v1.Reattach
+	6,  // 10: openshell.process.v1.Input.leave:type_name -> openshell.process.v1.Leave
+	4,  // 11: openshell.process.v1.Input.claim:type_name -> openshell.process.v1.Claim
+	14, // 12: openshell.process.v1.Output.started:type_name -> openshell.process.v1.Started
+	15, // 13: openshell.process.v1.Output.exit:type_name -> openshell.process.v1.Exit
+	12, // 14: openshell.process.v1.Output.stopped:type_name -> openshell.process.v1.Stopped
+	13, // 15: openshell.process.v1.Output.stdout_closed:type_name -> openshell.process.v1.StdoutClosed
+	11, // 16: openshell.process.v1.Output.status:type_name -> openshell.process.v1.Status
+	15, // 17: openshell.process.v1.Status.exit:type_name -> openshell.process.v1.Exit
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_openshell_process_v1_process_proto_init() }
@@ -1039,8 +1504,12 @@ func file_openshell_process_v1_process_proto_init() {
 		(*Input_Resize)(nil),
 		(*Input_Signal)(nil),
 		(*Input_Connect)(nil),
+		(*Input_Reattach)(nil),
+		(*Input_StatusOf)(nil),
+		(*Input_Acknowledge)(nil),
+		(*Input_Leave)(nil),
 	}
-	file_openshell_process_v1_process_proto_msgTypes[7].OneofWrappers = []any{
+	file_openshell_process_v1_process_proto_msgTypes[10].OneofWrappers = []any{
 		(*Output_Started)(nil),
 		(*Output_Stdout)(nil),
 		(*Output_Stderr)(nil),
@@ -1048,6 +1517,7 @@ func file_openshell_process_v1_process_proto_init() {
 		(*Output_StdinTaken)(nil),
 		(*Output_Stopped)(nil),
 		(*Output_StdoutClosed)(nil),
+		(*Output_Status)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1055,7 +1525,7 @@ func file_openshell_process_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_process_v1_process_proto_rawDesc), len(file_openshell_process_v1_process_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

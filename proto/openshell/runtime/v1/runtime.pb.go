@@ -878,10 +878,12 @@ func (x *DnsMessage) GetWire() []byte {
 
 // A process that the runtime started has begun or, if `exit` is set, ended.
 type ProcessChange struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Pid           int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
-	Exit          *v1.Exit               `protobuf:"bytes,3,opt,name=exit,proto3" json:"exit,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Pid   int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	Exit  *v1.Exit               `protobuf:"bytes,3,opt,name=exit,proto3" json:"exit,omitempty"`
+	// It has done neither: a client has joined it again.
+	Reattached    bool `protobuf:"varint,4,opt,name=reattached,proto3" json:"reattached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -935,6 +937,13 @@ func (x *ProcessChange) GetExit() *v1.Exit {
 		return x.Exit
 	}
 	return nil
+}
+
+func (x *ProcessChange) GetReattached() bool {
+	if x != nil {
+		return x.Reattached
+	}
+	return false
 }
 
 type ResolvePathsRequest struct {
@@ -1184,11 +1193,14 @@ const file_openshell_runtime_v1_runtime_proto_rawDesc = "" +
 	"\n" +
 	"DnsMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04wire\x18\x02 \x01(\fR\x04wire\"e\n" +
+	"\x04wire\x18\x02 \x01(\fR\x04wire\"\x85\x01\n" +
 	"\rProcessChange\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12.\n" +
-	"\x04exit\x18\x03 \x01(\v2\x1a.openshell.process.v1.ExitR\x04exit\"+\n" +
+	"\x04exit\x18\x03 \x01(\v2\x1a.openshell.process.v1.ExitR\x04exit\x12\x1e\n" +
+	"\n" +
+	"reattached\x18\x04 \x01(\bR\n" +
+	"reattached\"+\n" +
 	"\x13ResolvePathsRequest\x12\x14\n" +
 	"\x05paths\x18\x01 \x03(\tR\x05paths\"\xae\x01\n" +
 	"\x14ResolvePathsResponse\x12X\n" +
