@@ -83,7 +83,7 @@ type Shared struct {
 	SupervisorAddress string
 	// SupervisorAuthority is a PEM file with what signs the certificate that they will see. Empty means the system's roots.
 	SupervisorAuthority string
-	// Peers, if it is set, lets other replicas use the same database.
+	// Peers, if it is set, lets this replica and the others reach each other's supervisors.
 	Peers *Peers
 }
 

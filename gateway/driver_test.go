@@ -61,6 +61,8 @@ type script struct {
 	hangStart, hangDelete bool
 	// away supervisors do not connect; deaf ones ignore Shutdown and FlushEvents; slow ones load nothing.
 	away, deaf, slow bool
+	// mute watches say nothing after their first message.
+	mute bool
 	// failure is reported instead of readiness.
 	failure string
 }
@@ -148,12 +150,18 @@ func (d *scriptedDriver) DeleteSandbox(ctx context.Context, request *driverv1.De
 	return &driverv1.DeleteSandboxResponse{}, cmp.Or(err, ctx.Err())
 }
 
+func (d *scriptedDriver) ListSandboxes(context.Context, *driverv1.ListSandboxesRequest) (*driverv1.ListSandboxesResponse, error) {
+	response := &driverv1.ListSandboxesResponse{}
+	d.do(func() { response.Instances = slices.Collect(maps.Values(d.instances)) })
+	return response, nil
+}
+
 func (d *scriptedDriver) WatchSandboxes(_ *driverv1.WatchSandboxesRequest, stream grpc.ServerStreamingServer[driverv1.WatchSandboxesResponse]) error {
 	var sent map[string]*driverv1.Instance
 	for {
 		message := &driverv1.WatchSandboxesResponse{}
 		err := d.awaitWithin(stream.Context(), func() bool {
-			if sent != nil && maps.Equal(sent, d.instances) {
+			if sent != nil && (d.mute || maps.Equal(sent, d.instances)) {
 				return false
 			}
 			for uid := range sent {

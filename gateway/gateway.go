@@ -2,20 +2,20 @@
 // settings, runs their life cycle through a driver, and relays their processes' streams.
 //
 // It is never on the path of a workload's traffic, and sandboxes keep running, under the
-// policy they have, while it is away. It serves only the user who runs it, on a Unix socket.
+// policy they have, while it is away. It serves the user who runs it, on a Unix socket, or many
+// on a port, as one of any number of replicas.
 package gateway
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/health"
@@ -24,7 +24,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/api"
-	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
@@ -32,59 +31,109 @@ import (
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
+	"github.com/openshell/openshell/gateway/internal/replicas"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/egress"
-	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/internal/version"
-	"github.com/openshell/openshell/policy"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
 const (
-	// maxRequestBytes holds the largest policy file and the rest of its request.
-	maxRequestBytes = policy.MaxDocumentBytes + 4<<20
-	// windowBytes is how much of a stream is held for a reader that has fallen behind.
-	windowBytes = 1 << 20
-	// lastReplyWait lets calls under way answer, StopGateway among them, before connections are cut.
-	lastReplyWait = 500 * time.Millisecond
 	// defaultLease outlasts a restart of the gateway, and bounds how long a detach can go unheard.
 	defaultLease = 5 * time.Minute
+	// sharedReconnect outlasts an outage of a network or of every replica, which is no reason to end a sandbox.
+	sharedReconnect = 24 * time.Hour
 )
 
 // Gateway is one gateway, which serves once.
 type Gateway struct {
-	db         *store.DB
-	shared     bool
+	db     *store.DB
+	shared bool
+	// replica is nil unless the database is PostgreSQL.
+	replica    *replicas.Member
 	journal    *journal.Journal
+	hub        *sessions.Hub
 	reconciler *lifecycle.Reconciler
 	server     *grpc.Server
 	rim        *rim
+	unary      underWay
 	// stopped is closed when a caller or idleness asks the gateway to exit.
 	stopped  <-chan struct{}
+	stopping atomic.Bool
 	endCalls func()
 	// background ends with rim.serving and the server.
 	background sync.WaitGroup
 }
 
 // Open opens the gateway's state and takes up its sandboxes.
-func Open(ctx context.Context, config Config) (*Gateway, error) {
-	db, err := store.Open(ctx, filepath.Join(config.StateDir, "gateway.db"))
-	if err != nil {
+func Open(ctx context.Context, config Config) (_ *Gateway, err error) {
+	g := &Gateway{shared: config.Shared != nil}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.timing == (lifecycle.Timing{}) {
+		if config.timing = lifecycle.DefaultTiming(); g.shared {
+			config.timing.Reconnect = sharedReconnect
+		}
+	}
+	peers := config.peers()
+	defer func() {
+		if err != nil && peers.Listener != nil {
+			peers.Listener.Close()
+		}
+	}()
+	if g.db, err = config.openDatabase(ctx); err != nil {
 		return nil, err
 	}
-	g := &Gateway{db: db, shared: config.Shared != nil}
-	config.Logger = cmp.Or(config.Logger, slog.Default())
-	config.timing = cmp.Or(config.timing, lifecycle.DefaultTiming())
-	if err := g.wire(ctx, config); err != nil {
-		if g.journal != nil {
-			g.journal.Close()
-		}
-		return nil, errors.Join(err, db.Close())
+	if config.DatabaseURL != "" {
+		g.replica, err = replicas.Join(ctx, replicas.Config{DB: g.db, Address: peers.Address, Credentials: peers.Client, Lease: peers.Lease, Logger: config.Logger})
+	}
+	if err == nil {
+		err = g.wire(ctx, config)
+	}
+	if err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	if peers.Listener != nil {
+		g.servePeers(peers)
 	}
 	return g, nil
+}
+
+// peers is never nil.
+func (c Config) peers() *Peers {
+	if c.Shared == nil || c.Shared.Peers == nil {
+		return &Peers{}
+	}
+	return c.Shared.Peers
+}
+
+func (c Config) openDatabase(ctx context.Context) (*store.DB, error) {
+	switch peers := c.peers(); {
+	case peers.Listener != nil && (peers.Server == nil || peers.Client == nil || peers.Address == ""):
+		return nil, errors.New("replicas need an address and certificates to reach each other")
+	case c.DatabaseURL != "":
+		return store.OpenShared(ctx, c.DatabaseURL, c.Logger)
+	case peers.Listener != nil:
+		return nil, errors.New("replicas need a PostgreSQL database to share; set OPENSHELL_DB_URL")
+	}
+	return store.Open(ctx, filepath.Join(c.StateDir, "gateway.db"))
+}
+
+// offerDrivers also returns the built-in driver's capabilities, or nil.
+func (c Config) offerDrivers(ctx context.Context) (_ *drivers.Set, capabilities *driverv1.Capabilities, err error) {
+	if c.Driver != nil {
+		if capabilities, err = c.Driver.GetCapabilities(ctx, &driverv1.GetCapabilitiesRequest{}); err != nil {
+			return nil, nil, fmt.Errorf("ask the driver what it can do: %w", err)
+		}
+	}
+	var others []drivers.Driver
+	for _, other := range c.Drivers {
+		others = append(others, drivers.Driver{Name: other.Name, DriverServiceClient: other.Client, Found: other.Found})
+	}
+	offered, err := drivers.NewSet(drivers.Driver{Name: capabilities.GetName(), DriverServiceClient: c.Driver}, others, c.DefaultDriver)
+	return offered, capabilities, err
 }
 
 func (g *Gateway) wire(ctx context.Context, config Config) error {
@@ -96,15 +145,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	capabilities, err := config.Driver.GetCapabilities(ctx, &driverv1.GetCapabilitiesRequest{})
-	if err != nil {
-		return fmt.Errorf("ask the driver what it can do: %w", err)
-	}
-	var others []drivers.Driver
-	for _, other := range config.Drivers {
-		others = append(others, drivers.Driver{Name: other.Name, DriverServiceClient: other.Client, Found: other.Found})
-	}
-	offered, err := drivers.NewSet(drivers.Driver{Name: capabilities.GetName(), DriverServiceClient: config.Driver}, others, config.DefaultDriver)
+	offered, capabilities, err := config.offerDrivers(ctx)
 	if err != nil {
 		return err
 	}
@@ -124,7 +165,8 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 		keeper.PublicCIDRs = append(keeper.PublicCIDRs, prefix.String())
 	}
 	keys := &providers.Keeper{
-		DB: g.db, Secrets: config.Secrets, Policies: keeper, Journal: events, Logger: config.Logger, Lease: cmp.Or(config.CredentialLease, defaultLease),
+		DB: g.db, Secrets: config.Secrets, Policies: keeper, Journal: events, Logger: config.Logger,
+		Replica: g.replica, Lease: cmp.Or(config.CredentialLease, defaultLease),
 		Issuers: &providers.Issuers{
 			Resolver: egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, Dialer: egress.NewDialer(egress.Config{}), PublicCIDRs: config.PublicCIDRs,
 		},
@@ -135,7 +177,10 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	hub := sessions.NewHub(sessions.Config{DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Journal: events, Keyring: keyring, Warden: warden, PollInterval: config.PollInterval})
+	g.hub = sessions.NewHub(sessions.Config{
+		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Journal: events, Keyring: keyring, Warden: warden,
+		Replica: g.replica, PollInterval: config.PollInterval, Logger: config.Logger,
+	})
 	g.rim = &rim{
 		door:   door,
 		idle:   idle.New(config.IdleTimeout, stop),
@@ -145,26 +190,34 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	// Idleness counts from here, unless a sandbox is running.
 	defer g.rim.idle.Hold()()
 	g.reconciler, err = lifecycle.Start(ctx, lifecycle.Config{
-		DB: g.db, Drivers: offered, Sessions: hub, Policies: keeper, Journal: events, Idle: g.rim.idle,
-		Keyring: keyring, OuterProxy: config.OuterProxy, Timing: config.timing, Logger: config.Logger,
+		DB: g.db, Drivers: offered, Sessions: g.hub, Policies: keeper, Journal: events, Idle: g.rim.idle,
+		Keyring: keyring, Replica: g.replica, OuterProxy: config.OuterProxy, Timing: config.timing, Logger: config.Logger,
 	})
 	if err != nil {
 		return err
 	}
-	g.server = grpc.NewServer(append(g.rim.options(),
-		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(4*windowBytes),
-		grpc.WaitForHandlers(true), telemetry.ServerOption())...)
+	g.server = grpc.NewServer(g.serverOptions()...)
 	healthv1.RegisterHealthServer(g.server, health.NewServer())
-	sessionv1.RegisterSessionServiceServer(g.server, hub)
+	sessionv1.RegisterSessionServiceServer(g.server, g.hub)
 	api.Register(g.server, api.Config{
-		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: hub, Reconciler: g.reconciler, Journal: events,
+		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: g.hub, Reconciler: g.reconciler, Journal: events,
 		Drivers: offered, Timing: config.timing, Keyring: keyring, Warden: warden, Shared: config.Shared != nil,
-		Door: door, Status: config.status(), Stop: stop, Serving: g.rim.serving,
+		Door: door, Status: config.status(), Info: g.info, Stop: stop, Serving: g.rim.serving,
 	})
 	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
 	warden.StayUp = g.rim.idle.Hold
 	g.background.Go(func() { warden.Run(g.rim.serving) })
 	return nil
+}
+
+func (g *Gateway) info(ctx context.Context) (info *gatewayv1.GatewayInfo, err error) {
+	info = &gatewayv1.GatewayInfo{Database: "sqlite"}
+	g.rim.door.Describe(info)
+	if g.replica != nil {
+		info.Database = "postgresql"
+		info.Replicas, err = g.replica.List(ctx)
+	}
+	return info, err
 }
 
 func (o Options) status() *gatewayv1.GatewayStatus {
@@ -181,67 +234,24 @@ func (o Options) status() *gatewayv1.GatewayStatus {
 	return described
 }
 
-// Serve answers calls until ctx ends, a caller stops the gateway, or it has been idle for long enough.
-// It closes the listener.
-func (g *Gateway) Serve(ctx context.Context, listener *net.UnixListener) error {
-	return g.serve(ctx, listener)
-}
-
-// ServeTLS is Serve for a shared gateway. The configuration gives its certificate, and asks
-// for a client's if users may have one, which the gateway then verifies by itself.
-func (g *Gateway) ServeTLS(ctx context.Context, listener net.Listener, config *tls.Config) error {
-	if !g.shared {
-		return errors.Join(errors.New("only a shared gateway serves on a port"), listener.Close())
-	}
-	return g.serve(ctx, authz.ListenTLS(listener, config))
-}
-
-// Ready returns why the gateway cannot take calls just now, or nil.
-func (g *Gateway) Ready(ctx context.Context) error {
-	if g.rim.serving.Err() != nil {
-		return errors.New("the gateway is stopping")
-	}
-	return g.db.Read(ctx, func(tx store.Tx) error {
-		_, err := tx.ScopeState(store.Global)
-		return err
-	})
-}
-
-func (g *Gateway) serve(ctx context.Context, listener net.Listener) error {
-	failed := make(chan error, 1)
-	go func() { failed <- g.server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	case <-g.stopped:
-	}
-	// First, so that the streams cut below are not taken for clients that have gone.
-	g.reconciler.Close()
-	g.endCalls()
-	defer time.AfterFunc(lastReplyWait, g.server.Stop).Stop()
-	g.server.GracefulStop()
-	if err := <-failed; !errors.Is(err, grpc.ErrServerStopped) {
-		return err
-	}
-	return nil
-}
-
-// AlsoServe answers calls on a further listener for as long as the gateway serves. It returns at once.
-func (g *Gateway) AlsoServe(listener *net.UnixListener) {
-	g.background.Go(func() {
-		if err := g.server.Serve(listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
-			g.rim.logger.Error("cannot serve on a socket any more", "error", err)
-		}
-	})
-}
-
 // Close releases the gateway's state. Sandboxes keep running.
 func (g *Gateway) Close() error {
-	g.reconciler.Close()
-	g.endCalls()
-	g.server.Stop()
-	g.background.Wait()
-	g.journal.Close()
+	g.stopping.Store(true)
+	// Open may have failed before any of these was made.
+	if g.reconciler != nil {
+		g.reconciler.Close()
+	}
+	if g.server != nil {
+		g.endCalls()
+		g.server.Stop()
+		g.background.Wait()
+		g.hub.Close()
+	}
+	if g.journal != nil {
+		g.journal.Close()
+	}
+	if g.replica != nil {
+		g.replica.Leave()
+	}
 	return g.db.Close()
 }

@@ -143,6 +143,10 @@ func TestRestartKeepsSandboxesRunning(t *testing.T) {
 	w.driver.follow(script{away: true})
 	w.config.RetainLastValid = true
 	w.restart()
+	// A replica cannot tell at its start that no other has the supervisor.
+	if w.config.DatabaseURL != "" {
+		w.reaches("lab", provisioning)
+	}
 	current := w.get("lab").GetStatus()
 	w.want([]any{current.GetPhase(), current.GetReason()}, []any{provisioning, "SupervisorNotConnected"})
 
@@ -188,7 +192,7 @@ func TestLostDatabaseDestroysNoFiles(t *testing.T) {
 	s := w.running("lab", nil, "")
 	w.driver.follow(script{away: true})
 	w.down()
-	w.config.StateDir = t.TempDir()
+	w.config.StateDir, w.config.DatabaseURL = t.TempDir(), ""
 	w.up()
 	w.driver.await(func() bool { return !w.driver.instances[s.uid()].GetRunning() })
 	w.down()

@@ -73,7 +73,9 @@ func startSupervisor(d *scriptedDriver, request *driverv1.StartSandboxRequest) *
 func (s *scriptedSupervisor) uid() string { return s.request.GetSpec().GetUid() }
 
 func (s *scriptedSupervisor) session() error {
-	conn := s.dialGateway(s.request.GetSupervisor().GetGatewayAddress())
+	var address string
+	s.do(func() { address = s.request.GetSupervisor().GetGatewayAddress() })
+	conn := s.dialGateway(address)
 	defer conn.Close()
 	client := sessionv1.NewSessionServiceClient(conn)
 	stream, err := client.OpenSession(s.alive)

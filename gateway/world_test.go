@@ -27,6 +27,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/mtls/mtlstest"
+	"github.com/openshell/openshell/internal/pgtest"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
@@ -115,6 +116,9 @@ func newWorld(t *testing.T, adjust ...func(*Config)) *world {
 		Secrets: credstorev1.NewCredentialStoreServiceClient(services),
 		Logger:  slog.New(slog.NewTextHandler(t.Output(), nil)),
 		timing:  lifecycle.Timing{Start: never, Reconnect: never, Patience: never, StopGrace: 10 * time.Second, Client: never},
+	}
+	if server := os.Getenv(databaseVariable); server != "" {
+		w.config.DatabaseURL = pgtest.NewDatabase(t, server)
 	}
 	for _, change := range adjust {
 		change(&w.config)

@@ -2,11 +2,15 @@
 package pgtest
 
 import (
+	"crypto/rand"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/openshell/openshell/internal/testenv"
 )
@@ -37,13 +41,42 @@ func Start(t testing.TB, address string) *Server {
 	if err := os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte("local all all trust\nhost all all all trust\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	s.run("pg_ctl", "start", "-w", "-l", data+"/log", "-o", "-k "+data+" -c fsync=off -c listen_addresses="+address)
+	s.run("pg_ctl", "start", "-w", "-l", data+"/log", "-o", "-k "+data+" -c fsync=off -c max_connections=300 -c listen_addresses="+address)
 	t.Cleanup(func() { s.run("pg_ctl", "stop", "-m", "immediate") })
 	return s
 }
 
 // Restart drops every connection.
 func (s *Server) Restart() { s.run("pg_ctl", "restart", "-w", "-m", "fast", "-l", s.data+"/log") }
+
+// Crash ends the server without a checkpoint, calls meanwhile, and has it recover.
+func (s *Server) Crash(meanwhile func()) {
+	s.run("pg_ctl", "stop", "-w", "-m", "immediate")
+	// Unlike a start, this takes the options of last time.
+	defer s.Restart()
+	meanwhile()
+}
+
+// NewDatabase makes an empty database on the server at url, and returns its URL.
+func NewDatabase(t testing.TB, url string) string {
+	t.Helper()
+	name := "test_" + strings.ToLower(rand.Text())
+	Exec(t, url, `CREATE DATABASE `+name)
+	return strings.Replace(url, "/postgres?", "/"+name+"?", 1)
+}
+
+// Exec runs a statement on a connection of its own.
+func Exec(t testing.TB, url, statement string) {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), url)
+	if err == nil {
+		defer conn.Close(t.Context())
+		_, err = conn.Exec(t.Context(), statement)
+	}
+	if err != nil {
+		t.Fatalf("%s: %v", statement, err)
+	}
+}
 
 func (s *Server) run(program string, args ...string) {
 	s.t.Helper()

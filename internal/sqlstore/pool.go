@@ -39,20 +39,25 @@ func (p *pool) borrow(ctx context.Context) (l *link, err error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch last := len(p.idle) - 1; {
-	case p.closed:
-		err = errClosed
-	case last >= 0:
-		l, p.idle = p.idle[last], p.idle[:last]
-	default:
+	if l, err = p.takeIdle(); l == nil && err == nil {
 		l = &link{statements: map[string]*sql.Stmt{}}
 		l.conn, err = p.db.Conn(ctx)
 	}
 	if err != nil {
 		<-p.slots
 		return nil, err
+	}
+	return l, nil
+}
+
+func (p *pool) takeIdle() (l *link, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, errClosed
+	}
+	if last := len(p.idle) - 1; last >= 0 {
+		l, p.idle = p.idle[last], p.idle[:last]
 	}
 	return l, nil
 }

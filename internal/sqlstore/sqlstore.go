@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // registers the driver
 )
@@ -29,7 +30,10 @@ const (
 	readerOptions = "_pragma=busy_timeout(10000)&_pragma=query_only(1)"
 )
 
-var local = dialect{read: []string{`BEGIN`}, write: []string{`BEGIN IMMEDIATE`}, sync: `PRAGMA synchronous=FULL`, unsync: `PRAGMA synchronous=NORMAL`}
+var local = dialect{
+	read: []string{`BEGIN`}, write: []string{`BEGIN IMMEDIATE`}, apart: []string{`BEGIN IMMEDIATE`},
+	sync: `PRAGMA synchronous=FULL`, unsync: `PRAGMA synchronous=NORMAL`,
+}
 
 // ErrNewer means that a later version of the program has migrated the database.
 var ErrNewer = errors.New("the database was written by a newer version of OpenShell")
@@ -39,6 +43,11 @@ type DB struct {
 	dialect         dialect
 	writer, readers *pool
 	topics
+
+	// These are set only for PostgreSQL.
+	server        *pgx.ConnConfig
+	apart, urgent *pool
+	broadcast     *broadcast
 }
 
 // Open opens the database at path, making it owner-only if it is new, and applies the
@@ -48,7 +57,7 @@ func Open(ctx context.Context, path string, files fs.FS) (_ *DB, err error) {
 	defer func() {
 		if err != nil {
 			db.Close()
-			err = fmt.Errorf("open %s: %w", path, explainFull(err))
+			err = fmt.Errorf("open %s: %w", path, explain(err))
 		}
 	}()
 	if err := makePrivate(path); err != nil {
@@ -58,7 +67,7 @@ func Open(ctx context.Context, path string, files fs.FS) (_ *DB, err error) {
 		return nil, err
 	}
 	// goose retries for seconds on a file that is no database.
-	if _, err := db.writer.db.ExecContext(ctx, "PRAGMA schema_version"); errors.Is(explainFull(err), ErrFull) {
+	if _, err := db.writer.db.ExecContext(ctx, "PRAGMA schema_version"); errors.Is(explain(err), ErrFull) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; restore the file from a backup, or move it away to start afresh", err)
@@ -96,12 +105,12 @@ func connect(path, options string, size int) (*pool, error) {
 	return newPool(db, size), nil
 }
 
-func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, files fs.FS, options ...goose.ProviderOption) error {
+func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, files fs.FS) error {
 	migrations, err := fs.Sub(files, "migrations")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, db, migrations, append(options, goose.WithDisableGlobalRegistry(true))...)
+	provider, err := goose.NewProvider(dialect, db, migrations, goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}
@@ -119,8 +128,12 @@ func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, files fs.FS
 
 // Close waits for transactions that are under way.
 func (db *DB) Close() error {
+	if db.broadcast != nil {
+		db.broadcast.stop()
+		<-db.broadcast.ended
+	}
 	var errs []error
-	for _, pool := range []*pool{db.readers, db.writer} {
+	for _, pool := range []*pool{db.readers, db.writer, db.apart, db.urgent} {
 		if pool != nil {
 			errs = append(errs, pool.close())
 		}

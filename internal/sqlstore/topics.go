@@ -1,8 +1,13 @@
 package sqlstore
 
 import (
+	"maps"
+	"slices"
 	"sync"
 )
+
+// Everything is a topic that wakes every listener.
+const Everything = "*"
 
 // topics tells readers when to look again. A notice carries no data and notices merge,
 // so a slow listener costs nothing and misses nothing.
@@ -41,6 +46,9 @@ func (t *topics) Listen(names ...string) (changed <-chan struct{}, stop func()) 
 func (t *topics) Notify(names ...string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if slices.Contains(names, Everything) {
+		names = slices.Collect(maps.Keys(t.listeners))
+	}
 	for _, name := range names {
 		for listener := range t.listeners[name] {
 			select {

@@ -11,6 +11,7 @@ type Tx struct {
 	ctx          context.Context
 	link         *link
 	topics       []string
+	localTopics  []string
 	beforeCommit []func() error
 	afterCommit  []func()
 }
@@ -78,6 +79,9 @@ func (tx *Tx) Each(visit func(Scanner) error, query string, args ...any) error {
 
 // Notify wakes the topic's listeners if the transaction commits.
 func (tx *Tx) Notify(topic string) { tx.topics = append(tx.topics, topic) }
+
+// NotifyHere is Notify that is never broadcast.
+func (tx *Tx) NotifyHere(topic string) { tx.localTopics = append(tx.localTopics, topic) }
 
 // BeforeCommit makes action the transaction's last part, unless it fails sooner.
 func (tx *Tx) BeforeCommit(action func() error) { tx.beforeCommit = append(tx.beforeCommit, action) }

@@ -105,7 +105,11 @@ func (s *server) attachment(tx store.Tx, sandbox *store.Sandbox, provider, recei
 		return a, err
 	}
 	a.Attached, a.ReceiptId = stored.Attached, strconv.FormatInt(stored.ConfigRevision, 10)
-	report := s.Sessions.View(sandbox.Run()).Status
+	view, err := s.Sessions.View(tx, sandbox.Run())
+	if err != nil {
+		return nil, err
+	}
+	report := view.Status
 	switch asked, malformed := strconv.ParseInt(receipt, 10, 64); {
 	case receipt != "" && (malformed != nil || asked > stored.ConfigRevision):
 		return nil, fault.InvalidRequest.New("no change had the receipt %.40q; the latest has %s", receipt, a.GetReceiptId())

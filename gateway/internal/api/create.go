@@ -76,7 +76,7 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 		if err := lifecycle.Create(tx, s.Policies, sandbox); err != nil {
 			return err
 		}
-		tx.AfterCommit(func() { s.Reconciler.Adopt(sandbox.UID()) })
+		s.Reconciler.Adopt(tx, sandbox.UID())
 		return tx.PutSandbox(sandbox)
 	})
 	return response, err

@@ -81,21 +81,21 @@ func (s *server) relayEvents(stream grpc.ServerStreamingServer[auditv1.EventBatc
 func (s *server) flush(ctx context.Context, at ref) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Timing.Patience)
 	defer cancel()
-	for ended := (*sessions.Session)(nil); ; {
-		var session *sessions.Session
-		err := s.follow(ctx, at, func(_ store.Tx, sandbox *store.Sandbox) (bool, error) {
-			if session = s.Sessions.View(sandbox.Run()).Session; session == ended {
-				session = nil
+	for ended := ""; ; {
+		var view sessions.View
+		err := s.follow(ctx, at, func(tx store.Tx, sandbox *store.Sandbox) (_ bool, err error) {
+			if view, err = s.Sessions.View(tx, sandbox.Run()); view.ID == ended {
+				view = sessions.View{}
 			}
 			reconnecting := sandbox.Stage == store.Launched && lifecycle.HasStarted(sandbox)
-			return session != nil || !reconnecting, nil
+			return view.Connected() || !reconnecting, err
 		})
-		if err == nil && session != nil {
-			err = session.Flush(ctx)
+		if err == nil && view.Connected() {
+			err = s.Sessions.Flush(ctx, view)
 		}
 		switch {
 		case errors.Is(err, sessions.ErrEnded):
-			ended = session
+			ended = view.ID
 		case fault.NoSandbox.Is(err) || errors.Is(err, context.DeadlineExceeded):
 			return nil
 		default:

@@ -19,18 +19,18 @@ func (s *server) openRelay(ctx context.Context, at ref, sandbox *store.Sandbox) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	for ended := (*sessions.Session)(nil); ; {
+	for ended := ""; ; {
 		var view sessions.View
-		err := s.follow(ctx, at, func(_ store.Tx, sandbox *store.Sandbox) (bool, error) {
+		err := s.follow(ctx, at, func(tx store.Tx, sandbox *store.Sandbox) (_ bool, err error) {
 			if sandbox.Desired != store.Running {
 				return false, lifecycle.NotRunning(sandbox)
 			}
-			view = s.Sessions.View(sandbox.Run())
-			return sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_READY && view.Ready() && view.Session != ended, nil
+			view, err = s.Sessions.View(tx, sandbox.Run())
+			return sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_READY && view.Ready() && view.ID != ended, err
 		})
 		var relay *sessions.Relay
 		if err == nil {
-			relay, err = view.Session.OpenRelay(ctx)
+			relay, err = s.Sessions.OpenRelay(ctx, view)
 		}
 		if errors.Is(err, context.DeadlineExceeded) {
 			return nil, notConnected(at)
@@ -38,7 +38,7 @@ func (s *server) openRelay(ctx context.Context, at ref, sandbox *store.Sandbox) 
 		if !errors.Is(err, sessions.ErrEnded) {
 			return relay, err
 		}
-		ended = view.Session
+		ended = view.ID
 	}
 }
 

@@ -64,7 +64,11 @@ func (s *server) WaitPolicyRevision(ctx context.Context, request *gatewayv1.Wait
 		settled := revision.Info.GetState() != gatewayv1.RevisionState_REVISION_STATE_PENDING
 		// That it once loaded says nothing of now: a global policy may have been in force since.
 		if revision.Info.GetState() == gatewayv1.RevisionState_REVISION_STATE_LOADED {
-			report := s.Sessions.View(sandbox.Run()).Status
+			view, err := s.Sessions.View(tx, sandbox.Run())
+			if err != nil {
+				return false, err
+			}
+			report := view.Status
 			settled = sandbox.Desired == store.Running && global.PolicyVersion == 0 && activeVersion(sandbox, sandbox.Scope()) == request.GetVersion() &&
 				report.GetConfigRevision() >= asked && report.GetPolicyVersion() == request.GetVersion() && !report.GetPolicyGlobal()
 		}

@@ -4,6 +4,7 @@ package drivers
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,17 +27,23 @@ type Driver struct {
 
 // Set is fixed for a gateway's life.
 type Set struct {
-	// BuiltIn is always there. The others are left alone until a sandbox needs them.
+	// BuiltIn is always there, unless it is zero. The others are left alone until a sandbox needs them.
 	BuiltIn Driver
 	// all begins with the default.
 	all []Driver
 }
 
-// NewSet takes the built-in driver for the default, unless another is named.
+// NewSet takes the first driver for the default, unless another is named.
 func NewSet(builtIn Driver, others []Driver, defaultName string) (*Set, error) {
 	s := &Set{BuiltIn: builtIn}
-	defaultName = cmp.Or(defaultName, builtIn.Name)
-	for _, driver := range append([]Driver{builtIn}, others...) {
+	if builtIn.DriverServiceClient != nil {
+		others = append([]Driver{builtIn}, others...)
+	}
+	if len(others) == 0 {
+		return nil, errors.New("this gateway has no driver; name one in OPENSHELL_DRIVERS")
+	}
+	defaultName = cmp.Or(defaultName, others[0].Name)
+	for _, driver := range others {
 		if _, taken := s.find(driver.Name); taken {
 			return nil, fmt.Errorf("two drivers are named %q; give each its own name", driver.Name)
 		}

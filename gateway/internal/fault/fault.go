@@ -136,9 +136,15 @@ func Status(ctx context.Context, err error) (_ *status.Status, unexpected bool) 
 		return status.FromContextError(ctx.Err()), false
 	}
 	e, expected := errors.AsType[*Error](err)
-	if errors.Is(err, sqlstore.ErrFull) {
+	switch {
+	case errors.Is(err, sqlstore.ErrFull):
 		e = &Error{diskFull, "the disk with the gateway's state is full, so nothing was changed; free some space there"}
-	} else if !expected {
+	case errors.Is(err, sqlstore.ErrUnavailable):
+		// The heartbeat has logged it, once.
+		e, expected = &Error{ServiceFailed, "the gateway cannot reach its database; sandboxes keep running. Try again, and check first whether a change was made"}, true
+	case errors.Is(err, sqlstore.ErrBadText):
+		e, expected = &Error{InvalidRequest, "the request holds a NUL character, which cannot be stored; remove it"}, true
+	case !expected:
 		e = &Error{internal, "the gateway failed; its log has the cause"}
 	}
 	plain := status.New(e.kind.code, safetext.Clip(e.message, maxMessageBytes))

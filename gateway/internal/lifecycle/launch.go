@@ -36,6 +36,9 @@ func (w *worker) launch(sandbox *store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
 	defer cancel()
 	instance, startErr := w.driver.StartSandbox(ctx, request)
+	if w.ctx.Err() != nil {
+		return w.ctx.Err()
+	}
 	if status.Code(startErr) == codes.Unavailable && !w.passed(&w.progress.unreadySince, w.Timing.Start) {
 		w.progress.interrupted = true
 		return startErr
@@ -59,11 +62,8 @@ func (w *worker) startAgain(read *store.Sandbox) error {
 	return w.advance(read, func(tx store.Tx, sandbox *store.Sandbox) error {
 		sandbox.Stage = store.Planned
 		sandbox.Status().Generation++
-		tx.AfterCommit(func() {
-			w.restarts++
-			w.Sessions.Forget(read.Run())
-		})
-		return nil
+		tx.AfterCommit(func() { w.restarts++ })
+		return w.Sessions.Forget(tx, read.Run())
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/sessions"
@@ -24,16 +26,22 @@ const maxWarnings = 64
 
 // observe brings the record of a launched generation in line with what its supervisor and driver say.
 func (w *worker) observe(read *store.Sandbox) error {
+	if err := w.confirmAbsence(read.Run()); err != nil {
+		return err
+	}
 	// In this order, an instance that has ended is seen together with its supervisor's last words.
-	running := w.driver.instances.mayRun(read.Run())
-	instance, view := w.driver.instances.of(read.Run()), w.Sessions.View(read.Run())
+	running, instance := w.driver.instances.mayRun(read.Run()), w.driver.instances.of(read.Run())
+	view, err := w.Sessions.Look(w.ctx, read.Run())
+	if err != nil {
+		return err
+	}
 	reason, cause := w.failure(read, view, running, instance)
 	if view.Status.GetConfinement() != nil {
 		w.restarts = 0
 	} else if !running && w.progress.interrupted && w.restarts < maxRestarts && view.Status.GetFailure() == "" {
 		return w.startAgain(read)
 	}
-	news := view.Status != nil && view.Status != w.progress.recorded
+	news := view.Status != nil && !proto.Equal(view.Status, w.progress.recorded)
 	// A sandbox serves on while its driver is away, but only the driver can say which limits it started with.
 	ready := view.Ready() && running && (instance != nil || HasStarted(read)) && !view.Status.GetConfinement().GetMainNotLaunched()
 	if !news && reason == "" && ready == (read.Status().GetPhase() == gatewayv1.Phase_PHASE_READY) {
@@ -76,7 +84,7 @@ func (w *worker) failure(sandbox *store.Sandbox, view sessions.View, running boo
 		return reasonFailed, view.Status.GetFailure()
 	case !running:
 		// The supervisor knows the cause better, and its last status may still be on the way.
-		if view.Session == nil || w.passed(&w.progress.endedSince, w.Timing.Patience) {
+		if !view.Connected() || w.passed(&w.progress.endedSince, w.Timing.Patience) {
 			return reasonInstanceEnded, cmp.Or(instance.GetMessage(), "the sandbox's processes were ended from outside the gateway")
 		}
 	case view.Ready():

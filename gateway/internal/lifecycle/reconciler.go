@@ -3,7 +3,8 @@
 // Callers only record wishes. One worker for each sandbox compares the record with what the
 // driver and the supervisor report, takes one step, and sleeps until any of the three changes.
 // Every step may be repeated, so a gateway that is killed carries on where it was. Nothing
-// is ever started again unless a person asks.
+// is ever started again unless a person asks. Among replicas, a sandbox's worker is in the one
+// that has claimed it.
 package lifecycle
 
 import (
@@ -18,6 +19,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/keyring"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/replicas"
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -52,6 +54,8 @@ type Config struct {
 	Journal  *journal.Journal
 	Idle     *idle.Tracker
 	Keyring  *keyring.Keyring
+	// Replica is nil in a gateway that has its database to itself.
+	Replica *replicas.Member
 	// OuterProxy is handed to each supervisor at its start.
 	OuterProxy *sessionv1.OuterProxy
 	Timing     Timing
@@ -68,22 +72,42 @@ type Reconciler struct {
 	mu      sync.Mutex
 	drivers map[string]*followed
 	clients map[string]int // calls attached to each sandbox's main process
+	// term is what new workers run in. It has ended while this replica is unsure of its place.
+	term    context.Context
+	workers map[string]bool
 }
 
-// Start takes up the stored sandboxes. When it returns, none claims to be ready without a supervisor.
+// Start takes up the stored sandboxes, or a replica's share of them.
 func Start(ctx context.Context, config Config) (*Reconciler, error) {
-	r := &Reconciler{Config: config, drivers: map[string]*followed{}, clients: map[string]int{}}
+	r := &Reconciler{Config: config, drivers: map[string]*followed{}, clients: map[string]int{}, workers: map[string]bool{}}
 	r.ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	// Until the first snapshot is in, the caller may give up.
 	defer context.AfterFunc(ctx, r.stop)()
-	builtIn := r.driverNamed(r.Drivers.BuiltIn.Name)
-	watch, err := r.watchDriver(builtIn)
-	if err != nil {
-		r.Close()
-		return nil, fmt.Errorf("list the driver's sandboxes: %w", err)
+	if builtIn := r.Drivers.BuiltIn; builtIn.DriverServiceClient != nil {
+		driver := r.driverNamed(builtIn.Name)
+		watch, err := r.watchDriver(driver)
+		if err != nil {
+			r.Close()
+			return nil, fmt.Errorf("list the driver's sandboxes: %w", err)
+		}
+		r.follow(driver, watch)
 	}
+	if r.Replica != nil {
+		r.running.Go(func() { r.Replica.InEachTerm(r.ctx, r.keepShare) })
+		return r, nil
+	}
+	if err := r.takeAll(ctx); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// takeAll is for a gateway that is alone. When it returns, no sandbox claims to be ready without a supervisor.
+func (r *Reconciler) takeAll(ctx context.Context) error {
+	r.term = r.ctx
 	var all []*store.Sandbox
-	err = r.DB.Write(ctx, func(tx store.Tx) error {
+	err := r.DB.Write(ctx, func(tx store.Tx) error {
 		err := tx.Sandboxes(store.AllWorkspaces, "", "", func(s *store.Sandbox) bool {
 			all = append(all, s)
 			return true
@@ -97,26 +121,37 @@ func Start(ctx context.Context, config Config) (*Reconciler, error) {
 		return err
 	})
 	if err != nil {
-		r.Close()
-		return nil, err
+		return err
 	}
-	r.follow(builtIn, watch)
 	for _, sandbox := range all {
-		r.adopt(sandbox.UID(), progress{run: sandbox.Run(), interrupted: sandbox.Stage == store.Planned})
+		r.startWorker(sandbox.UID(), true)
 	}
-	return r, nil
+	return nil
 }
 
-// Adopt starts the worker of a sandbox that has just been stored.
-func (r *Reconciler) Adopt(uid string) { r.adopt(uid, progress{}) }
+// Adopt has this gateway reconcile a sandbox that the transaction stores.
+func (r *Reconciler) Adopt(tx store.Tx, uid string) {
+	if r.Replica != nil {
+		tx.BeforeCommit(func() error { return tx.Claim(r.Replica.ID, uid) })
+	}
+	tx.AfterCommit(func() { r.startWorker(uid, false) })
+}
 
-func (r *Reconciler) adopt(uid string, known progress) {
+// startWorker does nothing if the sandbox has one. An inherited sandbox had another before.
+func (r *Reconciler) startWorker(uid string, inherited bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ctx.Err() == nil {
-		w := &worker{Reconciler: r, uid: uid, progress: known, release: r.Idle.Hold(), unattendedSince: time.Now()}
-		r.running.Go(w.run)
+	if r.workers[uid] || r.term == nil || r.term.Err() != nil {
+		return
 	}
+	r.workers[uid] = true
+	w := &worker{Reconciler: r, ctx: r.term, uid: uid, inherited: inherited, release: r.Idle.Hold(), unattendedSince: time.Now()}
+	r.running.Go(func() {
+		w.run()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.workers, uid)
+	})
 }
 
 // Close stops reconciling and leaves every sandbox as it is.
@@ -127,43 +162,9 @@ func (r *Reconciler) Close() {
 	r.running.Wait()
 }
 
-// Attend notes a client of a sandbox's main process. When the client leaves for good, a
-// sandbox that lives only for its client is deleted; a later client only looks on.
-func (r *Reconciler) Attend(uid string) (leave func(forGood bool)) {
-	first := r.countClient(uid, +1) == 1
-	return func(forGood bool) {
-		defer r.countClient(uid, -1)
-		if !first || !forGood || r.ctx.Err() != nil {
-			return
-		}
-		err := r.change(uid, func(_ store.Tx, sandbox *store.Sandbox) error {
-			if sandbox.Resource.GetSpec().GetLifetime() == gatewayv1.Lifetime_LIFETIME_CLIENT {
-				Delete(sandbox, "its client has gone")
-			}
-			return nil
-		})
-		if err != nil && r.ctx.Err() == nil {
-			r.Logger.Error("cannot delete a sandbox whose client has gone", "uid", uid, "error", err)
-		}
-	}
-}
-
-func (r *Reconciler) countClient(uid string, change int) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	count := r.clients[uid] + change
-	if r.clients[uid] = count; count == 0 {
-		delete(r.clients, uid)
-	}
-	if change != 0 {
-		r.DB.Notify(store.SandboxTopic(uid))
-	}
-	return count
-}
-
 // change edits the current record, if there still is one.
-func (r *Reconciler) change(uid string, edit func(store.Tx, *store.Sandbox) error) error {
-	return r.DB.Write(r.ctx, func(tx store.Tx) error {
+func (r *Reconciler) change(ctx context.Context, uid string, edit func(store.Tx, *store.Sandbox) error) error {
+	return r.DB.Write(ctx, func(tx store.Tx) error {
 		sandbox, err := tx.Sandbox(uid)
 		if sandbox == nil {
 			return err

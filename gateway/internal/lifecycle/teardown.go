@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
@@ -18,23 +19,23 @@ import (
 
 // drained asks the supervisor to leave, and reports whether it has or has had its time. It
 // reports its last events before it closes its session, so the driver may then end it.
-func (w *worker) drained(sandbox *store.Sandbox) bool {
+func (w *worker) drained(sandbox *store.Sandbox, view sessions.View) bool {
 	var grace time.Duration
 	// Starting means that a start overtook a stop.
 	if phase := sandbox.Status().GetPhase(); phase == gatewayv1.Phase_PHASE_STOPPING || phase == gatewayv1.Phase_PHASE_STARTING {
 		grace = w.Timing.StopGrace
 	}
-	p, view := &w.progress, w.Sessions.View(sandbox.Run())
-	if view.Session == nil {
-		left := p.told != nil || view.Status.GetFailure() != "" || !w.driver.instances.mayRun(sandbox.Run())
+	p := &w.progress
+	if !view.Connected() {
+		left := p.told != "" || view.Status.GetFailure() != "" || !w.driver.instances.mayRun(sandbox.Run())
 		return left || w.passed(&p.endingSince, w.Timing.Patience)
 	}
-	if p.told == nil || grace < p.grace {
-		p.endingSince, p.grace, p.told = time.Now(), grace, nil
+	if p.told == "" || grace < p.grace {
+		p.endingSince, p.grace, p.told = time.Now(), grace, ""
 	}
-	if p.told != view.Session {
-		p.told = view.Session
-		view.Session.Shutdown(p.grace)
+	if p.told != view.ID {
+		p.told = view.ID
+		w.Sessions.Shutdown(w.ctx, view, p.grace)
 	}
 	return w.passed(&p.endingSince, p.grace+w.Timing.Patience)
 }
@@ -94,8 +95,7 @@ func (w *worker) halt(sandbox *store.Sandbox) error {
 		if stopping || w.progress.grace > 0 {
 			w.Journal.RecordOnCommit(tx, sandbox, journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_STOP, false, "stopped"))
 		}
-		tx.AfterCommit(func() { w.Sessions.Forget(sandbox.Run()) })
-		return nil
+		return w.Sessions.Forget(tx, sandbox.Run())
 	})
 }
 
@@ -119,12 +119,14 @@ func (w *worker) remove(sandbox *store.Sandbox) error {
 		message += ": " + why
 	}
 	if err := w.DB.Write(w.ctx, func(tx store.Tx) error {
+		if held, err := w.holds(tx); !held {
+			return err
+		}
 		removed := journal.Lifecycle(auditv1.Lifecycle_ACTIVITY_REMOVE, false, message)
-		return errors.Join(w.noteGone(tx, sandbox), w.Journal.RecordNow(tx, sandbox, removed), tx.DeleteSandbox(sandbox))
+		return errors.Join(w.noteGone(tx, sandbox), w.Journal.RecordNow(tx, sandbox, removed), w.Sessions.Forget(tx, sandbox.Run()), tx.DeleteSandbox(sandbox))
 	}); err != nil {
 		return err
 	}
-	w.Sessions.Forget(sandbox.Run())
 	w.driver.instances.forget(w.uid)
 	return nil
 }

@@ -2,10 +2,11 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"time"
 
-	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/sqlstore"
 	"github.com/openshell/openshell/internal/token"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -34,7 +35,11 @@ func (b *backoff) wait(ctx context.Context) bool {
 // worker reconciles one sandbox. All its fields may be lost: a restart only lengthens waits.
 type worker struct {
 	*Reconciler
+	// ctx ends when this replica can no longer be sure that the sandbox is its own.
+	ctx context.Context
 	uid string
+	// inherited is set, until the first step, if the sandbox had a worker before.
+	inherited bool
 	// driver is set by the first step.
 	driver *followed
 	// restarts counts the starts in a row that were cut short.
@@ -43,6 +48,7 @@ type worker struct {
 	release func()
 	// alarm is when the last step wants to be repeated even if nothing changes.
 	alarm           time.Time
+	attended        bool
 	unattendedSince time.Time
 	progress        progress
 }
@@ -56,8 +62,8 @@ type progress struct {
 	recorded *sessionv1.Status
 	// unreadySince, endedSince and endingSince start the bounded waits.
 	unreadySince, endedSince, endingSince time.Time
-	// told was asked to shut down, with that grace.
-	told  *sessions.Session
+	// told is the session that was asked to shut down, with that grace.
+	told  string
 	grace time.Duration
 	// collected is how many batches of its spool are taken over, so that a retry copies none again.
 	collected int
@@ -70,7 +76,7 @@ func (w *worker) run() {
 	var retry backoff
 	for {
 		w.alarm = time.Time{}
-		sandbox, err := w.DB.Sandbox(w.ctx, w.uid)
+		sandbox, err := w.read()
 		if err == nil && sandbox == nil {
 			return
 		}
@@ -81,7 +87,10 @@ func (w *worker) run() {
 			return
 		}
 		if err != nil {
-			w.Logger.Warn("cannot reconcile a sandbox; retrying", "uid", w.uid, "error", err)
+			// An outage is logged once, and not for each sandbox.
+			if !errors.Is(err, sqlstore.ErrUnavailable) {
+				w.Logger.Warn("cannot reconcile a sandbox; retrying", "uid", w.uid, "error", err)
+			}
 			// Notices are ignored meanwhile: the worker's own writes cause them too.
 			if !retry.wait(w.ctx) {
 				return
@@ -100,6 +109,20 @@ func (w *worker) run() {
 		case <-alarm:
 		}
 	}
+}
+
+// read returns nil if the sandbox is gone, or another replica's.
+func (w *worker) read() (sandbox *store.Sandbox, err error) {
+	err = w.DB.Read(w.ctx, func(tx store.Tx) error {
+		if held, err := w.holds(tx); !held {
+			return err
+		}
+		if sandbox, err = tx.Sandbox(w.uid); err == nil && sandbox != nil && livesForItsClient(sandbox) {
+			w.attended, err = w.isAttended(tx, w.uid)
+		}
+		return err
+	})
+	return sandbox, err
 }
 
 func (w *worker) stayBusy(busy bool) {
@@ -129,7 +152,8 @@ func (w *worker) passed(start *time.Time, wait time.Duration) bool {
 // step does the next thing. Whatever it writes wakes the worker again.
 func (w *worker) step(sandbox *store.Sandbox) error {
 	if w.progress.run != sandbox.Run() {
-		w.progress = progress{run: sandbox.Run()}
+		w.progress = progress{run: sandbox.Run(), interrupted: w.inherited && sandbox.Stage == store.Planned}
+		w.inherited = false
 	}
 	abandoned := w.abandoned(sandbox)
 	settled := sandbox.Stage == store.Over && sandbox.Desired == store.Stopped
@@ -151,8 +175,12 @@ func (w *worker) step(sandbox *store.Sandbox) error {
 		return w.launch(sandbox)
 	case sandbox.Stage == store.Launched:
 		return w.observe(sandbox)
-	case sandbox.Stage == store.Ending && !w.drained(sandbox):
-		return nil
+	case sandbox.Stage == store.Ending:
+		if view, err := w.Sessions.Look(w.ctx, sandbox.Run()); err != nil || !w.drained(sandbox, view) {
+			return err
+		}
+	}
+	switch {
 	case sandbox.Desired == store.Deleted:
 		return w.remove(sandbox)
 	case sandbox.Stage == store.Ending:
@@ -165,9 +193,9 @@ func (w *worker) step(sandbox *store.Sandbox) error {
 
 // advance edits the record unless a wish has changed it since it was read, which wakes the worker anyway.
 func (w *worker) advance(read *store.Sandbox, edit func(store.Tx, *store.Sandbox) error) error {
-	return w.change(w.uid, func(tx store.Tx, sandbox *store.Sandbox) error {
-		if sandbox.Resource.GetResourceVersion() != read.Resource.GetResourceVersion() {
-			return nil
+	return w.change(w.ctx, w.uid, func(tx store.Tx, sandbox *store.Sandbox) error {
+		if held, err := w.holds(tx); !held || sandbox.Resource.GetResourceVersion() != read.Resource.GetResourceVersion() {
+			return err
 		}
 		return edit(tx, sandbox)
 	})
@@ -182,7 +210,7 @@ func (w *worker) abandoned(sandbox *store.Sandbox) bool {
 	case sandbox.Status().GetPhase() == gatewayv1.Phase_PHASE_ERROR:
 		failed := sandbox.Status().GetTransitionTime().AsTime()
 		return w.passed(&failed, w.Timing.Client)
-	case lifetime != gatewayv1.Lifetime_LIFETIME_CLIENT || w.countClient(w.uid, 0) > 0:
+	case !livesForItsClient(sandbox) || w.attended:
 		w.unattendedSince = time.Time{}
 		return false
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"sync"
 	"time"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
@@ -14,55 +13,9 @@ import (
 	"github.com/openshell/openshell/policy"
 )
 
-// minting lets one refresh of a provider run at a time: a refresh token may be good for one use.
-type minting struct {
-	mu   sync.Mutex
-	busy map[Ref]chan struct{}
-	// unsaved holds a rotated refresh token that the store could not take, by the id of the material that it replaces.
-	unsaved map[string]map[string]string
-}
-
-func (m *minting) lock(ctx context.Context, at Ref) (unlock func(), err error) {
-	for {
-		m.mu.Lock()
-		done, busy := m.busy[at]
-		if !busy {
-			if m.busy == nil {
-				m.busy, m.unsaved = map[Ref]chan struct{}{}, map[string]map[string]string{}
-			}
-			done = make(chan struct{})
-			m.busy[at] = done
-			m.mu.Unlock()
-			return func() {
-				m.mu.Lock()
-				delete(m.busy, at)
-				m.mu.Unlock()
-				close(done)
-			}, nil
-		}
-		m.mu.Unlock()
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-// swapUnsaved stores, or with nil forgets, the material for an id, and returns what was there.
-func (m *minting) swapUnsaved(id string, material map[string]string) map[string]string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	old := m.unsaved[id]
-	if delete(m.unsaved, id); material != nil {
-		m.unsaved[id] = material
-	}
-	return old
-}
-
 // Rotate mints a key now.
 func (k *Keeper) Rotate(ctx context.Context, at Ref, variable string) (*store.Provider, error) {
-	unlock, err := k.minting.lock(ctx, at)
+	unlock, err := k.lockMinting(ctx, at)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/replicas"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
@@ -43,6 +44,8 @@ type Keeper struct {
 	Lease time.Duration
 	// Issuers reaches token URLs.
 	Issuers *Issuers
+	// Replica is nil in a gateway that has its database to itself.
+	Replica *replicas.Member
 
 	minting minting
 	// unswept says that the last sweep failed.

@@ -72,24 +72,30 @@ func (k *Keeper) KeepFresh(ctx context.Context) {
 	}
 }
 
-func (k *Keeper) mintDue(ctx context.Context, at Ref) {
-	unlock, err := k.minting.lock(ctx, at)
+func (k *Keeper) mintDueKeys(ctx context.Context, at Ref) error {
+	unlock, err := k.lockMinting(ctx, at)
 	if err != nil {
-		return
+		return err
 	}
+	defer unlock()
 	var record *store.Provider
 	err = k.DB.Read(ctx, func(tx store.Tx) (err error) {
 		record, err = policies.FindProvider(tx, at.Workspace, at.Name)
 		return err
 	})
-	if err == nil {
-		for variable, key := range record.Keys {
-			if err == nil && isDue(key) {
-				_, err = k.mint(ctx, at, variable)
-			}
+	if err != nil {
+		return err
+	}
+	for variable, key := range record.Keys {
+		if err == nil && isDue(key) {
+			_, err = k.mint(ctx, at, variable)
 		}
 	}
-	unlock()
+	return err
+}
+
+func (k *Keeper) mintDue(ctx context.Context, at Ref) {
+	err := k.mintDueKeys(ctx, at)
 	if err != nil && ctx.Err() == nil && !fault.NoProvider.Is(err) {
 		k.Logger.Error("cannot refresh a key", "provider", at.Name, "error", err)
 		select {

@@ -1,20 +1,22 @@
 // Package sessions serves supervisors: it delivers their configuration, takes their status
-// and events, and opens relays through them. What it knows is in memory, and comes back by
-// itself after a restart, because supervisors reconnect and repeat their status.
+// and events, and opens relays through them. Any replica can reach any supervisor, through the one
+// that holds its session. Nothing here needs to outlast a restart, because supervisors reconnect
+// and repeat their status.
 package sessions
 
 import (
+	"context"
+	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/openshell/openshell/gateway/internal/authz"
-	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/keyring"
 	"github.com/openshell/openshell/gateway/internal/limits"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
+	"github.com/openshell/openshell/gateway/internal/replicas"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/token"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -29,73 +31,77 @@ type Config struct {
 	Journal   *journal.Journal
 	Keyring   *keyring.Keyring
 	Warden    *limits.Warden
+	// Replica is nil in a gateway that has its database to itself.
+	Replica *replicas.Member
 	// PollInterval is zero when changes are pushed.
 	PollInterval time.Duration
+	Logger       *slog.Logger
 }
 
 // Hub implements [sessionv1.SessionServiceServer].
 type Hub struct {
 	sessionv1.UnimplementedSessionServiceServer
 	config Config
+	// self is this replica's id.
+	self  string
+	board board
+	// open ends with Close, and leaving with it.
+	open    context.Context
+	close   func()
+	leaving sync.WaitGroup
 
-	mu    sync.Mutex
-	views map[token.Subject]View
+	mu sync.Mutex
+	// held has this replica's sessions, by id.
+	held map[string]*session
+	// offers has the relays that it has asked for and no supervisor has answered, by id.
+	offers map[string]*Relay
+	// relays counts those, and the ones in use, by sandbox.
+	relays map[string]int
 }
 
 // View is what is known of one run's supervisor. Changes are announced on [store.SandboxTopic].
 type View struct {
-	// Session is nil while it is not connected.
-	Session *Session
-	// Status is the last that it sent, and outlives the session. It must not be changed.
-	Status *sessionv1.Status
+	store.Session
+	run token.Subject
 }
+
+// Connected reports whether it has a session.
+func (v View) Connected() bool { return v.ID != "" }
 
 // Ready reports whether processes can be started, under a configuration no older than the session.
 func (v View) Ready() bool {
-	return v.Session != nil && v.Status.GetConfinement() != nil && v.Status.GetConfigRevision() >= v.Session.firstRevision
+	return v.Connected() && v.Status.GetConfinement() != nil && v.Status.GetConfigRevision() >= v.FirstRevision
 }
 
 // NewHub returns a hub with no sessions.
 func NewHub(config Config) *Hub {
-	return &Hub{config: config, views: map[token.Subject]View{}}
+	h := &Hub{config: config, held: map[string]*session{}, offers: map[string]*Relay{}, relays: map[string]int{}}
+	h.open, h.close = context.WithCancel(context.Background())
+	if config.Replica == nil {
+		h.self, h.board = "only", &memoryBoard{db: config.DB, sessions: map[token.Subject]store.Session{}}
+	} else {
+		h.self, h.board = config.Replica.ID, sharedBoard{config.DB}
+	}
+	return h
+}
+
+// Close follows the end of every call.
+func (h *Hub) Close() {
+	h.close()
+	h.leaving.Wait()
 }
 
 // View returns what is known of a run.
-func (h *Hub) View(run token.Subject) View {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.views[run]
+func (h *Hub) View(tx store.Tx, run token.Subject) (View, error) {
+	found, err := h.board.read(tx, run)
+	return View{found, run}, err
 }
 
-// Forget drops a run whose record says that it is over, and tells its supervisor if there still is one.
-func (h *Hub) Forget(run token.Subject) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if session := h.views[run].Session; session != nil {
-		session.end(authz.RunOver(run))
-	}
-	delete(h.views, run)
+// Look is View in a transaction of its own.
+func (h *Hub) Look(ctx context.Context, run token.Subject) (View, error) {
+	found, err := h.board.look(ctx, run)
+	return View{found, run}, err
 }
 
-func (h *Hub) join(session *Session) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	view := h.views[session.run]
-	if view.Session != nil {
-		view.Session.end(fault.SessionReplaced.New("a newer session has replaced this one"))
-	}
-	view.Session = session
-	h.views[session.run] = view
-	h.config.DB.Notify(store.SandboxTopic(session.run.SandboxUID))
-}
-
-// update changes a run's view, unless the session has been replaced or forgotten.
-func (h *Hub) update(session *Session, change func(*View)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if view := h.views[session.run]; view.Session == session {
-		change(&view)
-		h.views[session.run] = view
-		h.config.DB.Notify(store.SandboxTopic(session.run.SandboxUID))
-	}
-}
+// Forget is for the transaction that ends a run. Its supervisor is told, if there still is one.
+func (h *Hub) Forget(tx store.Tx, run token.Subject) error { return h.board.forget(tx, run) }

@@ -3,6 +3,7 @@ package sessions
 import (
 	"context"
 	"crypto/rand"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -15,8 +16,9 @@ import (
 )
 
 const (
+	// relayHeader has a relay's id, which begins with that of the replica that asked for it, and a dot.
 	relayHeader = "openshell-relay"
-	// maxRelays bounds one sandbox's open process streams, each of which may hold a window of data each way.
+	// maxRelays bounds one sandbox's open process streams in a replica, each of which may hold a window of data each way.
 	maxRelays = 256
 )
 
@@ -29,63 +31,88 @@ type Relay struct {
 	// Close ends the stream, and with it a blocked Send or Recv.
 	Close func()
 
+	sandbox          string
 	answered, closed chan struct{}
 }
 
-// OpenRelay asks the supervisor for a process stream. The context bounds only the wait for it.
-func (s *Session) OpenRelay(ctx context.Context) (*Relay, error) {
-	id := rand.Text()
-	relay := &Relay{answered: make(chan struct{}), closed: make(chan struct{})}
-	relay.Close = sync.OnceFunc(func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.offers, id)
-		s.relays--
-		close(relay.closed)
-	})
-	s.mu.Lock()
-	s.offers[id] = relay
-	s.relays++
-	full := s.relays > maxRelays
-	s.mu.Unlock()
-	if full {
-		relay.Close()
-		return nil, fault.TooManyProcesses.New("the sandbox already has %d commands or connections open; wait for one to end", maxRelays)
-	}
-	err := s.ask(ctx, &sessionv1.GatewayMessage{Message: &sessionv1.GatewayMessage_OpenRelay{OpenRelay: &sessionv1.OpenRelay{Id: id}}}, relay.answered)
+// OpenRelay asks a supervisor for a process stream. The context bounds only the wait for it.
+func (h *Hub) OpenRelay(ctx context.Context, of View) (*Relay, error) {
+	id := h.self + "." + rand.Text()
+	relay, err := h.offer(id, of.run.SandboxUID)
 	if err != nil {
-		relay.Close()
 		return nil, err
 	}
+	ctx, stop := h.whileItLasts(ctx, of)
+	defer stop()
+	if err = h.tell(ctx, of, &sessionv1.GatewayMessage{Message: &sessionv1.GatewayMessage_OpenRelay{OpenRelay: &sessionv1.OpenRelay{Id: id}}}); err == nil {
+		select {
+		case <-relay.answered:
+			return relay, nil
+		case <-ctx.Done():
+		}
+	}
+	relay.Close()
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return nil, err
+}
+
+func (h *Hub) offer(id, sandbox string) (*Relay, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.relays[sandbox] >= maxRelays {
+		return nil, fault.TooManyProcesses.New("the sandbox already has %d commands or connections open; wait for one to end", maxRelays)
+	}
+	relay := &Relay{sandbox: sandbox, answered: make(chan struct{}), closed: make(chan struct{})}
+	relay.Close = sync.OnceFunc(func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.offers, id)
+		if h.relays[sandbox]--; h.relays[sandbox] == 0 {
+			delete(h.relays, sandbox)
+		}
+		close(relay.closed)
+	})
+	h.offers[id] = relay
+	h.relays[sandbox]++
 	return relay, nil
 }
 
-// claim gives out a relay once.
-func (s *Session) claim(id string) *Relay {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	relay := s.offers[id]
-	delete(s.offers, id)
-	return relay
+// RelayExec hands the stream to the call that asked for it, in whichever replica.
+func (h *Hub) RelayExec(stream RelayStream) error {
+	id, sandbox := header(stream.Context(), relayHeader), authz.Caller(stream.Context()).Run.SandboxUID
+	if asker, _, _ := strings.Cut(id, "."); asker != h.self && h.config.Replica != nil {
+		return h.forward(stream, asker, id, sandbox)
+	}
+	return h.answer(stream, id, sandbox)
 }
 
-// RelayExec hands the stream to the call that asked for it. Only the caller's own session
-// is searched, so one sandbox cannot answer for another.
-func (h *Hub) RelayExec(stream RelayStream) error {
-	ctx := stream.Context()
-	var relay *Relay
-	session, ids := h.View(authz.Caller(ctx).Run).Session, metadata.ValueFromIncomingContext(ctx, relayHeader)
-	if session != nil && len(ids) == 1 {
-		relay = session.claim(ids[0])
+// answer gives out a relay once, and only to the sandbox that was asked.
+func (h *Hub) answer(stream RelayStream, id, sandbox string) error {
+	h.mu.Lock()
+	relay := h.offers[id]
+	if relay == nil || relay.sandbox != sandbox {
+		h.mu.Unlock()
+		return errNoRelay()
 	}
-	if relay == nil {
-		return fault.NoRelay.New("nobody is waiting for this relay")
-	}
+	delete(h.offers, id)
+	h.mu.Unlock()
 	relay.RelayStream = stream
 	close(relay.answered)
 	select {
 	case <-relay.closed:
-	case <-ctx.Done():
+		return nil
+	case <-stream.Context().Done():
+		return stream.Context().Err()
 	}
-	return nil
+}
+
+func errNoRelay() error { return fault.NoRelay.New("nobody is waiting for this relay") }
+
+func header(ctx context.Context, name string) string {
+	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) == 1 {
+		return values[0]
+	}
+	return ""
 }

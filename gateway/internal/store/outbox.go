@@ -7,7 +7,7 @@ import (
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
 
-// OutboxTopic is notified when the outbox grows.
+// OutboxTopic is notified when the outbox grows, in the replica that added to it.
 const OutboxTopic = "outbox"
 
 // BeginStream starts the numbering of the gateway's events afresh.
@@ -31,7 +31,7 @@ func (tx Tx) AddToOutbox(delivery *auditv1.Delivery) (bytes int64, err error) {
 	if err := tx.sql.Row(`UPDATE outbox_state SET last_id = last_id + 1, bytes = bytes + $1 RETURNING last_id, bytes`, len(encoded)).Scan(&id, &bytes); err != nil {
 		return 0, err
 	}
-	tx.sql.Notify(OutboxTopic)
+	tx.sql.NotifyHere(OutboxTopic)
 	return bytes, tx.sql.Exec(`INSERT INTO outbox (id, delivery) VALUES ($1, $2)`, id, encoded)
 }
 

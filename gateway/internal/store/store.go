@@ -4,6 +4,7 @@ package store
 import (
 	"context"
 	"embed"
+	"log/slog"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -29,6 +30,16 @@ func Open(ctx context.Context, path string) (*DB, error) {
 	return &DB{db}, nil
 }
 
+// OpenShared opens a PostgreSQL database, whose topics reach every replica.
+func OpenShared(ctx context.Context, url string, logger *slog.Logger) (*DB, error) {
+	db, err := sqlstore.OpenPostgres(ctx, url, migrations)
+	if err != nil {
+		return nil, err
+	}
+	db.Broadcast(logger)
+	return &DB{db}, nil
+}
+
 // Read runs fn on one snapshot.
 func (db *DB) Read(ctx context.Context, fn func(Tx) error) error {
 	return db.DB.Read(ctx, wrap(fn))
@@ -42,6 +53,16 @@ func (db *DB) Write(ctx context.Context, fn func(Tx) error) error {
 // WriteSynced is Write for a change that may take a permission away, which a loss of power must not bring back.
 func (db *DB) WriteSynced(ctx context.Context, fn func(Tx) error) error {
 	return db.DB.WriteSynced(ctx, wrap(fn))
+}
+
+// WriteApart is Write for statements that are each right by themselves, and so need no turn.
+func (db *DB) WriteApart(ctx context.Context, fn func(Tx) error) error {
+	return db.DB.WriteApart(ctx, wrap(fn))
+}
+
+// WriteUrgent is WriteApart for the heartbeat.
+func (db *DB) WriteUrgent(ctx context.Context, fn func(Tx) error) error {
+	return db.DB.WriteUrgent(ctx, wrap(fn))
 }
 
 func wrap(fn func(Tx) error) func(*sqlstore.Tx) error {
