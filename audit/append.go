@@ -38,7 +38,7 @@ func (s *Service) AppendEvents(ctx context.Context, request *auditv1.AppendEvent
 	if err := checkDeliveries(request.GetDeliveries()); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	err := s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
+	err := s.writeSynced(ctx, func(tx *sqlstore.Tx) error {
 		for _, delivery := range request.GetDeliveries() {
 			events, err := s.unseen(tx, delivery)
 			if err == nil {

@@ -1,7 +1,8 @@
 // Package audit is the service that keeps the trail of security events: one hash chain in the order
 // of arrival, which it trims, searches, verifies and exports. docs/audit.md is the manual.
 //
-// It trusts its caller, the gateway, to say where events come from. One service may use a database at a time.
+// It trusts its caller, the gateway, to say where events come from. One service may write to a database at a time;
+// an [Instance] sees to that on PostgreSQL, and stands by while another does.
 package audit
 
 import (
@@ -12,9 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -42,17 +45,73 @@ type Config struct {
 	// Dir holds the signing key, the exported files and, unless there is a DatabaseURL, the database. It must exist.
 	Dir         string
 	DatabaseURL string
-	// File is the path of an audit.yaml. Without one, the defaults apply.
-	File   string
-	Logger *slog.Logger
+	// File is the path of an audit.yaml, or of a configuration file with its keys. Without one, the defaults apply.
+	File string
+	// KeyFile holds the signing key, which the instances of one trail share. Empty means audit-key.json in Dir.
+	KeyFile string
+	// HealthAddress, if it is set, is where [Serve] serves health over HTTP.
+	HealthAddress string
+	Logger        *slog.Logger
+}
+
+// Check fails if the file, or one that its sinks name, is not valid.
+func (c Config) Check() error {
+	_, _, err := c.read()
+	return err
+}
+
+func (c Config) read() (settings, []*exporter, error) {
+	read, err := readSettings(c.File)
+	if err != nil {
+		return read, nil, err
+	}
+	exporters, err := newExporters(read.sinks, filepath.Join(c.Dir, "audit"))
+	if err != nil {
+		return read, nil, fmt.Errorf("%s: %w", c.File, err)
+	}
+	return read, exporters, nil
+}
+
+func (c Config) loadKey() (ed25519.PrivateKey, error) {
+	path := cmp.Or(c.KeyFile, filepath.Join(c.Dir, "audit-key.json"))
+	if _, err := os.Stat(path); err != nil && c.DatabaseURL != "" {
+		// Instances that start together must make one key between them.
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return nil, err
+		}
+		lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		defer lock.Close()
+		if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+			return nil, fmt.Errorf("lock %s: %w", lock.Name(), err)
+		}
+	}
+	key, err := signing.Load(path)
+	switch {
+	case errors.Is(err, signing.ErrDamaged):
+		return nil, fmt.Errorf("%w, after which the trail so far no longer verifies", err)
+	case key != nil && errors.Is(err, syscall.EROFS) && fileExists(path):
+		// The mode of a key that is mounted read-only cannot be tightened.
+		return key, nil
+	}
+	return key, err
+}
+
+func fileExists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // Service implements [auditv1.AuditServiceServer].
 type Service struct {
 	auditv1.UnimplementedAuditServiceServer
 	settings
-	logger    *slog.Logger
-	db        *sqlstore.DB
+	logger *slog.Logger
+	db     *sqlstore.DB
+	// seat, if it is set, is what lets this service write.
+	seat      *seat
 	key       ed25519.PrivateKey
 	exporters []*exporter
 	meters    meters
@@ -74,19 +133,16 @@ type Service struct {
 }
 
 // Open opens the store, making it if need be, and starts to export.
-func Open(ctx context.Context, config Config) (_ *Service, err error) {
+func Open(ctx context.Context, config Config) (*Service, error) { return open(ctx, config, nil) }
+
+func open(ctx context.Context, config Config, seat *seat) (_ *Service, err error) {
 	s := &Service{
-		logger: cmp.Or(config.Logger, slog.Default()), unsealed: make(chan struct{}, 1), sweepSoon: make(chan struct{}, 1), closing: make(chan struct{}),
+		seat: seat, logger: cmp.Or(config.Logger, slog.Default()), unsealed: make(chan struct{}, 1), sweepSoon: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
-	if s.settings, err = readSettings(config.File); err != nil {
+	if s.settings, s.exporters, err = config.read(); err != nil {
 		return nil, err
 	}
-	if s.exporters, err = newExporters(s.sinks, filepath.Join(config.Dir, "audit")); err != nil {
-		return nil, fmt.Errorf("%s: %w", config.File, err)
-	}
-	if s.key, err = signing.Load(filepath.Join(config.Dir, "audit-key.json")); errors.Is(err, signing.ErrDamaged) {
-		return nil, fmt.Errorf("%w, after which the trail so far no longer verifies", err)
-	} else if err != nil {
+	if s.key, err = config.loadKey(); err != nil {
 		return nil, err
 	}
 	if s.store, s.settingsFile = "PostgreSQL", config.File; config.DatabaseURL != "" {
@@ -126,6 +182,15 @@ func (s *Service) Close() error {
 		s.meters.stop()
 	})
 	return s.db.Close()
+}
+
+// write and writeSynced are the only ways to change the database.
+func (s *Service) write(ctx context.Context, fn func(*sqlstore.Tx) error) error {
+	return s.db.Write(ctx, s.seat.guard(fn))
+}
+
+func (s *Service) writeSynced(ctx context.Context, fn func(*sqlstore.Tx) error) error {
+	return s.db.WriteSynced(ctx, s.seat.guard(fn))
 }
 
 func nudge(c chan<- struct{}) {

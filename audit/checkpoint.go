@@ -13,7 +13,7 @@ import (
 func (s *Service) CreateCheckpoint(ctx context.Context, _ *auditv1.CreateCheckpointRequest) (event *auditv1.Event, err error) {
 	origin := ownOrigin()
 	origin.ToFiles = s.unsealedFiles.Swap(false)
-	err = s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
+	err = s.writeSynced(ctx, func(tx *sqlstore.Tx) error {
 		last, err := head(tx)
 		if err != nil {
 			return err

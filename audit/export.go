@@ -137,7 +137,7 @@ func (s *Service) deliver(ctx context.Context, e *exporter, events []*auditv1.Ev
 	}
 	e.reach(events[len(events)-1].GetRecord().GetPosition())
 	// If this fails, the next start sends some events again.
-	_ = s.db.Write(context.WithoutCancel(ctx), func(tx *sqlstore.Tx) error {
+	_ = s.write(context.WithoutCancel(ctx), func(tx *sqlstore.Tx) error {
 		at := e.report()
 		return tx.Exec(`INSERT INTO sinks (name, last_position) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET last_position = excluded.last_position`, at.GetName(), at.GetPosition())
 	})

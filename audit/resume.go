@@ -51,7 +51,7 @@ func (s *Service) resume(ctx context.Context) error {
 	if err != nil || len(news) == 0 {
 		return err
 	}
-	err = s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
+	err = s.writeSynced(ctx, func(tx *sqlstore.Tx) error {
 		// The setting is the gateway's, so go by whether the files have had events.
 		origin := ownOrigin()
 		return cmp.Or(tx.Row(`SELECT COUNT(*) > 0 FROM sinks WHERE name = $1`, filesSink).Scan(&origin.ToFiles),

@@ -130,7 +130,7 @@ func (s *Service) sweep(ctx context.Context, now time.Time) error {
 				return err
 			})
 			for i := 0; err == nil && i < len(cuts); i++ {
-				err = s.db.Write(ctx, func(tx *sqlstore.Tx) error {
+				err = s.write(ctx, func(tx *sqlstore.Tx) error {
 					_, err := s.trim(tx, cuts[i].logID, cuts[i].excess, cuts[i].expiry)
 					return err
 				})
@@ -141,7 +141,7 @@ func (s *Service) sweep(ctx context.Context, now time.Time) error {
 		}
 	}
 	// An emptied log is remembered for as long as the sandbox's other events, to tell readers what became of it.
-	return s.db.Write(ctx, func(tx *sqlstore.Tx) error {
+	return s.write(ctx, func(tx *sqlstore.Tx) error {
 		forgotten := now.Add(-max(s.control.age, s.sandbox.age)).UnixNano()
 		if err := tx.Exec(`DELETE FROM streams WHERE ended AND append_time < $1`, forgotten); err != nil {
 			return err

@@ -61,8 +61,10 @@ func (s settings) describe() string {
 }
 
 type settingsFile struct {
-	Version   string
-	Retention struct {
+	Version string
+	// The services' own sections are read by package config.
+	Gateway, Credstore, Audit, Prover yaml.Node
+	Retention                         struct {
 		SandboxAge  string `yaml:"sandbox_age"`
 		SandboxSize string `yaml:"sandbox_size"`
 		TotalSize   string `yaml:"total_size"`

@@ -10,10 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/openshell/openshell/credstore/internal/envelope"
 	"github.com/openshell/openshell/credstore/internal/secret"
 	"github.com/openshell/openshell/credstore/internal/vault"
+	"github.com/openshell/openshell/internal/config"
 )
 
 const (
@@ -25,13 +27,17 @@ const (
 )
 
 type options struct {
-	backend     string
-	vault       vault.Config
-	mount, path string
+	backend              string
+	databaseURL, keyFile string
+	vault                vault.Config
+	mount, path          string
 }
 
 func readOptions(getenv func(string) string) (options, error) {
 	o := options{backend: cmp.Or(getenv("OPENSHELL_CREDSTORE_BACKEND"), backendSQL)}
+	if err := o.readPlaces(getenv); err != nil {
+		return o, err
+	}
 	setting := func(name, fallback string) string { return cmp.Or(getenv("OPENSHELL_VAULT_"+name), fallback) }
 	switch o.backend {
 	case backendSQL:
@@ -68,6 +74,24 @@ func readOptions(getenv func(string) string) (options, error) {
 	return o, nil
 }
 
+func (o *options) readPlaces(getenv func(string) string) error {
+	o.databaseURL, o.keyFile = getenv("OPENSHELL_CREDSTORE_DB_URL"), getenv("OPENSHELL_CREDSTORE_KEY_FILE")
+	switch {
+	case o.databaseURL != "" && o.backend == backendKV:
+		return errors.New("vault-kv needs no database; unset OPENSHELL_CREDSTORE_DB_URL, or set OPENSHELL_CREDSTORE_BACKEND to sql-transit")
+	case o.keyFile != "" && o.backend != backendSQL:
+		return errors.New("only the back end sql has a key file; unset OPENSHELL_CREDSTORE_KEY_FILE")
+	case o.databaseURL != "" && o.backend == backendSQL && o.keyFile == "":
+		return errors.New("with PostgreSQL, OPENSHELL_CREDSTORE_KEY_FILE (--key-file) must name the key's file, in a folder that every replica shares; it is made on first use")
+	case o.keyFile != "" && !filepath.IsAbs(o.keyFile):
+		return errors.New("OPENSHELL_CREDSTORE_KEY_FILE must be an absolute path")
+	}
+	return nil
+}
+
+// shared reports whether another process with the same settings finds the same secrets.
+func (o options) shared() bool { return o.backend == backendKV || o.databaseURL != "" }
+
 func safeAddress(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.User != nil {
@@ -81,12 +105,39 @@ func (o options) open(ctx context.Context, dir string, client *vault.Client) (se
 	if o.backend == backendKV {
 		return vault.KV{Client: client, Mount: o.mount, Path: o.path}, nil
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+	keyFile := cmp.Or(o.keyFile, filepath.Join(dir, "credentials.key"))
+	if o.databaseURL == "" {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
 	}
-	var wrapper envelope.Wrapper = envelope.KeyFile(filepath.Join(dir, "credentials.key"))
-	if o.backend == backendTransit {
-		wrapper = vault.Transit{Client: client, Mount: o.mount, Key: o.path}
+	var wrapper envelope.Wrapper = vault.Transit{Client: client, Mount: o.mount, Key: o.path}
+	if o.backend == backendSQL {
+		if err := os.MkdirAll(filepath.Dir(keyFile), 0o700); err != nil {
+			return nil, err
+		}
+		wrapper = envelope.KeyFile(keyFile)
 	}
-	return envelope.Open(ctx, filepath.Join(dir, "credentials.db"), wrapper)
+	return envelope.Open(ctx, filepath.Join(dir, "credentials.db"), o.databaseURL, wrapper)
+}
+
+// Options are the store's own settings. Their variables are what [New] asks for.
+func Options() []config.Option {
+	ofVault := func(name string, kind config.Kind, usage string) config.Option {
+		return config.Option{Name: "vault-" + name, Kind: kind, Usage: usage, Variable: "OPENSHELL_VAULT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))}
+	}
+	return []config.Option{
+		{Name: "backend", Default: backendSQL, Usage: "where secrets are kept: sql, sql-transit or vault-kv"},
+		config.Database(new(string)),
+		{Name: "key-file", Kind: config.Path, Usage: "the file with the key of the back end sql, which replicas share (default: credentials.key in the folder)"},
+		ofVault("addr", config.Text, "Vault's https:// URL"),
+		ofVault("cacert", config.Path, "PEM file with the authority that signs Vault's certificate"),
+		ofVault("namespace", config.Text, "Vault's namespace"),
+		ofVault("mount", config.Text, "where its engine is mounted (default: secret, or transit)"),
+		ofVault("path", config.Text, "the path of the secrets, or the name of the transit key (default: openshell)"),
+		ofVault("auth", config.Text, "how to log in: token, approle or kubernetes (default: token)"),
+		ofVault("auth-mount", config.Text, "where that method is mounted (default: its name)"),
+		ofVault("role", config.Text, "the role, or role id, to log in with"),
+		ofVault("secret-file", config.Path, "the file with the token or the secret id"),
+	}
 }

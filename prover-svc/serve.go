@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/openshell/openshell/internal/health"
 	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/prover-svc/internal/check"
@@ -19,7 +20,9 @@ type ServeConfig struct {
 	// Address is unix:PATH, or HOST:PORT together with TLS.
 	Address string
 	TLS     mtls.Files
-	Limits  Limits
+	// HealthAddress, if it is set, is where to serve health over HTTP.
+	HealthAddress string
+	Limits        Limits
 	// Listening is called with the address once callers can connect.
 	Listening func(address string)
 	Logger    *slog.Logger
@@ -36,6 +39,11 @@ func Serve(ctx context.Context, config ServeConfig) error {
 		return err
 	}
 	defer listener.Close()
+	stop, err := health.ServeHTTP(config.HealthAddress, health.NewMonitor(ctx, func(context.Context) error { return check.Ready() }, config.Logger))
+	if err != nil {
+		return err
+	}
+	defer stop()
 	config.Listening(listener.Address)
 	return replica.Serve(ctx, listener, replica.Config{
 		Engine: replica.Engine{Ready: check.Ready, Risk: check.Risk, Boundary: check.Boundary},

@@ -7,46 +7,41 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
 	"path/filepath"
-
-	"github.com/openshell/openshell/internal/telemetry/metrics"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/openshell/openshell/credstore"
-	"github.com/openshell/openshell/internal/safetext"
-	"github.com/openshell/openshell/internal/version"
+	"github.com/openshell/openshell/internal/config"
+	"github.com/openshell/openshell/internal/mtls"
+	"github.com/openshell/openshell/internal/telemetry/metrics"
 )
 
-func main() {
-	dir := flag.String("dir", "", "the `folder` for its socket and its files (required)")
-	showVersion := flag.Bool("version", false, "print the version")
-	switch flag.Parse(); {
-	case *showVersion:
-		fmt.Println("openshell-credstore", version.Current)
-	case *dir == "" || flag.NArg() > 0:
-		flag.Usage()
-		os.Exit(2)
-	default:
-		if err := run(*dir); err != nil {
-			fmt.Fprintln(os.Stderr, "openshell-credstore:", safetext.Line(err.Error()))
-			os.Exit(1)
-		}
-	}
-}
+const name, prefix = "openshell-credstore", "OPENSHELL_CREDSTORE_"
 
-func run(dir string) error {
-	// Keys pass through its memory: no core file, and no debugger of the same user.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return err
-	}
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return err
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
-	defer stop()
-	defer metrics.Start("openshell-credstore", slog.Default())()
-	return credstore.Serve(ctx, dir, os.Getenv, func(socket string) { fmt.Println("OPENSHELL_CREDSTORE_ADDRESS=unix:" + socket) })
+func main() {
+	server := credstore.Server{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	options := append(credstore.Options(), config.Option{
+		Name: "dir", Kind: config.Path, Parse: config.Into(&server.Dir), Usage: "the folder for its files and, unless --listen is given, its socket",
+	})
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
+	settings := config.New(flags, mtls.Credstore, prefix, append(options, config.Server(prefix, &server.Address, &server.TLS)...)...)
+	os.Exit(config.Service{
+		Name: name, Example: name + " --config openshell.yaml", Flags: flags, Settings: settings,
+		Validate: func() error {
+			server.Getenv, server.HealthAddress = settings.Getenv, settings.HealthAddress
+			if server.Address == "" && server.Dir != "" {
+				server.Address = "unix:" + filepath.Join(server.Dir, "credstore.sock")
+			}
+			return server.Check()
+		},
+		Serve: func(ctx context.Context) error {
+			// Keys pass through its memory: no core file, and no debugger of the same user.
+			if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+				return err
+			}
+			defer metrics.Start(name, server.Logger)()
+			return server.Serve(ctx, func(address string) { fmt.Println(prefix + "ADDRESS=" + address) })
+		},
+	}.Main(os.Args[1:]))
 }

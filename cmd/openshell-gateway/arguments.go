@@ -2,17 +2,17 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"net/netip"
-	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/openshell/openshell/gateway"
+	"github.com/openshell/openshell/internal/config"
+	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/policy"
@@ -26,104 +26,124 @@ const (
 )
 
 type arguments struct {
-	options            gateway.Options
-	credentialStore    string
-	audit              allinone.Apart
-	provers            proverpool.Replicas
-	drivers            []allinone.Driver
-	driverTLS          mtls.Files
-	defaultDriver      string
-	proxyResolvesNames bool
-	readyFD            int
-	version            bool
+	allinone.Config
+	settings *config.Set
+	shared   sharedArguments
+	// identity is what the gateway shows to other services, unless one has files of its own.
+	identity, driverTLS mtls.Files
+	poll                bool
+	readyFD             int
+	version             bool
 }
 
-// option comes from its flag, else from the variable of the same name, else from its default.
-type option struct {
-	flag, fallback, usage string
-	parse                 func(string) error
+func (a *arguments) options() []config.Option {
+	o := &a.Options
+	return slices.Concat([]config.Option{
+		{Name: "home", Kind: config.Path, Usage: "the folder for its state (default: the XDG folders)", Parse: config.Into(&a.Home)},
+		config.Database(&a.DatabaseURL),
+		{Name: "config-delivery-mode", Default: "push", Usage: "how supervisors learn of changes: push or poll", Parse: choice("push", "poll", &a.poll)},
+		{Name: "poll-interval", Default: "10s", Usage: "how often supervisors ask in poll mode", Parse: config.Duration(minPollInterval, &o.PollInterval)},
+		{Name: "policy-validation-failure-mode", Default: "fail_closed", Parse: choice("fail_closed", "retain_last_valid", &o.RetainLastValid),
+			Usage: "what a sandbox does with a policy that it cannot load: fail_closed or retain_last_valid"},
+		{Name: "public-cidrs", Kind: config.List, Usage: "internal ranges to treat as public, separated by commas", Parse: ranges(&o.PublicCIDRs)},
+		{Name: "credential-lease", Default: "5m", Usage: "how long a sandbox that is cut off from the gateway keeps its keys", Parse: config.Duration(time.Second, &o.CredentialLease)},
+		{Name: "token-life", Default: "1h", Usage: "how long a supervisor's session token lasts", Parse: config.Duration(time.Second, &o.TokenLife)},
+		{Name: "proxy-resolves-names", Default: "false", Usage: "leave every address check to the proxy in HTTPS_PROXY: true or false", Parse: config.Bool(&a.ProxyResolvesNames)},
+		{Name: "idle-timeout", Default: "0", Usage: "exit after this long with no call and no running sandbox; 0 means never", Parse: config.Duration(0, &o.IdleTimeout)},
+		{Name: "credstore-address", Kind: config.List, Parse: serviceAddresses(&a.Secrets.Address),
+			Usage: "credential stores to use in place of the built-in one, separated by commas: unix:PATH, or HOST:PORT for every address of HOST"},
+		{Name: "audit-address", Kind: config.List, Usage: "the audit service and its standbys, to use in place of the built-in one, written as --credstore-address", Parse: serviceAddresses(&a.Audit.Address)},
+		{Name: "prover-address", Kind: config.List, Usage: "provers to use in place of a child, written as --credstore-address", Parse: proverAddresses(&a.Provers.Addresses)},
+		{Name: "drivers", Kind: config.List, Parse: driverList(&a.Drivers, &a.shared.LocalDriver),
+			Usage: "drivers, separated by commas: NAME to start openshell-driver-NAME, or NAME=unix:PATH or NAME=HOST:PORT to dial it. With --listen there are no others, and the default is docker"},
+		{Name: "default-driver", Default: localDriver, Usage: "the driver of a sandbox that names none; with --listen, the first of --drivers", Parse: driverName(&a.DefaultDriver)},
+	},
+		clientFiles("service", "other services and replicas", &a.identity),
+		clientFiles("audit-tls", "the audit service", &a.Audit.TLS),
+		clientFiles("prover-tls", "provers", &a.Provers.TLS),
+		clientFiles("driver-tls", "drivers", &a.driverTLS),
+		a.shared.options())
 }
 
-func (o option) variable() string {
-	return "OPENSHELL_" + strings.ToUpper(strings.ReplaceAll(o.flag, "-", "_"))
-}
-
-func parseArguments(words []string, getenv func(string) string, help io.Writer) (arguments, error) {
-	var args arguments
-	var poll bool
-	options := []option{
-		{"config-delivery-mode", "push", "how supervisors learn of changes: push or poll", choice("push", "poll", &poll)},
-		{"poll-interval", "10s", "how often supervisors ask in poll mode", duration(minPollInterval, &args.options.PollInterval)},
-		{"policy-validation-failure-mode", "fail_closed", "what a sandbox does with a policy that it cannot load: fail_closed or retain_last_valid",
-			choice("fail_closed", "retain_last_valid", &args.options.RetainLastValid)},
-		{"public-cidrs", "", "internal ranges to treat as public, separated by commas", ranges(&args.options.PublicCIDRs)},
-		{"credential-lease", "5m", "how long a sandbox that is cut off from the gateway keeps its keys", duration(time.Second, &args.options.CredentialLease)},
-		{"credstore-address", "", "unix:PATH of an openshell-credstore to use in place of the built-in one", socketPath(&args.credentialStore)},
-		{"audit-address", "", "unix:PATH or HOST:PORT of an openshell-audit to use in place of the built-in one", serviceAddress(&args.audit.Address)},
-		{"audit-tls-cert", "", "PEM file with the certificate to show to it", filePath(&args.audit.TLS.Certificate)},
-		{"audit-tls-key", "", "PEM file with its key", filePath(&args.audit.TLS.Key)},
-		{"audit-tls-ca", "", "PEM file with the authority that signs the audit service's certificate", filePath(&args.audit.TLS.Authority)},
-		{"prover-address", "", "provers to use in place of a child, separated by commas: unix:PATH, or HOST:PORT for every address of HOST", proverAddresses(&args.provers.Addresses)},
-		{"prover-tls-cert", "", "PEM file with the certificate to show to provers", filePath(&args.provers.TLS.Certificate)},
-		{"prover-tls-key", "", "PEM file with its key", filePath(&args.provers.TLS.Key)},
-		{"prover-tls-ca", "", "PEM file with the authority that signs provers' certificates", filePath(&args.provers.TLS.Authority)},
-		{"drivers", "", "further drivers, separated by commas: NAME to start openshell-driver-NAME, or NAME=unix:PATH or NAME=HOST:PORT to dial it", driverList(&args.drivers)},
-		{"default-driver", "local", "the driver of a sandbox that names none", driverName(&args.defaultDriver)},
-		{"driver-tls-cert", "", "PEM file with the certificate to show to drivers", filePath(&args.driverTLS.Certificate)},
-		{"driver-tls-key", "", "PEM file with its key", filePath(&args.driverTLS.Key)},
-		{"driver-tls-ca", "", "PEM file with the authority that signs drivers' certificates", filePath(&args.driverTLS.Authority)},
-		{"proxy-resolves-names", "false", "leave every address check to the proxy in HTTPS_PROXY: true or false", choice("false", "true", &args.proxyResolvesNames)},
-		{"idle-timeout", "0", "exit after this long with no call and no running sandbox; 0 means never", duration(0, &args.options.IdleTimeout)},
+func clientFiles(stem, whom string, files *mtls.Files) []config.Option {
+	return []config.Option{
+		{Name: stem + "-cert", Kind: config.Path, Usage: "PEM file with the certificate to show to " + whom, Parse: config.Into(&files.Certificate)},
+		{Name: stem + "-key", Kind: config.Path, Usage: "PEM file with the key of --" + stem + "-cert", Parse: config.Into(&files.Key)},
+		{Name: stem + "-ca", Kind: config.Path, Usage: "PEM file with the authority that signs for " + whom, Parse: config.Into(&files.Authority)},
 	}
+}
+
+func parseArguments(words []string, getenv func(string) string, help io.Writer) (*arguments, error) {
+	args := new(arguments)
 	flags := flag.NewFlagSet("openshell-gateway", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
 	flags.IntVar(&args.readyFD, "ready-fd", noDescriptor, "write one byte to this descriptor, and close it, once listening")
 	flags.BoolVar(&args.version, "version", false, "print the version")
-	for _, o := range options {
-		flags.String(o.flag, cmp.Or(getenv(o.variable()), o.fallback), o.usage+" ($"+o.variable()+")")
-	}
-	switch err := flags.Parse(words); {
-	case errors.Is(err, flag.ErrHelp):
-		flags.SetOutput(help)
-		flags.Usage()
+	args.settings = config.New(flags, mtls.Gateway, "OPENSHELL_", args.options()...)
+	if err := config.Parse(flags, words, "openshell-gateway --config openshell.yaml", help); err != nil || args.version {
 		return args, err
-	case err != nil:
-		return args, fmt.Errorf("%w; see --help", err)
-	case flags.NArg() > 0:
-		return args, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0))
-	case args.version:
-		return args, nil
-	case getenv("OPENSHELL_DB_URL") != "":
-		// The value is not shown: it may hold a password.
-		return args, errors.New("OPENSHELL_DB_URL is not supported yet; unset it to use SQLite in the state folder")
 	}
-	for _, o := range options {
-		if err := o.parse(flags.Lookup(o.flag).Value.String()); err != nil {
-			return args, fmt.Errorf("--%s (%s): %w", o.flag, o.variable(), err)
+	if err := args.settings.Load(getenv); err != nil || args.settings.HealthCheck {
+		return args, err
+	}
+	if !args.poll {
+		args.Options.PollInterval = 0
+	}
+	args.HealthAddress, args.TrailFile = args.settings.HealthAddress, args.settings.TrailFile()
+	if args.identity.Certificate == "" && args.identity.Key == "" {
+		args.identity.Certificate, args.identity.Key = args.shared.Certificate, args.shared.Key
+	}
+	return args, cmp.Or(args.share(), args.secure(), args.checkSections())
+}
+
+// secure gives each service on TCP the files to reach it with.
+func (a *arguments) secure() error {
+	var failures []error
+	choose := func(what, stem string, files *mtls.Files) {
+		if *files == (mtls.Files{}) {
+			*files = a.identity
+		}
+		if files.Complete() {
+			failures = append(failures, files.Suit(mtls.Gateway))
+		} else {
+			failures = append(failures, fmt.Errorf("%s on TCP needs mutual TLS; set OPENSHELL_SERVICE_CERT, OPENSHELL_SERVICE_KEY and OPENSHELL_SERVICE_CA%s", what, stem))
 		}
 	}
-	if !poll {
-		args.options.PollInterval = 0
+	own := func(name string) string {
+		return fmt.Sprintf(", or OPENSHELL_%s_TLS_CERT, OPENSHELL_%[1]s_TLS_KEY and OPENSHELL_%[1]s_TLS_CA", name)
 	}
-	if address := args.audit.Address; address != "" && !strings.HasPrefix(address, "unix:") && !args.audit.TLS.Complete() {
-		return args, errors.New("an audit service on TCP needs mutual TLS; set OPENSHELL_AUDIT_TLS_CERT, OPENSHELL_AUDIT_TLS_KEY and OPENSHELL_AUDIT_TLS_CA")
+	if a.Secrets.OnTCP() {
+		choose("a credential store", "", &a.Secrets.TLS)
+		failures = append(failures, a.Secrets.TLS.Identify(mtls.Gateway))
 	}
-	return args, cmp.Or(args.secureDrivers(), args.provers.Validate())
+	if a.Audit.OnTCP() {
+		choose("an audit service", own("AUDIT"), &a.Audit.TLS)
+	}
+	for i, driver := range a.Drivers {
+		if driver.OnTCP() {
+			a.Drivers[i].TLS = a.driverTLS
+			choose("a driver", own("DRIVER"), &a.Drivers[i].TLS)
+		}
+	}
+	if a.Provers.TLS == (mtls.Files{}) && slices.ContainsFunc(a.Provers.Addresses, func(at proverpool.Address) bool { return at.Socket == "" }) {
+		a.Provers.TLS = a.identity
+	}
+	return cmp.Or(append(failures, a.Provers.Validate())...)
+}
+
+// checkSections keeps the gateway from using a built-in service while the file describes another.
+func (a *arguments) checkSections() error {
+	for _, service := range []string{mtls.Credstore, mtls.Audit, mtls.Prover} {
+		if a.settings.Describes(service) && !a.settings.Given(service+"-address") {
+			return fmt.Errorf("%s has a section for openshell-%s, but the gateway would use its own; give it %[2]s_address, or remove the section", a.settings.File(), service)
+		}
+	}
+	return nil
 }
 
 func choice(usual, other string, isOther *bool) func(string) error {
 	return func(value string) error {
 		if *isOther = value == other; value != usual && value != other {
 			return fmt.Errorf("%q is not a mode; use %s or %s", value, usual, other)
-		}
-		return nil
-	}
-}
-
-func duration(least time.Duration, result *time.Duration) func(string) error {
-	return func(value string) (err error) {
-		if *result, err = time.ParseDuration(value); err != nil || *result < least {
-			return fmt.Errorf("%q is not a duration of at least %v; write it as 500ms, 10s or 15m", value, least)
 		}
 		return nil
 	}
@@ -144,41 +164,19 @@ func ranges(result *[]netip.Prefix) func(string) error {
 
 func proverAddresses(result *[]proverpool.Address) func(string) error {
 	return func(value string) (err error) {
-		*result, err = proverpool.ParseAddresses(value)
+		*result, err = directory.ParseAddresses(value)
 		return err
 	}
 }
 
-func serviceAddress(result *string) func(string) error {
+func serviceAddresses(result *string) func(string) error {
 	return func(value string) error {
-		switch addresses, err := proverpool.ParseAddresses(value); {
-		case err != nil || len(addresses) > 1:
-			return fmt.Errorf("%q is not an address; write unix:/path/to/audit.sock or HOST:PORT", value)
-		case len(addresses) == 1:
-			*result = addresses[0].String()
+		addresses, err := directory.ParseAddresses(value)
+		var texts []string
+		for _, address := range addresses {
+			texts = append(texts, address.String())
 		}
-		return nil
-	}
-}
-
-func filePath(result *string) func(string) error {
-	return func(value string) (err error) {
-		if value != "" {
-			*result, err = filepath.Abs(value)
-		}
+		*result = strings.Join(texts, ",")
 		return err
-	}
-}
-
-func socketPath(result *string) func(string) error {
-	return func(value string) error {
-		path, ok := strings.CutPrefix(value, "unix:")
-		if value != "" && (!ok || !filepath.IsAbs(path)) {
-			return fmt.Errorf("%q is not an address; write unix:/path/to/credstore.sock", value)
-		}
-		if ok {
-			*result = filepath.Clean(path)
-		}
-		return nil
 	}
 }

@@ -1,13 +1,14 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/openshell/openshell/services/allinone"
 )
+
+const localDriver = "local"
 
 // A driver's name becomes part of a program's and of a folder's.
 var driverNames = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
@@ -21,11 +22,12 @@ func driverName(result *string) func(string) error {
 	}
 }
 
-func driverList(result *[]allinone.Driver) func(string) error {
+// driverList notes a plain mention of the local driver in local.
+func driverList(result *[]allinone.Driver, local *bool) func(string) error {
 	return func(value string) error {
 		for entry := range strings.SplitSeq(value, ",") {
-			// The local driver is always there.
-			if entry = strings.TrimSpace(entry); entry == "" || entry == "local" {
+			if entry = strings.TrimSpace(entry); entry == "" || entry == localDriver {
+				*local = *local || entry == localDriver
 				continue
 			}
 			var driver allinone.Driver
@@ -33,24 +35,11 @@ func driverList(result *[]allinone.Driver) func(string) error {
 			if err := driverName(&driver.Name)(name); err != nil {
 				return err
 			}
-			if dialled && (serviceAddress(&driver.Address)(address) != nil || driver.Address == "") {
+			if dialled && (serviceAddresses(&driver.Address)(address) != nil || driver.Address == "") {
 				return fmt.Errorf("%q is not an address; write %s=unix:/path/to/driver.sock or %[2]s=HOST:PORT", address, name)
 			}
 			*result = append(*result, driver)
 		}
 		return nil
 	}
-}
-
-func (a *arguments) secureDrivers() error {
-	for i, driver := range a.drivers {
-		if driver.Address == "" || strings.HasPrefix(driver.Address, "unix:") {
-			continue
-		}
-		if !a.driverTLS.Complete() {
-			return errors.New("a driver on TCP needs mutual TLS; set OPENSHELL_DRIVER_TLS_CERT, OPENSHELL_DRIVER_TLS_KEY and OPENSHELL_DRIVER_TLS_CA")
-		}
-		a.drivers[i].TLS = a.driverTLS
-	}
-	return nil
 }

@@ -1,5 +1,5 @@
-// Command openshell-gateway runs one user's gateway, with the audit service and the local
-// driver in the same process. The CLI starts it when it is needed.
+// Command openshell-gateway runs a gateway. By default that is one user's, with the other services and the
+// local driver in the same process, and the CLI starts it when it is needed. With --listen it serves other people.
 //
 // It exits with 0 when it is stopped or idle, 1 on an error, 2 on bad usage, and 3 if a
 // gateway is already running. Sandboxes keep running in every case.
@@ -21,6 +21,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/openshell/openshell/internal/config"
+	"github.com/openshell/openshell/internal/health"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/internal/version"
 	"github.com/openshell/openshell/services/allinone"
@@ -43,7 +45,20 @@ func run() int {
 		fmt.Println("openshell-gateway", version.Current)
 		return 0
 	}
-	ready, err := readySignal(args.readyFD)
+	if args.settings.HealthCheck {
+		if err := health.Ask(context.Background(), args.settings.HealthAddress); err != nil {
+			return fail(1, err)
+		}
+		return 0
+	}
+	if err := args.Check(); err != nil {
+		return fail(2, err)
+	}
+	if args.settings.Check {
+		fmt.Println(config.Valid)
+		return 0
+	}
+	args.Ready, err = readySignal(args.readyFD)
 	if err != nil {
 		return fail(2, err)
 	}
@@ -53,13 +68,9 @@ func run() int {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	defer metrics.Start("openshell-gateway", logger)()
-	err = allinone.Run(ctx, allinone.Config{
-		Options: args.options, CredentialStore: args.credentialStore, Provers: args.provers, ProxyResolvesNames: args.proxyResolvesNames,
-		Audit: args.audit, Drivers: args.drivers, DefaultDriver: args.defaultDriver, Ready: ready, Logger: logger,
-	})
-	switch {
+	args.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	defer metrics.Start("openshell-gateway", args.Logger)()
+	switch err := allinone.Run(ctx, args.Config); {
 	case errors.Is(err, allinone.ErrRunning):
 		return fail(3, err)
 	case err != nil && ctx.Err() == nil:

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 func TestOptionsComeFromFlagThenVariableThenDefault(t *testing.T) {
 	parse := func(words string, env map[string]string) (string, error) {
 		args, err := parseArguments(strings.Fields(words), func(name string) string { return env[name] }, io.Discard)
-		return fmt.Sprint(args.options), err
+		return fmt.Sprint(args.Options), err
 	}
 	env := map[string]string{
 		"OPENSHELL_CONFIG_DELIVERY_MODE": "poll", "OPENSHELL_POLICY_VALIDATION_FAILURE_MODE": "retain_last_valid",
@@ -45,9 +45,9 @@ func TestOptionsComeFromFlagThenVariableThenDefault(t *testing.T) {
 		env    map[string]string
 		wanted string
 	}{
-		{"", nil, "{0s false [] 0s 5m0s}"},
-		{"", env, "{10s true [203.0.113.0/24 10.1.0.0/16] 1m0s 5m0s}"},
-		{"--poll-interval 1s --idle-timeout=0 --public-cidrs=", env, "{1s true [] 0s 5m0s}"},
+		{"", nil, "{0s false [] 0s 5m0s 1h0m0s}"},
+		{"", env, "{10s true [203.0.113.0/24 10.1.0.0/16] 1m0s 5m0s 1h0m0s}"},
+		{"--poll-interval 1s --idle-timeout=0 --public-cidrs=", env, "{1s true [] 0s 5m0s 1h0m0s}"},
 	} {
 		if got, err := parse(c.words, c.env); got != c.wanted || err != nil {
 			t.Errorf("%q: got %s, %v; want %s", c.words, got, err, c.wanted)
@@ -62,7 +62,7 @@ func TestOptionsComeFromFlagThenVariableThenDefault(t *testing.T) {
 			t.Errorf("%s: got %v", words, err)
 		}
 	}
-	_, err := parse("", map[string]string{"OPENSHELL_DB_URL": "postgres://me:hunter2@db"})
+	_, err := parse("", map[string]string{"OPENSHELL_DB_URL": "mysql://me:hunter2@db"})
 	if text := fmt.Sprint(err); !strings.Contains(text, "OPENSHELL_DB_URL") || strings.Contains(text, "hunter2") {
 		t.Errorf("got %v", err)
 	}

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -39,6 +40,9 @@ func run() (status int) {
 			err = fmt.Errorf("%w; the commands are check and serve", err)
 		}
 		fmt.Fprintln(os.Stderr, "openshell-prover:", safetext.Line(err.Error()))
+		if errors.As(err, new(notReady)) {
+			return 1
+		}
 		return exitError
 	}
 	return status

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -17,14 +19,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/internal/config"
+	"github.com/openshell/openshell/internal/health"
+	"github.com/openshell/openshell/internal/listen"
+	"github.com/openshell/openshell/internal/mtls"
 	prover "github.com/openshell/openshell/prover-svc"
 )
 
 const (
-	defaultQueue     = 32
-	defaultCheckTime = 10 * time.Second
-	defaultMemoryMiB = 2048
-	defaultCacheMiB  = 32
+	prefix = "OPENSHELL_PROVER_"
 	// maxDefaultWorkers leaves each check a fair share of the default memory on a large machine.
 	maxDefaultWorkers = 4
 	// minMemoryMiB is what the program, the library and one small check take.
@@ -35,6 +38,7 @@ const (
 )
 
 type serveFlags struct {
+	settings            *config.Set
 	config              prover.ServeConfig
 	memoryMiB, cacheMiB int64
 	child, probe        bool
@@ -43,36 +47,50 @@ type serveFlags struct {
 func serveCommand() *cobra.Command {
 	var f serveFlags
 	cmd := &cobra.Command{
-		Use:   "serve --listen ADDRESS [flags]",
+		Use:   "serve (--listen ADDRESS | --config FILE) [flags]",
 		Short: "Answer a gateway's checks, as one replica of its pool",
 		Long: `Answer a gateway's checks over gRPC, on an owner-only Unix socket or on TCP with mutual TLS.
 A gateway that is given no prover's address runs this by itself.`,
 		Example: `  openshell-prover serve --listen unix:/run/prover/1.sock
-  openshell-prover serve --listen :7443 --tls-cert prover.pem --tls-key prover.key --tls-client-ca ca.pem`,
+  openshell-prover serve --listen :7443 --tls-cert prover.pem --tls-key prover.key --tls-client-ca ca.pem
+  openshell-prover serve --config openshell.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) },
 	}
-	flags, limits := cmd.Flags(), &f.config.Limits
-	flags.StringVar(&f.config.Address, "listen", "", "`ADDRESS` to listen on: unix:PATH or HOST:PORT")
-	flags.StringVar(&f.config.TLS.Certificate, "tls-cert", "", "PEM `FILE` with this replica's certificate")
-	flags.StringVar(&f.config.TLS.Key, "tls-key", "", "PEM `FILE` with its key")
-	flags.StringVar(&f.config.TLS.Authority, "tls-client-ca", "", "PEM `FILE` with the authority that signs gateways' certificates")
-	flags.IntVar(&limits.Workers, "workers", min(runtime.GOMAXPROCS(0), maxDefaultWorkers), "how many checks run at once")
-	flags.IntVar(&limits.Queue, "queue", defaultQueue, "how many more may wait")
-	flags.DurationVar(&limits.Time, "timeout", defaultCheckTime, "time limit of one check")
-	flags.Int64Var(&f.memoryMiB, "max-memory", defaultMemoryMiB, "`MiB` of resident memory above which running checks are stopped")
-	flags.Int64Var(&f.cacheMiB, "cache-size", defaultCacheMiB, "`MiB` of answers to remember")
+	flags, shared, limits := cmd.Flags(), flag.NewFlagSet("serve", flag.ContinueOnError), &f.config.Limits
+	f.settings = config.New(shared, mtls.Prover, prefix, append(config.Server(prefix, &f.config.Address, &f.config.TLS), []config.Option{
+		{Name: "workers", Default: strconv.Itoa(min(runtime.GOMAXPROCS(0), maxDefaultWorkers)), Usage: "how many checks run at once", Parse: config.Number(1, maxCount, &limits.Workers)},
+		{Name: "queue", Default: "32", Usage: "how many more may wait", Parse: config.Number(0, maxCount, &limits.Queue)},
+		{Name: "timeout", Default: "10s", Usage: "time limit of one check", Parse: config.Duration(time.Nanosecond, &limits.Time)},
+		{Name: "max-memory", Default: "2048", Usage: "`MiB` of resident memory above which running checks are stopped", Parse: config.Number(minMemoryMiB, maxMemoryMiB, &f.memoryMiB)},
+		{Name: "cache-size", Default: "32", Usage: "`MiB` of answers to remember", Parse: config.Number(0, maxMemoryMiB, &f.cacheMiB)},
+	}...)...)
+	flags.AddGoFlagSet(shared)
 	flags.BoolVar(&f.probe, "probe", false, "only try to load Z3")
 	flags.BoolVar(&f.child, "child", false, "exit when standard input closes, or at once if Z3 cannot be loaded")
 	return cmd
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command) error {
-	if err := f.validate(); err != nil {
+	if f.probe {
+		return prover.Ready()
+	}
+	if err := f.load(); err != nil {
 		return err
 	}
-	if f.probe || f.child {
-		if err := prover.Ready(); err != nil || f.probe {
+	switch f.config.HealthAddress = f.settings.HealthAddress; {
+	case f.settings.HealthCheck:
+		err := health.Ask(cmd.Context(), f.config.HealthAddress)
+		if err != nil {
+			return notReady{err}
+		}
+		return nil
+	case f.settings.Check:
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), config.Valid)
+		return err
+	}
+	if f.child {
+		if err := prover.Ready(); err != nil {
 			return err
 		}
 		// The kernel closes the pipe however the parent ends, and then nobody is left to answer.
@@ -93,18 +111,15 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	return prover.Serve(ctx, f.config)
 }
 
-func (f *serveFlags) validate() error {
-	switch limits := f.config.Limits; {
-	case limits.Workers < 1 || limits.Workers > maxCount:
-		return fmt.Errorf("--workers must be from 1 to %d", maxCount)
-	case limits.Queue < 0 || limits.Queue > maxCount:
-		return fmt.Errorf("--queue must be from 0 to %d", maxCount)
-	case limits.Time <= 0:
-		return errors.New("--timeout must be positive, such as 10s")
-	case f.memoryMiB < minMemoryMiB || f.memoryMiB > maxMemoryMiB:
-		return fmt.Errorf("--max-memory is in MiB, and must be from %d to %d", minMemoryMiB, maxMemoryMiB)
-	case f.cacheMiB < 0 || f.cacheMiB > f.memoryMiB/4:
+// notReady exits with 1, as a container's health check must.
+type notReady struct{ error }
+
+func (f *serveFlags) load() error {
+	if err := f.settings.Load(os.Getenv); err != nil {
+		return err
+	}
+	if f.cacheMiB > f.memoryMiB/4 {
 		return errors.New("--cache-size is in MiB, and must be from 0 to a quarter of --max-memory")
 	}
-	return nil
+	return listen.Check(mtls.Prover, f.config.Address, f.config.TLS)
 }

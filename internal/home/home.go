@@ -17,8 +17,11 @@ type Dirs struct {
 }
 
 // Find uses OPENSHELL_HOME if it is set, and the XDG folders otherwise.
-func Find() (Dirs, error) {
-	if root := os.Getenv("OPENSHELL_HOME"); root != "" {
+func Find() (Dirs, error) { return At(os.Getenv("OPENSHELL_HOME")) }
+
+// At is [Find] with root in place of the variable.
+func At(root string) (Dirs, error) {
+	if root != "" {
 		root, err := filepath.Abs(root)
 		if err != nil {
 			return Dirs{}, fmt.Errorf("OPENSHELL_HOME: %w", err)

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/openshell/openshell/internal/health"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/peer"
 	"github.com/openshell/openshell/internal/unixsock"
@@ -26,23 +27,40 @@ type Listener struct {
 	// Address is in the form that [On] takes, with the port that was chosen.
 	Address     string
 	Credentials credentials.TransportCredentials
+	// Health, if it is set, is what [Listener.Serve] reports.
+	Health *health.Monitor
 }
 
-// On opens unix:PATH for this user outside any sandbox, or HOST:PORT for mutual TLS.
+// Check fails if [On] would refuse the address or the files, or if their certificate is another service's.
+func Check(service, address string, files mtls.Files) error {
+	if err := checkForm(address, files); err != nil || files == (mtls.Files{}) {
+		return err
+	}
+	return files.Suit(service)
+}
+
+func checkForm(address string, files mtls.Files) error {
+	_, _, err := net.SplitHostPort(address)
+	switch local := strings.HasPrefix(address, "unix:"); {
+	case local && files != (mtls.Files{}):
+		return errors.New("a Unix socket has no TLS; drop the --tls flags, or listen on HOST:PORT")
+	case !local && err != nil:
+		return fmt.Errorf("cannot listen on %q; give --listen unix:PATH or --listen HOST:PORT", address)
+	case !local && !files.Complete():
+		return errors.New("a service never listens unauthenticated; give --tls-cert, --tls-key and --tls-client-ca, or listen on unix:PATH")
+	}
+	return nil
+}
+
+// On opens unix:PATH for this user outside any sandbox, or HOST:PORT for gateways, by mutual TLS.
 func On(address string, files mtls.Files) (*Listener, error) {
+	if err := checkForm(address, files); err != nil {
+		return nil, err
+	}
 	if path, ok := strings.CutPrefix(address, "unix:"); ok {
-		if files != (mtls.Files{}) {
-			return nil, errors.New("a Unix socket has no TLS; drop the --tls flags, or listen on HOST:PORT")
-		}
 		return listenUnix(path)
 	}
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("cannot listen on %q; give --listen unix:PATH or --listen HOST:PORT", address)
-	}
-	if !files.Complete() {
-		return nil, errors.New("a service never listens unauthenticated; give --tls-cert, --tls-key and --tls-client-ca, or listen on unix:PATH")
-	}
-	config, err := files.Server()
+	config, err := files.ServerForGateways()
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +68,7 @@ func On(address string, files mtls.Files) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Listener{listener, listener.Addr().String(), credentials.NewTLS(config)}, nil
+	return &Listener{Listener: listener, Address: listener.Addr().String(), Credentials: credentials.NewTLS(config)}, nil
 }
 
 func listenUnix(path string) (*Listener, error) {
@@ -71,7 +89,7 @@ func listenUnix(path string) (*Listener, error) {
 		return nil, err
 	}
 	release := sync.OnceValue(func() error { return errors.Join(listener.Close(), os.Remove(path), lock.Close()) })
-	return &Listener{ownerOnly{listener, release}, "unix:" + path, insecure.NewCredentials()}, nil
+	return &Listener{Listener: ownerOnly{listener, release}, Address: "unix:" + path, Credentials: insecure.NewCredentials()}, nil
 }
 
 // claim clears the way for a socket, and keeps other services from it until the file is closed.

@@ -1,6 +1,9 @@
 // Package mtls sets up mutual TLS between services from PEM files. The files are read
-// at every handshake, so a renewed certificate needs no restart. Whoever holds a
-// certificate from the authority is let in, so give a service an authority of its own.
+// at every handshake, so a renewed certificate or authority needs no restart.
+//
+// A certificate may name a service, by the URI spiffe://openshell/service/NAME. A side whose
+// own certificate does so demands the same of the other. One with a plain certificate also takes
+// a plain one, unless that is a user's, and so needs an authority that signs for nobody else.
 package mtls
 
 import (
@@ -31,12 +34,15 @@ func (f Files) Client(server string) (*tls.Config, error) {
 }
 
 // Server returns a configuration that demands a client certificate.
-func (f Files) Server() (*tls.Config, error) {
+func (f Files) Server() (*tls.Config, error) { return f.server(func(*tls.Config) {}) }
+
+func (f Files) server(restrict func(*tls.Config)) (*tls.Config, error) {
 	current := func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		config, authority, err := f.load()
 		if err != nil {
 			return nil, err
 		}
+		restrict(config)
 		config.ClientCAs, config.ClientAuth = authority, tls.RequireAndVerifyClientCert
 		// A resumed session would outlive a change of authority.
 		config.SessionTicketsDisabled = true
@@ -55,13 +61,22 @@ func (f Files) load() (*tls.Config, *x509.CertPool, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("load the certificate %s and its key %s: %w", f.Certificate, f.Key, err)
 	}
-	text, err := os.ReadFile(f.Authority)
+	authority, err := LoadAuthority(f.Authority)
 	if err != nil {
-		return nil, nil, fmt.Errorf("load the certificate authority: %w", err)
+		return nil, nil, err
+	}
+	return &tls.Config{Certificates: []tls.Certificate{identity}, MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}}, authority, nil
+}
+
+// LoadAuthority reads a PEM file with one or more certificates.
+func LoadAuthority(path string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("load the certificate authority: %w", err)
 	}
 	authority := x509.NewCertPool()
 	if !authority.AppendCertsFromPEM(text) {
-		return nil, nil, fmt.Errorf("%s holds no PEM certificate; give the certificate authority's", f.Authority)
+		return nil, fmt.Errorf("%s holds no PEM certificate; give the certificate authority's", path)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{identity}, MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}}, authority, nil
+	return authority, nil
 }

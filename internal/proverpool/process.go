@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/telemetry"
 )
 
@@ -50,7 +51,9 @@ func start(child Child) (*process, error) {
 	p.cmd.Stdout = onWrite(sync.OnceFunc(func() { close(p.ready) }))
 	p.cmd.Stderr = io.MultiWriter(&p.lastWords, child.Stderr)
 	p.conn, err = grpc.NewClient("passthrough:///prover", grpc.WithTransportCredentials(insecure.NewCredentials()), liveness, telemetry.DialOption(),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dialSocket(ctx, child.Socket) }))
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return directory.DialSocket(ctx, child.Socket, "the prover", "openshell-prover")
+		}))
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,6 @@
-// Package allinone runs the gateway, the credential store, the audit service and the local driver in one process,
-// for one user. They meet through the same gRPC contracts as when they run apart. The prover is
-// always another process, since Z3 is a native library that can crash.
+// Package allinone joins a gateway to its credential store, audit service, provers and drivers. By default it runs
+// them in one process, for one user, and they meet through the same gRPC contracts as when they run apart.
+// The prover is always another process, since Z3 is a native library that can crash.
 package allinone
 
 import (
@@ -12,22 +12,15 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"google.golang.org/grpc"
-
-	"github.com/openshell/openshell/drivers/local"
 	"github.com/openshell/openshell/gateway"
+	"github.com/openshell/openshell/internal/health"
 	"github.com/openshell/openshell/internal/home"
-	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/proverpool"
-	"github.com/openshell/openshell/internal/sibling"
-	"github.com/openshell/openshell/internal/supervisorenv"
 	"github.com/openshell/openshell/internal/unixsock"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
-	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
@@ -37,13 +30,25 @@ var ErrRunning = errors.New("a gateway is already running")
 // Config is what [Run] needs beyond the environment, which says where the state is.
 type Config struct {
 	Options gateway.Options
+	// Home, if it is set, takes the place of OPENSHELL_HOME.
+	Home string
+	// DatabaseURL, if it is set, names the gateway's PostgreSQL database.
+	DatabaseURL string
+	// Shared, if it is set, serves other people on a port, and nobody on a socket.
+	Shared *Shared
+	// HealthAddress, if it is set, is where to serve health over HTTP.
+	HealthAddress string
+	// TrailFile, if it is set, takes the place of audit.yaml for the built-in audit service.
+	TrailFile string
 	// CredentialStore, if it is set, is the socket of a credential store that runs apart.
 	CredentialStore string
+	// Secrets is the same for any address.
+	Secrets Apart
 	// Audit, if it has an address, takes the place of the built-in service.
 	Audit Apart
 	// Provers, if it has addresses, takes the place of a child.
 	Provers proverpool.Replicas
-	// Drivers are offered besides the local one, and Docker and Podman where they are found.
+	// Drivers are offered besides the local one, and Docker and Podman where they are found. A shared gateway offers no others.
 	Drivers []Driver
 	// DefaultDriver is for sandboxes that name none. Empty means the local one.
 	DefaultDriver string
@@ -56,7 +61,11 @@ type Config struct {
 
 // Run serves until ctx ends or the gateway is asked to stop. Sandboxes keep running after it.
 func Run(ctx context.Context, config Config) error {
-	dirs, err := home.Find()
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if err := config.Check(); err != nil {
+		return err
+	}
+	dirs, err := config.dirs()
 	if err != nil {
 		return err
 	}
@@ -65,7 +74,11 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer lock.Close()
-	programs, err := sibling.Dir()
+	variable := ""
+	if config.DatabaseURL != "" {
+		variable = "OPENSHELL_DB_URL"
+	}
+	rememberDatabase, err := checkPlace(filepath.Join(dirs.State, "gateway-place.json"), "database", variable)
 	if err != nil {
 		return err
 	}
@@ -74,7 +87,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer closeEvents()
-	secrets, closeSecrets, err := openCredentialStore(dirs, config.CredentialStore)
+	secrets, closeSecrets, err := openCredentialStore(dirs, config)
 	if err != nil {
 		return err
 	}
@@ -84,43 +97,48 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer provers.Close()
-	hidden := slices.Concat(hiddenDirs(dirs), proverFolders(config.Provers), config.Audit.folders(), driverFolders(config.Drivers))
-	if config.CredentialStore != "" {
-		hidden = append(hidden, filepath.Dir(config.CredentialStore))
-	}
-	driver, err := local.New(local.Config{
-		StateDir: filepath.Join(dirs.State, "local"), ProgramDir: programs,
-		Hidden: hidden, SupervisorEnv: supervisorenv.Current(), Logger: config.Logger,
-	})
-	if err != nil {
-		return err
-	}
-	defer driver.Close()
-	services, stop, err := inproc.Serve(func(registrar grpc.ServiceRegistrar) {
-		driverv1.RegisterDriverServiceServer(registrar, driver)
-	})
-	if err != nil {
-		return err
-	}
-	defer stop()
-	others, closeOthers, err := openDrivers(dirs, config.Drivers, hidden)
-	if err != nil {
-		return err
-	}
-	defer closeOthers()
 	// A supervisor in a container is shown this socket's folder.
 	supervisorSocket := filepath.Join(dirs.State, "supervisors", "gateway.sock")
-	g, err := gateway.Open(ctx, gateway.Config{
-		StateDir: dirs.State, SocketPath: supervisorSocket, Owner: ownerName(), Drivers: others, DefaultDriver: config.DefaultDriver,
-		Driver: driverv1.NewDriverServiceClient(services), Audit: auditv1.NewAuditServiceClient(events),
+	parts := gateway.Config{
+		StateDir: dirs.State, DatabaseURL: config.DatabaseURL, DefaultDriver: config.DefaultDriver, Audit: auditv1.NewAuditServiceClient(events),
 		Secrets: credstorev1.NewCredentialStoreServiceClient(secrets), OuterProxy: outerProxy(config.ProxyResolvesNames),
 		Prover: provers, Options: config.Options, Logger: config.Logger,
-	})
+	}
+	closeDrivers, err := addDrivers(&parts, dirs, config)
+	if err != nil {
+		return err
+	}
+	defer closeDrivers()
+	var shared *port
+	if config.Shared == nil {
+		parts.SocketPath, parts.Owner = supervisorSocket, ownerName()
+	} else {
+		if shared, err = config.Shared.open(); err != nil {
+			return err
+		}
+		defer shared.close()
+		parts.Shared = &shared.config
+	}
+	g, err := gateway.Open(ctx, parts)
 	if err != nil {
 		return err
 	}
 	defer g.Close()
+	if err := rememberDatabase(); err != nil {
+		return err
+	}
+	stopHealth, err := health.ServeHTTP(config.HealthAddress, health.NewMonitor(ctx, g.Ready, config.Logger))
+	if err != nil {
+		return err
+	}
+	defer stopHealth()
+	if shared != nil {
+		return shared.serve(ctx, g, config)
+	}
+	return serveOwner(ctx, g, dirs, supervisorSocket, config)
+}
 
+func serveOwner(ctx context.Context, g *gateway.Gateway, dirs home.Dirs, supervisorSocket string, config Config) error {
 	forSupervisors, err := listenAt(supervisorSocket)
 	if err != nil {
 		return err

@@ -2,82 +2,92 @@ package allinone
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
-	"net"
+	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/codes"
+	_ "google.golang.org/grpc/health" // turns on the client's health checks
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/mtls"
-	"github.com/openshell/openshell/internal/peer"
-	"github.com/openshell/openshell/internal/telemetry"
-	"github.com/openshell/openshell/internal/unixsock"
 )
 
-const maxReplyBytes = 16 << 20
+const (
+	maxReplyBytes = 16 << 20
+	// failover puts a call that one replica drops or refuses to the next. Every call of these services may be repeated.
+	failover = `"loadBalancingConfig": [{"round_robin": {}}], "methodConfig": [{"name": [{}], "retryPolicy": {
+		"maxAttempts": 4, "initialBackoff": "0.02s", "maxBackoff": "0.2s", "backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE"]}}]`
+	// onlyReady passes over a replica that stands by.
+	onlyReady = `"healthCheckConfig": {"serviceName": ""}`
+)
+
+// liveness drops a frozen or unreachable replica after 15 seconds. gRPC allows no shorter interval.
+var liveness = grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second, PermitWithoutStream: true})
 
 // Apart is where a service runs that is not in this process.
 type Apart struct {
-	// Address is unix:PATH, or HOST:PORT together with TLS.
+	// Address is unix:PATH, or HOST:PORT together with TLS. Commas separate those of replicas.
 	Address string
 	TLS     mtls.Files
 }
 
+// OnTCP reports whether any of the addresses needs TLS.
+func (a Apart) OnTCP() bool {
+	addresses, _ := directory.ParseAddresses(a.Address) // dial reports a bad one
+	return slices.ContainsFunc(addresses, func(address directory.Address) bool { return address.Socket == "" })
+}
+
 // folders lists those through which a sandbox could reach the service.
-func (a Apart) folders() (folders []string) {
-	if socket, local := strings.CutPrefix(a.Address, "unix:"); local {
-		return []string{filepath.Dir(socket)}
-	} else if a.TLS.Key != "" {
-		return []string{filepath.Dir(a.TLS.Key)}
+func (a Apart) folders() []string {
+	addresses, _ := directory.ParseAddresses(a.Address)
+	return foldersOf(addresses, a.TLS.Key)
+}
+
+func foldersOf(addresses []directory.Address, secrets ...string) (folders []string) {
+	for _, address := range addresses {
+		secrets = append(secrets, address.Socket)
 	}
-	return nil
+	for _, path := range secrets {
+		if path != "" {
+			folders = append(folders, filepath.Dir(path))
+		}
+	}
+	return folders
 }
 
 // dial returns a connection whose calls fail at once while the service is away.
-func (a Apart) dial(what, program string) (grpc.ClientConnInterface, func(), error) {
-	return dialWith(program, func(ctx context.Context) (net.Conn, error) { return a.connect(ctx, what, program) })
-}
-
-func dialWith(program string, connect func(context.Context) (net.Conn, error)) (grpc.ClientConnInterface, func(), error) {
-	conn, err := grpc.NewClient("passthrough:///"+program, grpc.WithTransportCredentials(insecure.NewCredentials()), telemetry.DialOption(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second}, MinConnectTimeout: 5 * time.Second}),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return connect(ctx) }))
+func (a Apart) dial(service, what, program string, logger *slog.Logger) (grpc.ClientConnInterface, func(), error) {
+	addresses, err := directory.ParseAddresses(a.Address)
+	if err != nil {
+		return nil, nil, err
+	}
+	options := []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)), grpc.WithIdleTimeout(0)}
+	// A driver has no replicas, and one written by others may take pings for abuse.
+	if replicated := a.OnTCP() || len(addresses) > 1; replicated && service == mtls.Audit {
+		options = append(options, liveness, grpc.WithDefaultServiceConfig("{"+failover+","+onlyReady+"}"), grpc.WithUnaryInterceptor(a.explainStandby))
+	} else if replicated && service == mtls.Credstore {
+		options = append(options, liveness, grpc.WithDefaultServiceConfig("{"+failover+"}"))
+	}
+	replicas := &directory.Directory{Service: service, What: what, Program: program, Addresses: addresses, TLS: a.TLS, Logger: logger}
+	conn, err := replicas.NewClient(options...)
 	return conn, func() { conn.Close() }, err
 }
 
-// connect hands nothing to a socket that someone else has planted.
-func (a Apart) connect(ctx context.Context, what, program string) (net.Conn, error) {
-	socket, local := strings.CutPrefix(a.Address, "unix:")
-	if !local {
-		host, _, _ := net.SplitHostPort(a.Address)
-		config, err := a.TLS.Client(host)
-		if err != nil {
-			return nil, err
-		}
-		conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", a.Address)
-		if err != nil {
-			return nil, fmt.Errorf("%s does not answer at %s (%w); start %s, or check the certificates", what, a.Address, err, program)
-		}
-		return conn, nil
+func (a Apart) explainStandby(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := invoke(ctx, method, request, reply, conn, options...)
+	if status.Code(err) == codes.Unavailable && strings.Contains(err.Error(), "NOT_SERVING") {
+		return status.Errorf(codes.Unavailable, "no audit service at %s is writing the trail just now; check its database, and see its log", a.Address)
 	}
-	conn, err := unixsock.Dial(ctx, "unix", socket)
-	if err != nil {
-		return nil, fmt.Errorf("%s does not answer at %s; start %s", what, socket, program)
-	}
-	if err := peer.CheckOwner(conn); err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("%s is not served by your own %s: %w", socket, program, err)
-	}
-	return conn, nil
+	return err
 }
 
 // embed serves a service in this process, and closes it when it is stopped.

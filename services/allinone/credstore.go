@@ -8,13 +8,21 @@ import (
 
 	"github.com/openshell/openshell/credstore"
 	"github.com/openshell/openshell/internal/home"
+	"github.com/openshell/openshell/internal/mtls"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 )
 
-// openCredentialStore dials the one at socket or, if that is empty, starts one in this process.
-func openCredentialStore(dirs home.Dirs, socket string) (grpc.ClientConnInterface, func(), error) {
-	if socket != "" {
-		return Apart{Address: "unix:" + socket}.dial("the credential store", "openshell-credstore")
+func (c Config) secrets() Apart {
+	if c.CredentialStore != "" {
+		return Apart{Address: "unix:" + c.CredentialStore}
+	}
+	return c.Secrets
+}
+
+// openCredentialStore dials the one that runs apart or, if there is none, starts one in this process.
+func openCredentialStore(dirs home.Dirs, config Config) (grpc.ClientConnInterface, func(), error) {
+	if apart := config.secrets(); apart.Address != "" {
+		return apart.dial(mtls.Credstore, "the credential store", "openshell-credstore", config.Logger)
 	}
 	service, err := credstore.New(filepath.Join(dirs.State, "credstore"), os.Getenv)
 	if err != nil {

@@ -13,9 +13,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/peer"
 	"github.com/openshell/openshell/internal/sibling"
+	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/internal/unixsock"
 )
 
@@ -42,9 +45,11 @@ func (c *driverChild) program() string { return "openshell-driver-" + c.name }
 func (c *driverChild) socket() string  { return filepath.Join(c.dir, "driver.sock") }
 
 func (c *driverChild) dial() (grpc.ClientConnInterface, func(), error) {
-	conn, hangUp, err := dialWith(c.program(), c.connect)
+	conn, err := grpc.NewClient("passthrough:///"+c.program(), grpc.WithTransportCredentials(insecure.NewCredentials()), telemetry.DialOption(), directory.Reconnection,
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return c.connect(ctx) }))
 	return conn, func() {
-		hangUp()
+		conn.Close()
 		c.stop()
 	}, err
 }

@@ -1,14 +1,20 @@
 package allinone
 
 import (
+	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"google.golang.org/grpc"
 
+	"github.com/openshell/openshell/drivers/local"
 	"github.com/openshell/openshell/gateway"
 	"github.com/openshell/openshell/internal/enginesock"
 	"github.com/openshell/openshell/internal/home"
+	"github.com/openshell/openshell/internal/mtls"
+	"github.com/openshell/openshell/internal/sibling"
+	"github.com/openshell/openshell/internal/supervisorenv"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 
@@ -19,18 +25,56 @@ type Driver struct {
 	Apart
 }
 
-func driverFolders(drivers []Driver) (folders []string) {
-	for _, driver := range drivers {
-		folders = append(folders, driver.folders()...)
+// hidden lists what no sandbox may see.
+func (c Config) hidden(dirs home.Dirs) []string {
+	hidden := slices.Concat(hiddenDirs(dirs), foldersOf(c.Provers.Addresses, c.Provers.TLS.Key, os.Getenv("OPENSHELL_CREDSTORE_KEY_FILE")), c.Audit.folders(), c.secrets().folders())
+	for _, driver := range c.Drivers {
+		hidden = append(hidden, driver.folders()...)
 	}
-	return folders
+	if c.Shared != nil {
+		hidden = append(hidden, foldersOf(nil, c.Shared.Key, c.Shared.PeerTLS.Key)...)
+	}
+	return hidden
 }
 
-// openDrivers starts and dials nothing yet. Docker and Podman need no mention.
-func openDrivers(dirs home.Dirs, listed []Driver, hidden []string) (drivers []gateway.NamedDriver, closeAll func(), err error) {
+func addDrivers(parts *gateway.Config, dirs home.Dirs, config Config) (closeAll func(), err error) {
+	hidden := config.hidden(dirs)
+	others, closeOthers, err := openDrivers(dirs, config, hidden)
+	if parts.Drivers = others; err != nil || config.Shared != nil && !config.Shared.LocalDriver {
+		return closeOthers, err
+	}
+	conn, closeLocal, err := embedLocalDriver(dirs, hidden, config.Logger)
+	if err != nil {
+		closeOthers()
+		return nil, err
+	}
+	parts.Driver = driverv1.NewDriverServiceClient(conn)
+	return func() {
+		closeOthers()
+		closeLocal()
+	}, nil
+}
+
+func embedLocalDriver(dirs home.Dirs, hidden []string, logger *slog.Logger) (grpc.ClientConnInterface, func(), error) {
+	programs, err := sibling.Dir()
+	if err != nil {
+		return nil, nil, err
+	}
+	driver, err := local.New(local.Config{
+		StateDir: filepath.Join(dirs.State, "local"), ProgramDir: programs, Hidden: hidden, SupervisorEnv: supervisorenv.Current(), Logger: logger,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return embed(driver, func(registrar grpc.ServiceRegistrar) { driverv1.RegisterDriverServiceServer(registrar, driver) })
+}
+
+// openDrivers starts and dials nothing yet. On one user's gateway, Docker and Podman need no mention.
+func openDrivers(dirs home.Dirs, config Config, hidden []string) (drivers []gateway.NamedDriver, closeAll func(), err error) {
+	listed := config.Drivers
 	all := slices.Clone(listed)
 	for _, engine := range []string{enginesock.Docker, enginesock.Podman} {
-		if !slices.ContainsFunc(listed, func(d Driver) bool { return d.Name == engine }) {
+		if config.Shared == nil && !slices.ContainsFunc(listed, func(d Driver) bool { return d.Name == engine }) {
 			all = append(all, Driver{Name: engine})
 		}
 	}
@@ -44,7 +88,7 @@ func openDrivers(dirs home.Dirs, listed []Driver, hidden []string) (drivers []ga
 		var conn grpc.ClientConnInterface
 		var hangUp func()
 		if driver.Address != "" {
-			conn, hangUp, err = driver.dial("the "+driver.Name+" driver", "openshell-driver-"+driver.Name)
+			conn, hangUp, err = driver.dial(mtls.Driver, "the "+driver.Name+" driver", "openshell-driver-"+driver.Name, config.Logger)
 		} else {
 			child := &driverChild{name: driver.Name, dir: filepath.Join(dirs.State, "drivers", driver.Name), hidden: hidden}
 			conn, hangUp, err = child.dial()

@@ -18,17 +18,3 @@ func openProvers(dirs home.Dirs, config Config) (*proverpool.Pool, error) {
 		Socket:  filepath.Join(dirs.State, "prover.sock"), Stderr: os.Stderr,
 	}, config.Logger), nil
 }
-
-// proverFolders lists those through which a sandbox could reach a prover.
-func proverFolders(provers proverpool.Replicas) (folders []string) {
-	paths := []string{provers.TLS.Key}
-	for _, address := range provers.Addresses {
-		paths = append(paths, address.Socket)
-	}
-	for _, path := range paths {
-		if path != "" {
-			folders = append(folders, filepath.Dir(path))
-		}
-	}
-	return folders
-}

@@ -17,7 +17,7 @@ const defaultImage = "OPENSHELL_DEFAULT_IMAGE"
 // and none of the caller's secrets. Those of its options that are flags travel as such.
 var (
 	passedNames = []string{
-		"HOME", "PATH", "OPENSHELL_DB_URL", "OPENSHELL_AUDIT_DB_URL", "OPENSHELL_CREDSTORE_BACKEND",
+		"HOME", "PATH", "OPENSHELL_DB_URL", "OPENSHELL_AUDIT_DB_URL", "OPENSHELL_CREDSTORE_BACKEND", "OPENSHELL_CREDSTORE_DB_URL",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 		"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "CONTAINER_HOST", defaultImage, "OPENSHELL_SUPERVISOR_NETWORK",
 		// With these, a registry's credential helper finds the login. None is a secret.
@@ -26,7 +26,10 @@ var (
 	}
 	passedPrefixes = []string{"XDG_", "OTEL_", "OPENSHELL_VAULT_", "OPENSHELL_DRIVER_OPT_"}
 	// These are made absolute, since the gateway runs in another folder.
-	passedPaths     = []string{"OPENSHELL_HOME", "SSL_CERT_FILE", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "HOSTALIASES", "OPENSHELL_VAULT_CACERT", "OPENSHELL_VAULT_SECRET_FILE"}
+	passedPaths = []string{
+		"OPENSHELL_HOME", "SSL_CERT_FILE", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "HOSTALIASES", "OPENSHELL_VAULT_CACERT", "OPENSHELL_VAULT_SECRET_FILE",
+		"OPENSHELL_DB_URL_FILE", "OPENSHELL_CREDSTORE_KEY_FILE", "OPENSHELL_SERVICE_CERT", "OPENSHELL_SERVICE_KEY", "OPENSHELL_SERVICE_CA",
+	}
 	passedPathLists = []string{"SSL_CERT_DIR", "KUBECONFIG"}
 )
 

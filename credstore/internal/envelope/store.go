@@ -11,8 +11,8 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"sync"
 
 	"github.com/openshell/openshell/credstore/internal/secret"
 	"github.com/openshell/openshell/internal/sqlstore"
@@ -48,13 +48,18 @@ type Store struct {
 	db      *sqlstore.DB
 	id      string
 	wrapper Wrapper
-	// changing keeps a read or write from meeting a key that is being made or pruned.
-	changing sync.RWMutex
 }
 
-// Open opens the database at path.
-func Open(ctx context.Context, path string, wrapper Wrapper) (*Store, error) {
-	db, err := sqlstore.Open(ctx, path, migrations)
+// Open opens the database at path or, if there is a URL, in PostgreSQL. Replicas may share that one:
+// keys are made, used for a new secret and pruned only inside write transactions, which take turns.
+func Open(ctx context.Context, path, url string, wrapper Wrapper) (_ *Store, err error) {
+	var db *sqlstore.DB
+	if url != "" {
+		path = "the PostgreSQL database"
+		db, err = sqlstore.OpenPostgres(ctx, url, migrations)
+	} else {
+		db, err = sqlstore.Open(ctx, path, migrations)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -78,14 +83,16 @@ func (s *Store) ID() string { return s.id }
 // Close closes the database.
 func (s *Store) Close() error { return s.db.Close() }
 
-func (s *Store) prepare(ctx context.Context) error {
-	var inUse []string
-	err := s.db.Read(ctx, func(tx *sqlstore.Tx) error {
-		return tx.Each(func(row sqlstore.Scanner) error {
-			inUse = append(inUse, "")
-			return row.Scan(&inUse[len(inUse)-1])
-		}, `SELECT DISTINCT key_id FROM secrets`)
-	})
+func keysInUse(tx *sqlstore.Tx) (inUse []string, err error) {
+	err = tx.Each(func(row sqlstore.Scanner) error {
+		inUse = append(inUse, "")
+		return row.Scan(&inUse[len(inUse)-1])
+	}, `SELECT DISTINCT key_id FROM secrets`)
+	return inUse, err
+}
+
+func (s *Store) prepare(ctx context.Context, tx *sqlstore.Tx) error {
+	inUse, err := keysInUse(tx)
 	if err != nil {
 		return err
 	}
@@ -94,18 +101,16 @@ func (s *Store) prepare(ctx context.Context) error {
 
 // Create stores a secret.
 func (s *Store) Create(ctx context.Context, name secret.Name, value []byte) error {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	if err := s.prepare(ctx); err != nil {
-		return err
-	}
-	dataKey := newKey()
-	keyID, wrapped, err := s.wrapper.Wrap(ctx, dataKey)
-	if err != nil {
-		return err
-	}
 	return s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
-		err := tx.Row(`INSERT INTO secrets (workspace, id, format, key_id, wrapped_key, ciphertext)
+		if err := s.prepare(ctx, tx); err != nil {
+			return err
+		}
+		dataKey := newKey()
+		keyID, wrapped, err := s.wrapper.Wrap(ctx, dataKey)
+		if err != nil {
+			return err
+		}
+		err = tx.Row(`INSERT INTO secrets (workspace, id, format, key_id, wrapped_key, ciphertext)
 			VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING id`,
 			name.Workspace, name.ID, format, keyID, wrapped, seal(dataKey, value, boundTo(name))).Scan(new(string))
 		if errors.Is(err, sql.ErrNoRows) {
@@ -117,28 +122,33 @@ func (s *Store) Create(ctx context.Context, name secret.Name, value []byte) erro
 
 // Get decrypts a secret.
 func (s *Store) Get(ctx context.Context, name secret.Name) ([]byte, error) {
-	s.changing.RLock()
-	defer s.changing.RUnlock()
-	var layout int
-	var keyID string
-	var wrapped, ciphertext []byte
-	err := s.db.Read(ctx, func(tx *sqlstore.Tx) error {
-		return tx.Row(`SELECT format, key_id, wrapped_key, ciphertext FROM secrets WHERE workspace = $1 AND id = $2`,
-			name.Workspace, name.ID).Scan(&layout, &keyID, &wrapped, &ciphertext)
-	})
-	switch {
-	case errors.Is(err, sql.ErrNoRows):
-		return nil, secret.ErrNotFound
-	case err != nil:
-		return nil, err
-	case layout != format:
-		return nil, fmt.Errorf("%w: the secret was written by a newer version; upgrade OpenShell", secret.ErrLocked)
+	var failedKey string
+	for {
+		var layout int
+		var keyID string
+		var wrapped, ciphertext []byte
+		err := s.db.Read(ctx, func(tx *sqlstore.Tx) error {
+			return tx.Row(`SELECT format, key_id, wrapped_key, ciphertext FROM secrets WHERE workspace = $1 AND id = $2`,
+				name.Workspace, name.ID).Scan(&layout, &keyID, &wrapped, &ciphertext)
+		})
+		switch {
+		case errors.Is(err, sql.ErrNoRows):
+			return nil, secret.ErrNotFound
+		case err != nil:
+			return nil, err
+		case layout != format:
+			return nil, fmt.Errorf("%w: the secret was written by a newer version; upgrade OpenShell", secret.ErrLocked)
+		}
+		dataKey, err := s.wrapper.Unwrap(ctx, keyID, wrapped)
+		if err == nil {
+			return open(dataKey, ciphertext, boundTo(name))
+		}
+		// A rotation may have pruned the key since the row was read. The row then names another.
+		if keyID == failedKey || !errors.Is(err, secret.ErrLocked) {
+			return nil, err
+		}
+		failedKey = keyID
 	}
-	dataKey, err := s.wrapper.Unwrap(ctx, keyID, wrapped)
-	if err != nil {
-		return nil, err
-	}
-	return open(dataKey, ciphertext, boundTo(name))
 }
 
 // Delete removes a secret.
@@ -150,24 +160,40 @@ func (s *Store) Delete(ctx context.Context, name secret.Name) error {
 
 // Rotate wraps every data key afresh. The old key goes only once nothing needs it, so an interruption loses nothing.
 func (s *Store) Rotate(ctx context.Context) (count int, err error) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	if err := s.prepare(ctx); err != nil {
-		return 0, err
-	}
-	if err := s.wrapper.Add(ctx); err != nil {
+	if err := s.db.Write(ctx, func(tx *sqlstore.Tx) error {
+		if err := s.prepare(ctx, tx); err != nil {
+			return err
+		}
+		return s.wrapper.Add(ctx)
+	}); err != nil {
 		return 0, err
 	}
 	for after := (secret.Name{}); ; {
-		batch, err := s.rewrapAfter(ctx, after)
-		if err != nil {
+		var batch []wrappedKey
+		if err := s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) (err error) {
+			batch, err = s.rewrapAfter(ctx, tx, after)
+			return err
+		}); err != nil {
 			return count, err
 		}
 		if count += len(batch); len(batch) < rotationBatch {
-			return count, s.wrapper.Prune(ctx)
+			return count, s.db.Write(ctx, func(tx *sqlstore.Tx) error { return s.prune(ctx, tx) })
 		}
 		after = batch[len(batch)-1].name
 	}
+}
+
+// prune leaves the older keys to a later rotation, if one has begun and still needs them.
+func (s *Store) prune(ctx context.Context, tx *sqlstore.Tx) error {
+	inUse, err := keysInUse(tx)
+	if err != nil {
+		return err
+	}
+	newest, _, err := s.wrapper.Wrap(ctx, newKey())
+	if err != nil || slices.ContainsFunc(inUse, func(id string) bool { return id != newest }) {
+		return err
+	}
+	return s.wrapper.Prune(ctx)
 }
 
 type wrappedKey struct {
@@ -176,16 +202,14 @@ type wrappedKey struct {
 	wrapped []byte
 }
 
-func (s *Store) rewrapAfter(ctx context.Context, after secret.Name) (batch []wrappedKey, err error) {
-	err = s.db.Read(ctx, func(tx *sqlstore.Tx) error {
-		return tx.Each(func(row sqlstore.Scanner) error {
-			var k wrappedKey
-			err := row.Scan(&k.name.Workspace, &k.name.ID, &k.keyID, &k.wrapped)
-			batch = append(batch, k)
-			return err
-		}, `SELECT workspace, id, key_id, wrapped_key FROM secrets WHERE (workspace, id) > ($1, $2) ORDER BY workspace, id LIMIT $3`,
-			after.Workspace, after.ID, rotationBatch)
-	})
+func (s *Store) rewrapAfter(ctx context.Context, tx *sqlstore.Tx, after secret.Name) (batch []wrappedKey, err error) {
+	err = tx.Each(func(row sqlstore.Scanner) error {
+		var k wrappedKey
+		err := row.Scan(&k.name.Workspace, &k.name.ID, &k.keyID, &k.wrapped)
+		batch = append(batch, k)
+		return err
+	}, `SELECT workspace, id, key_id, wrapped_key FROM secrets WHERE (workspace, id) > ($1, $2) ORDER BY workspace, id LIMIT $3`,
+		after.Workspace, after.ID, rotationBatch)
 	if err != nil {
 		return nil, err
 	}
@@ -201,9 +225,7 @@ func (s *Store) rewrapAfter(ctx context.Context, after secret.Name) (batch []wra
 		}
 		rows = append(rows, []any{keyID, wrapped, k.name.Workspace, k.name.ID})
 	}
-	return batch, s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {
-		return tx.ExecAll(`UPDATE secrets SET key_id = $1, wrapped_key = $2 WHERE workspace = $3 AND id = $4`, rows)
-	})
+	return batch, tx.ExecAll(`UPDATE secrets SET key_id = $1, wrapped_key = $2 WHERE workspace = $3 AND id = $4`, rows)
 }
 
 // boundTo ties a ciphertext to its row, so that one copied into another's place does not open.

@@ -10,10 +10,8 @@ import (
 
 	"google.golang.org/grpc"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/keepalive"
 
 	"github.com/openshell/openshell/internal/listen"
-	"github.com/openshell/openshell/internal/telemetry"
 	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 )
 
@@ -22,12 +20,6 @@ const (
 	maxRequestBytes = 9 << 20
 	// maxStreams is for one connection. It is far above any queue, so that a caller is refused and not kept waiting.
 	maxStreams = 4096
-	// handshakeLimit drops a peer that connects and says nothing.
-	handshakeLimit = 10 * time.Second
-	// minPingInterval is below the interval at which a gateway asks whether we are alive.
-	minPingInterval = 5 * time.Second
-	// silenceLimit is how long a peer may say nothing before it is pinged, and dropped if it is gone.
-	silenceLimit = time.Minute
 	// drainLimit is within the 30 seconds that Kubernetes allows by default.
 	drainLimit = 25 * time.Second
 )
@@ -63,10 +55,7 @@ func Serve(ctx context.Context, listener *listen.Listener, config Config) error 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	checks := newService(config)
-	server := grpc.NewServer(grpc.Creds(listener.Credentials), telemetry.ServerOption(), grpc.InTapHandle(checks.admit),
-		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeLimit),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: silenceLimit}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}))
+	server := grpc.NewServer(append(listener.ServerOptions(), grpc.InTapHandle(checks.admit), grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxStreams))...)
 	defer server.Stop()
 	proverv1.RegisterProverServiceServer(server, checks)
 	healthv1.RegisterHealthServer(server, reportHealth(ctx, config))

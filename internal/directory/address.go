@@ -1,4 +1,4 @@
-package proverpool
+package directory
 
 import (
 	"fmt"
@@ -27,7 +27,7 @@ func ParseAddresses(list string) (addresses []Address, err error) {
 		}
 		address, ok := parseAddress(text)
 		if !ok {
-			return nil, fmt.Errorf("%q is not an address; write unix:/path/to/prover.sock or HOST:PORT", text)
+			return nil, fmt.Errorf("%q is not an address; write unix:/path/to/service.sock or HOST:PORT", text)
 		}
 		addresses = append(addresses, address)
 	}
