@@ -16,6 +16,9 @@ func (s *server) GetQuota(ctx context.Context, request *gatewayv1.GetQuotaReques
 		return nil, err
 	}
 	err = s.DB.Read(ctx, func(tx store.Tx) (err error) {
+		if _, err := findWorkspace(tx, workspace); err != nil {
+			return err
+		}
 		quota, err = s.Warden.Quota(tx, workspace)
 		return err
 	})
@@ -28,6 +31,9 @@ func (s *server) UpdateQuota(ctx context.Context, request *gatewayv1.UpdateQuota
 		return nil, err
 	}
 	err = s.DB.WriteSynced(ctx, func(tx store.Tx) (err error) {
+		if _, err := findWorkspace(tx, workspace); err != nil {
+			return err
+		}
 		if err := s.Warden.SetQuota(tx, workspace, request.GetOverrides(), request.GetUseDefaults()); err != nil {
 			return err
 		}
@@ -40,7 +46,7 @@ func (s *server) UpdateQuota(ctx context.Context, request *gatewayv1.UpdateQuota
 			fmt.Sprint("sandboxes = ", limits.GetSandboxes()), fmt.Sprint("cpu_millis = ", limits.GetCpuMillis()),
 			fmt.Sprint("memory_bytes = ", limits.GetMemoryBytes()), fmt.Sprint("calls_per_second = ", limits.GetCallsPerSecond()),
 		}
-		s.Journal.RecordOnCommit(tx, nil, event)
+		s.Journal.RecordInWorkspace(tx, workspace, event)
 		return nil
 	})
 	return quota, err

@@ -85,6 +85,9 @@ func (tx Tx) DeleteWorkspace(name string) error {
 			return err
 		}
 	}
+	if err := tx.DeleteQuota(name); err != nil {
+		return err
+	}
 	tx.sql.Notify(AccessTopic(name))
 	return tx.sql.Exec(`DELETE FROM workspaces WHERE name = $1`, name)
 }
