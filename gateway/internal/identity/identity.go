@@ -2,7 +2,7 @@
 package identity
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/internal/oidc"
 )
 
 // maxSubject is OpenID Connect's bound.
@@ -32,7 +33,7 @@ type OIDC struct {
 	Issuer, Audience string
 	// RolesClaim and ScopesClaim are dotted paths. Without a ScopesClaim, scopes are not checked.
 	RolesClaim, ScopesClaim string
-	// KeysTTL is how long the issuer's keys are used before they are fetched again.
+	// KeysTTL is how long the issuer's keys are used before they are fetched again. Zero means an hour.
 	KeysTTL time.Duration
 	// Authority is a PEM file with what signs the issuer's certificate. Empty means the system's roots.
 	Authority string
@@ -54,7 +55,8 @@ type User struct {
 // Verifier is safe for concurrent use. Its errors are of the kind [fault.Unauthenticated] or, while the issuer is away, [fault.ServiceFailed].
 type Verifier struct {
 	config  Config
-	clients *authority // nil without a client authority
+	clients *authority  // nil without a client authority
+	keys    *issuerKeys // nil without an issuer
 	now     func() time.Time
 }
 
@@ -73,12 +75,21 @@ func New(config Config) (*Verifier, error) {
 			return nil, fmt.Errorf("the authority of client certificates: %w", err)
 		}
 	}
+	if sso := config.OIDC; sso.Issuer != "" {
+		switch err := oidc.CheckIssuer(sso.Issuer, sso.Authority); {
+		case err != nil:
+			return nil, fmt.Errorf("the OIDC issuer: %w", err)
+		case sso.Audience == "":
+			return nil, errors.New("the OIDC issuer needs an audience, or a token for any of its applications would do")
+		case sso.RolesClaim == "" && config.AdminRole != "":
+			return nil, errors.New("name the claim in which the OIDC issuer puts roles")
+		case sso.KeysTTL < 0:
+			return nil, errors.New("the time for which the OIDC issuer's keys are kept cannot be negative")
+		}
+		sso.KeysTTL = cmp.Or(sso.KeysTTL, defaultKeysTTL)
+		v.keys = &issuerKeys{config: sso, now: func() time.Time { return v.now() }, pause: fetchPause, turn: make(chan struct{}, 1)}
+	}
 	return v, nil
-}
-
-// FromToken verifies a bearer token.
-func (v *Verifier) FromToken(context.Context, string) (User, error) {
-	return User{}, fault.Unauthenticated.New("this gateway has no single sign-on")
 }
 
 // admit says what the user's roles are worth.
