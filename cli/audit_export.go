@@ -28,6 +28,7 @@ func (a *app) auditExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export [SANDBOX] [flags]", Short: "Print events as OCSF, one object a line", Args: atMost(1), ValidArgsFunction: a.completeSandbox,
 		Long: `Print all events, oldest first, or those of every sandbox that has had that name or id.
+With --workspace, or for anyone but a platform admin, only one workspace's are printed.
 An event must pass every flag. A flag that is repeated takes any of its values.`,
 		Example: "  openshell audit export work --since 2h --class http --host api.example.com\n  openshell audit export --class config --actor alice",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -42,6 +43,9 @@ An event must pass every flag. A flag that is repeated takes any of its values.`
 			}
 			if err != nil {
 				return err
+			}
+			if len(args) == 0 && (cmd.Flags().Changed("workspace") || a.workspace != defaultWorkspace || a.isOnlyAMember(cmd.Context())) {
+				request.Workspace = a.parent()
 			}
 			return a.exportEvents(cmd.Context(), request)
 		},
@@ -66,6 +70,12 @@ An event must pass every flag. A flag that is repeated takes any of its values.`
 	flags.StringVar(&request.Query.Cursor, "cursor", "", "start after the event that had this `CURSOR` in unmapped.cursor")
 	flags.BoolVar(&request.Query.Follow, "tail", false, "keep printing events as they happen")
 	return cmd
+}
+
+// isOnlyAMember leaves a failure to the call that follows.
+func (a *app) isOnlyAMember(ctx context.Context) bool {
+	who, err := a.client.Gateway.GetIdentity(ctx, &gatewayv1.GetIdentityRequest{})
+	return err == nil && !who.GetPlatformAdmin()
 }
 
 func listFlag[T any](cmd *cobra.Command, target *[]T, name, kind, usage string, parse func(string) (T, error)) {

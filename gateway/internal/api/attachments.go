@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -32,6 +33,9 @@ func (s *server) changeAttachment(ctx context.Context, name, provider string, ch
 		}
 		// A mistyped name must not pass for a provider that is now revoked.
 		if _, err := policies.FindProvider(tx, at.workspace, provider); err != nil {
+			return err
+		}
+		if err := checkDetach(tx, authz.Caller(ctx), change.Sandbox, change.Detach); err != nil {
 			return err
 		}
 		if _, err := s.Policies.Admit(tx, change); err != nil {

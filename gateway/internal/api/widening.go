@@ -9,9 +9,11 @@ import (
 
 	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/settings"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
+	"github.com/openshell/openshell/policy/pattern"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -88,4 +90,40 @@ func checkWidening(caller authz.Principal, sandbox *store.Sandbox, document, sou
 		return fault.Within(source+" "+how, mayWiden(caller, "give a sandbox more than the default policy"))
 	}
 	return nil
+}
+
+// checkDetach refuses a detach that would drop a deny rule for a host that another rule allows.
+func checkDetach(tx store.Tx, caller authz.Principal, sandbox *store.Sandbox, provider string) error {
+	refusal := mayWiden(caller, "detach a provider whose deny rules narrow another rule")
+	if refusal == nil || provider == "" {
+		return nil
+	}
+	attached, base, err := policies.AttachedUnder(tx, sandbox)
+	if err != nil || len(attached) == 0 {
+		return err
+	}
+	var leaving, staying []policy.Endpoint
+	for _, rule := range base.Rules {
+		staying = append(staying, rule.Endpoints...)
+	}
+	for _, a := range attached {
+		if a.Name == provider {
+			leaving = a.Profile.Endpoints
+		} else {
+			staying = append(staying, a.Profile.Endpoints...)
+		}
+	}
+	for _, gone := range leaving {
+		if len(gone.DenyRules) > 0 && slices.ContainsFunc(staying, func(e policy.Endpoint) bool { return mayOverlap(e.Host, gone.Host) }) {
+			return refusal
+		}
+	}
+	return nil
+}
+
+// mayOverlap takes an endpoint that has only addresses to cover any host.
+func mayOverlap(a, b string) bool {
+	first, firstErr := pattern.ParseHost(a)
+	second, secondErr := pattern.ParseHost(b)
+	return firstErr != nil || secondErr != nil || first.Overlaps(second)
 }
