@@ -114,7 +114,7 @@ func checkDetach(tx store.Tx, caller authz.Principal, sandbox *store.Sandbox, pr
 		}
 	}
 	for _, gone := range leaving {
-		if len(gone.DenyRules) > 0 && slices.ContainsFunc(staying, func(e policy.Endpoint) bool { return mayOverlap(e.Host, gone.Host) }) {
+		if len(gone.Deny) > 0 && slices.ContainsFunc(staying, func(e policy.Endpoint) bool { return mayOverlap(e.Host, gone.Host) }) {
 			return refusal
 		}
 	}
