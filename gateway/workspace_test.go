@@ -294,7 +294,7 @@ func TestOpenCallsEndWithTheirAccess(t *testing.T) {
 type imagesWithPolicy struct{ driverv1.DriverServiceClient }
 
 func (imagesWithPolicy) GetCapabilities(context.Context, *driverv1.GetCapabilitiesRequest, ...grpc.CallOption) (*driverv1.Capabilities, error) {
-	return &driverv1.Capabilities{Name: "scripted", Images: true, Home: "/sandbox"}, nil
+	return &driverv1.Capabilities{Name: "scripted", Images: true, TenantImages: true, Home: "/sandbox"}, nil
 }
 
 type preparedImage struct{ grpc.ClientStream }
