@@ -279,6 +279,8 @@ func supervisorNetworks(w bedWorld) {
 	w.docker("inspect", "--format", "{{range $name, $_ := .NetworkSettings.Networks}}{{$name}}{{end}}", box.get().DriverDetails["supervisor_container"]).prints("suite")
 	box.inImage("probe get " + apiURL).prints("hello")
 	box.inImage("probe get http://host.openshell.internal:" + open).omits("the host\n")
+	w.openshell("sandbox", "delete", "named").ok()
+	w.docker("network", "rm", "suite").ok()
 }
 
 func orphansAreCollected(w bedWorld) {
