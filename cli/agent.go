@@ -72,7 +72,10 @@ func (a *app) login(ctx context.Context, agent *agents.Agent, extra []string) er
 	if err := a.checkStore(ctx); err != nil {
 		return err
 	}
-	// No sandbox sees the state folder.
+	// No sandbox sees the state folder. With a shared gateway, nothing has made it yet.
+	if err := os.MkdirAll(here.dirs.State, 0o700); err != nil {
+		return err
+	}
 	scratch, err := os.MkdirTemp(here.dirs.State, "login")
 	if err != nil {
 		return err

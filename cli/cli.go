@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/gateways"
 	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/internal/version"
 	openshell "github.com/openshell/openshell/sdk/go"
@@ -21,12 +22,16 @@ import (
 type app struct {
 	stdin, stdout, stderr *os.File
 
-	workspace string
-	color     string
-	verbosity int
-	began     time.Time
+	gatewayFlag, endpointFlag string
+	workspace                 string
+	color                     string
+	verbosity                 int
+	began                     time.Time
 
-	client *openshell.Client // made on first use
+	// These are made on first use.
+	gateways gateways.Registry
+	target   *target
+	client   *openshell.Client
 }
 
 // Main runs the command line on this process's standard streams, and returns the exit status.
@@ -46,7 +51,7 @@ func Main(args []string) int {
 	if interrupted, ok := errors.AsType[*relay.Interrupted](err); ok {
 		interrupted.Propagate(a.stdin)
 	}
-	return a.report(cmd, err)
+	return a.report(cmd, withRemedy(err))
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -57,7 +62,7 @@ func (a *app) rootCommand() *cobra.Command {
   openshell logs work --since 5m`,
 		a.runCommand(), a.agentCommand(), a.homeCommand(), a.sandboxCommand(), a.forwardCommand(),
 		a.logsCommand(), a.auditCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
-		a.workspaceCommand(), a.tokenCommand(), a.certsCommand(), a.statusCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand())
+		a.workspaceCommand(), a.tokenCommand(), a.certsCommand(), a.statusCommand(), a.whoamiCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetOut(a.stdout)
@@ -74,6 +79,9 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 
 	flags := root.PersistentFlags()
+	flags.StringVarP(&a.gatewayFlag, "gateway", "g", "", "`NAME` of a registered gateway, or local (env "+gatewayVariable+")")
+	_ = root.RegisterFlagCompletionFunc("gateway", a.completeGateways) // the flag exists
+	flags.StringVar(&a.endpointFlag, "gateway-endpoint", "", "`URL` of a gateway that need not be registered (env "+endpointVariable+")")
 	flags.StringVar(&a.workspace, "workspace", defaultWorkspace, "`NAME` of the workspace (env OPENSHELL_WORKSPACE)")
 	choiceFlag(root, flags, &a.color, "color", "", "colour in messages (env OPENSHELL_COLOR, NO_COLOR)", "auto", "always", "never")
 	flags.CountVarP(&a.verbosity, "verbose", "v", "say what is being done, with timings")
@@ -84,6 +92,12 @@ func (a *app) rootCommand() *cobra.Command {
 				if err := flags.Lookup(flag).Value.Set(value); err != nil {
 					return usagef("%s: %w", variable, err)
 				}
+			}
+		}
+		// An empty variable in a script must not send its command to whichever gateway is selected.
+		for _, flag := range []string{"gateway", "gateway-endpoint"} {
+			if given := flags.Lookup(flag); given.Changed && given.Value.String() == "" {
+				return usagef("--%s needs a value", flag)
 			}
 		}
 		return checkFlags(cmd)

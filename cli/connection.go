@@ -25,43 +25,48 @@ const (
 // workspaceName also keeps out "-", which the API takes for every workspace.
 var workspaceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
+// localGateway is this user's own, whichever gateway is chosen.
 func (a *app) localGateway() (localgw.Gateway, error) {
-	if !workspaceName.MatchString(a.workspace) {
-		return localgw.Gateway{}, usagef("--workspace (or OPENSHELL_WORKSPACE) needs a name of lower-case letters, digits and inner hyphens, not %q", a.workspace)
-	}
 	dirs, err := home.Find()
-	if err == nil {
-		err = refuseOtherGateway(dirs)
-	}
 	return localgw.Gateway{Dirs: dirs, Program: func() (string, error) { return sibling.Path("openshell-gateway") }}, err
 }
 
-// connect sets a.client. Its calls start the local gateway whenever none answers.
-func (a *app) connect() error {
-	if a.client != nil {
-		return nil
+// connect sets a.client. If it is one of the local gateway, its calls start that whenever none answers.
+func (a *app) connect() (err error) {
+	if a.client == nil {
+		a.client, err = a.newClient(true)
+	}
+	return err
+}
+
+// connectIfRunning is like connect, but never starts a gateway.
+func (a *app) connectIfRunning() (_ *target, err error) {
+	a.client, err = a.newClient(false)
+	return a.target, err
+}
+
+func (a *app) newClient(mayStart bool) (*openshell.Client, error) {
+	t, err := a.aim()
+	if err != nil {
+		return nil, err
+	}
+	if !t.local() {
+		return t.open()
 	}
 	gateway, err := a.localGateway()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	a.client, err = openshell.New(gateway.Address(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) {
+	return openshell.New(gateway.Address(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) {
+		if !mayStart {
+			return gateway.Dial(ctx)
+		}
 		conn, started, err := gateway.DialOrStart(ctx, localgw.OnDemand())
 		if started {
 			a.trace("started the local gateway")
 		}
 		return conn, err
 	}))
-	return err
-}
-
-// connectIfRunning is like connect, but never starts a gateway.
-func (a *app) connectIfRunning() (localgw.Gateway, error) {
-	gateway, err := a.localGateway()
-	if err == nil {
-		a.client, err = openshell.New(gateway.Address(), openshell.WithDialer(gateway.Dial))
-	}
-	return gateway, err
 }
 
 // connectTo connects, and returns the resource name of the sandbox in args, or else of the last one used.
@@ -107,8 +112,10 @@ func workspaceOf(resource string) string {
 }
 
 func (a *app) lastSandboxFile() string {
-	dirs, _ := home.Find() // connect has reported any error
-	file := filepath.Join(dirs.Config, "gateways", "local", "last_sandbox")
+	if a.gateways.User == "" { // an endpoint can be used with no home folder
+		return ""
+	}
+	file := filepath.Join(a.gateways.Folder(a.target.folder()), "last_sandbox")
 	if a.workspace != defaultWorkspace {
 		file += "." + a.workspace
 	}
@@ -122,7 +129,7 @@ func (a *app) lastSandbox() string {
 
 // remember makes the sandbox the default of later commands.
 func (a *app) remember(resource string) {
-	if a.lastSandbox() == shortName(resource) {
+	if a.lastSandboxFile() == "" || a.lastSandbox() == shortName(resource) {
 		return
 	}
 	if err := replaceFile(a.lastSandboxFile(), shortName(resource)+"\n"); err != nil {

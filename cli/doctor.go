@@ -45,7 +45,12 @@ func (a *app) doctorCommand() *cobra.Command {
 The exit status is 1 if a required feature, or one of OpenShell's programs, is missing.`,
 			Example: "  openshell doctor -o json",
 			Args:    atMost(0),
-			RunE:    func(cmd *cobra.Command, _ []string) error { return a.showDiagnosis(diagnose(cmd.Context()), format) },
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				if err := a.noteLocal("doctor"); err != nil {
+					return err
+				}
+				return a.showDiagnosis(diagnose(cmd.Context()), format)
+			},
 		}
 		outputFlag(cmd, &format)
 		return cmd

@@ -109,13 +109,13 @@ func (a *app) sayForwarding(listener *net.TCPListener, more string) {
 }
 
 func (a *app) newForward(sandbox *gatewayv1.Sandbox, listener *net.TCPListener, shared bool) (*forward.Forward, error) {
-	gateway, _ := a.localGateway() // connect has reported any error
-	registry, _ := a.forwards()
-	watcher := func() (*openshell.Client, error) {
-		return openshell.New(gateway.Address(), openshell.WithDialer(gateway.Dial))
+	registry, err := a.forwards()
+	if err != nil {
+		return nil, err
 	}
+	watcher := func() (*openshell.Client, error) { return a.newClient(false) }
 	entry, err := registry.Enter(a.workspace, shortName(sandbox.GetName()), addressOf(listener), shared)
-	return &forward.Forward{Listener: listener, Sandbox: sandbox, Client: a.client, Watcher: watcher, Entry: entry}, err
+	return &forward.Forward{Listener: listener, Sandbox: sandbox, Client: a.client, Watcher: watcher, Remote: !a.target.local(), Entry: entry}, err
 }
 
 // forwardDuring serves the listeners in this process, until stop is called.
@@ -165,7 +165,9 @@ func (a *app) handOver(sandbox *gatewayv1.Sandbox, listener *net.TCPListener) er
 	}
 	defer report.Close()
 	child := exec.Command(self, "forward", "start", "--inherited", "--workspace", a.workspace, addressOf(listener).String(), shortName(sandbox.GetName()))
-	child.Dir, child.Env, child.ExtraFiles = "/", localgw.ClientEnvironment(), []*os.File{socket, theirs}
+	flags, env := a.target.handDown()
+	child.Args = append(child.Args, flags...)
+	child.Dir, child.Env, child.ExtraFiles = "/", append(localgw.ClientEnvironment(), env...), []*os.File{socket, theirs}
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err = localgw.StartClean(child)
 	theirs.Close()

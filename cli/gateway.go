@@ -12,11 +12,14 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/localgw"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
 )
 
 func (a *app) gatewayCommand() *cobra.Command {
-	return group("gateway", "gw", "Start and stop the local gateway by hand",
-		"  openshell gateway start\n  openshell gateway stop",
+	return group("gateway", "gw", "Register, choose and log in to gateways; start and stop the local one",
+		"  openshell gateway add https://gateway.example.com:17670 --oidc-issuer https://sso.example.com\n  openshell gateway login\n  openshell gateway select local",
+		a.gatewayAddCommand(), a.gatewaySelectCommand(), a.gatewayListCommand(), a.gatewayRemoveCommand(),
+		a.gatewayLoginCommand(), a.gatewayLogoutCommand(), a.gatewayInfoCommand(),
 		a.gatewayStartCommand(), a.gatewayStopCommand(), a.rotateKeyCommand())
 }
 
@@ -51,7 +54,10 @@ func (a *app) gatewayStartCommand() *cobra.Command {
 }
 
 func (a *app) startGateway(ctx context.Context, wanted localgw.Options) error {
-	gateway, err := a.connectIfRunning()
+	gateway, err := a.localGateway()
+	if err = cmp.Or(err, a.noteLocal("gateway start")); err == nil {
+		a.client, err = openshell.New(gateway.Address(), openshell.WithDialer(gateway.Dial))
+	}
 	if err != nil {
 		return err
 	}
@@ -95,7 +101,7 @@ func (a *app) gatewayStopCommand() *cobra.Command {
 		Args:    atMost(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			gateway, err := a.localGateway()
-			if err != nil {
+			if err = cmp.Or(err, a.noteLocal("gateway stop")); err != nil {
 				return err
 			}
 			switch wasRunning, err := gateway.Stop(cmd.Context()); {

@@ -76,7 +76,15 @@ func (a *app) place(ctx context.Context, f placeFlags, spec *gatewayv1.SandboxSp
 	// The gateway has these variables too, but only as they were when it started.
 	f.driver = cmp.Or(f.driver, os.Getenv(localgw.Variable(localgw.DefaultDriver)))
 	spec.Driver, spec.Image = f.driver, f.from
-	if err := a.connect(); err != nil {
+	switch {
+	case len(spec.GetMounts()) > 0:
+		err = a.onlyHere("--mount", "pipe files through `sandbox exec`")
+	case len(spec.GetHostPorts()) > 0:
+		err = a.onlyHere("--host-port", "leave it out")
+	case filepath.IsAbs(f.from):
+		err = a.onlyHere("--from FILE", "push the image to a registry")
+	}
+	if err = cmp.Or(err, a.connect()); err != nil {
 		return at, err
 	}
 	status, err := a.client.Gateway.GetStatus(ctx, new(gatewayv1.GetStatusRequest))

@@ -1,18 +1,16 @@
 package cli
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/openshell/openshell/internal/home"
 )
 
 const (
-	onlyLocal     = "only the local gateway can be used, and it starts by itself"
+	onlyVerified  = "give the certificate of the gateway's authority with `gateway add --ca`, or in OPENSHELL_GATEWAY_CA"
+	noTunnels     = "give the gateway's https:// address, and your certificate with --certs"
 	noLogins      = "give the key with --credential or --from-existing"
 	noTransfers   = "share a folder with --mount, or pipe through `sandbox exec`"
 	noInbound     = "bring a port out with `openshell forward start`"
@@ -25,15 +23,12 @@ const (
 // command, an entry is a subcommand with its alias, a flag with its shorthand and "="
 // if it takes a value, or a $variable.
 var unsupported = []struct{ under, entries, instead string }{
-	{"", "--gateway,g= --gateway-endpoint= --gateway-insecure", onlyLocal},
-	{"", "$OPENSHELL_GATEWAY $OPENSHELL_GATEWAY_ENDPOINT $OPENSHELL_GATEWAY_INSECURE $OPENSHELL_SYSTEM_GATEWAY_DIR", onlyLocal},
+	{"", "--gateway-insecure $OPENSHELL_GATEWAY_INSECURE", onlyVerified},
 	{"", "service,svc", noInbound},
 	{"forward", "service", noInbound},
 	{"", "term", "use `sandbox list` and `logs --tail`"},
-	{"", "whoami", "use `status`"},
 	{"", "ssh-proxy", noSSH},
-	{"gateway", "add select remove login logout list", onlyLocal},
-	{"gateway", "info", "use `status`"},
+	{"gateway add", "--remote=", noTunnels},
 	{"provider create", "--from-gcloud-adc --from-oidc-token", noLogins},
 	{"provider update", "--from-oidc-token", noLogins},
 	{"sandbox", "upload download", noTransfers},
@@ -81,18 +76,17 @@ func refuseFlag(cmd *cobra.Command, entry, instead string) {
 	}
 }
 
-// refuseOtherGateway keeps a command that is meant for another gateway away from the local one.
-func refuseOtherGateway(dirs home.Dirs) error {
+func refuseVariables() error {
 	for _, row := range unsupported {
 		for entry := range strings.FieldsSeq(row.entries) {
-			if variable, ok := strings.CutPrefix(entry, "$"); ok && os.Getenv(variable) != "" {
+			if variable, ok := strings.CutPrefix(entry, "$"); ok && isOn(variable) {
 				return &refusal{variable, row.instead + "; unset the variable"}
 			}
 		}
 	}
-	selection := filepath.Join(dirs.Config, "active_gateway")
-	if _, err := os.Stat(selection); err == nil {
-		return &refusal{fmt.Sprintf("selecting a gateway (%s)", selection), onlyLocal + "; remove that file, or set OPENSHELL_HOME"}
-	}
 	return nil
+}
+
+func isOn(variable string) bool {
+	return !slices.Contains([]string{"", "0", "false"}, os.Getenv(variable))
 }

@@ -56,6 +56,9 @@ With --from, or a driver that runs images, the programs are the image's and not 
 			} else if len(program) == 0 {
 				return usagef("name a command, as in `openshell run -- make test`, or an --agent")
 			}
+			if err := a.onlyHere("`run`, which shows the current folder,", "use `openshell sandbox create --no-keep -- CMD`"); err != nil {
+				return err
+			}
 			spec, err := a.spec(cmd, &f.launchFlags, program, os.LookupEnv)
 			if err != nil {
 				return err

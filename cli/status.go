@@ -11,6 +11,7 @@ import (
 	"github.com/openshell/openshell/cli/internal/localgw"
 	"github.com/openshell/openshell/cli/internal/render"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	openshell "github.com/openshell/openshell/sdk/go"
 )
 
 // statusTimeout keeps a gateway that hangs from hanging whoever checks on it.
@@ -36,8 +37,8 @@ func (a *app) statusCommand() *cobra.Command {
 	var format string
 	cmd := &cobra.Command{
 		Use:     "status [flags]",
-		Short:   "Say whether the gateway is running",
-		Long:    "Say whether the gateway is running, without starting it. The exit status is 0 either way.",
+		Short:   "Say whether the gateway answers, and whether it knows you",
+		Long:    "Say whether the gateway answers, without starting it, and whether it knows you. The exit status is 0 either way.",
 		Example: "  openshell status -o json",
 		Args:    atMost(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -63,12 +64,12 @@ func (a *app) statusCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) gatewayStatus(ctx context.Context, gateway localgw.Gateway) statusRecord {
+func (a *app) gatewayStatus(ctx context.Context, gateway *target) statusRecord {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	status, err := a.client.Gateway.GetStatus(ctx, new(gatewayv1.GetStatusRequest))
 	record := statusRecord{
-		Gateway: "local", Server: gateway.Address(), Version: status.GetVersion(), Subject: status.GetSubject(), Drivers: status.GetDrivers(),
+		Gateway: gateway.String(), Server: gateway.endpoint, Version: status.GetVersion(), Subject: status.GetSubject(), Drivers: status.GetDrivers(),
 		PID: status.GetPid(), DeliveryMode: status.GetConfigDeliveryMode(), FailureMode: status.GetPolicyValidationFailureMode(),
 	}
 	record.Authentication.Status = "unverified"
@@ -77,8 +78,49 @@ func (a *app) gatewayStatus(ctx context.Context, gateway localgw.Gateway) status
 		record.Status, record.Authentication.Status = "connected", "authenticated"
 	case errors.Is(err, localgw.ErrNotRunning):
 		record.Status, record.Error = "disconnected", "the local gateway is not running; it starts when a command needs it"
-	default:
+	case gateway.local():
 		record.Status, record.Error = "error", err.Error()
+	default:
+		record.explainShared(ctx, gateway, err)
 	}
 	return record
+}
+
+// explainShared tells a gateway that is out of reach from one that does not let the caller in.
+func (r *statusRecord) explainShared(ctx context.Context, gateway *target, err error) {
+	r.Error = withRemedy(err).Error()
+	switch {
+	case errors.Is(err, openshell.ErrUnauthenticated):
+		r.Authentication.Status = "failed"
+	case errors.Is(err, openshell.ErrPermissionDenied):
+		r.Authentication.Status = "authenticated"
+	}
+	if errors.Unwrap(err) != nil { // there was no token to be had, so nothing has been sent
+		if err = knock(ctx, gateway); !answered(err) {
+			r.Error = withRemedy(err).Error() + "; also, " + r.Error
+		}
+	}
+	r.Status = "disconnected"
+	if answered(err) {
+		r.Status = "connected"
+	}
+}
+
+// knock calls the gateway as nobody.
+func knock(ctx context.Context, gateway *target) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statusTimeout)
+	defer cancel()
+	client, err := openshell.New(gateway.endpoint, gateway.trust())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.Gateway.GetStatus(ctx, new(gatewayv1.GetStatusRequest))
+	return err
+}
+
+// answered reports whether a call's outcome is the gateway's own.
+func answered(err error) bool {
+	failed, ok := errors.AsType[*openshell.Error](err)
+	return err == nil || ok && (failed.Reason != "" || errors.Is(err, openshell.ErrUnauthenticated) || errors.Is(err, openshell.ErrPermissionDenied))
 }

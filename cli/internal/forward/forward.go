@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/openshell/openshell/internal/safetext"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	openshell "github.com/openshell/openshell/sdk/go"
 )
@@ -23,6 +24,8 @@ const (
 	// maxConnections leaves half of a sandbox's streams to everything else. More wait to be accepted.
 	maxConnections = 128
 	retryPause     = 250 * time.Millisecond
+	// remotePause is added for a shared gateway, where each try is a handshake, and may be a recorded refusal.
+	remotePause = 5 * time.Second
 )
 
 // ParseAddress reads [BIND:]PORT.
@@ -63,7 +66,9 @@ type Forward struct {
 	Client *openshell.Client
 	// Watcher makes a client that starts none, or no gateway could be stopped. A new one has no back-off to sit out.
 	Watcher func() (*openshell.Client, error)
-	Entry   *Entry
+	// Remote means a shared gateway, which nothing here can start.
+	Remote bool
+	Entry  *Entry
 }
 
 // Serve returns when ctx ends or the sandbox does, having closed the listener and the entry.
@@ -113,6 +118,12 @@ func (f *Forward) watch(ctx context.Context) error {
 			return errDeleted
 		case errors.Is(err, errDeleted), errors.Is(err, errStopped):
 			return err
+		case ctx.Err() == nil && f.Remote:
+			f.Entry.SetState(Waiting, safetext.Clip(err.Error(), maxReasonBytes))
+			select {
+			case <-time.After(remotePause):
+			case <-ctx.Done():
+			}
 		case ctx.Err() == nil:
 			f.Entry.SetState(Waiting, "the gateway is not running; the next connection starts it")
 		}
