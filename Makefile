@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools/bin
 SRT := @anthropic-ai/sandbox-runtime@0.0.83
 
-.PHONY: build demo test-tools test test-engines bench bench-program bench-drivers bench-prover lint generate clean
+.PHONY: build demo test-tools test test-engines bench bench-program bench-drivers bench-fleet bench-prover lint generate clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -29,7 +29,7 @@ bench: build bench-prover
 	@scripts/install-packages.sh bench
 	test -x .tools/srt/node_modules/.bin/srt || npm install --prefix .tools/srt --no-fund --no-audit $(SRT)
 	@scripts/with-namespaces.sh "$(TOOLS)/bench" "$(CURDIR)/bin" "$(CURDIR)/.tools/srt/node_modules/.bin/srt"
-	@$(MAKE) --no-print-directory bench-drivers
+	@$(MAKE) --no-print-directory bench-drivers bench-fleet
 
 bench-program: build
 	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/bench
@@ -37,6 +37,10 @@ bench-program: build
 bench-drivers: bench-program
 	@scripts/install-engines.sh docker
 	@scripts/as-root.sh OPENSHELL_TEST_ENGINES="$(CURDIR)/.tools/engines" "$(TOOLS)/bench" drivers "$(CURDIR)/bin"
+
+bench-fleet: bench-program
+	@scripts/install-packages.sh bench-fleet
+	@scripts/with-namespaces.sh "$(TOOLS)/bench" fleet "$(CURDIR)/bin"
 
 bench-prover: bench-program
 	@scripts/install-packages.sh bench-prover

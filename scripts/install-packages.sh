@@ -26,10 +26,11 @@ case ${1:-} in
       "libxtables12:$lib/libxtables.so.12")
     ;;
   bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
+  bench-fleet) needs=('postgresql:/usr/lib/postgresql/*/bin/initdb') ;;
   bench-prover) needs=("${z3[@]}" z3:/usr/bin/z3) ;;
   lint) needs=("${node[@]}" shellcheck:/usr/bin/shellcheck) ;;
   *)
-    echo "usage: $0 demo|test|engines|bench|bench-prover|lint" >&2
+    echo "usage: $0 demo|test|engines|bench|bench-fleet|bench-prover|lint" >&2
     exit 2
     ;;
 esac

@@ -3,6 +3,8 @@ package pgtest
 
 import (
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,26 +26,51 @@ type Server struct {
 	data string
 }
 
+var errMissing = errors.New("PostgreSQL is missing; `make test` installs it")
+
 // Start runs one until the test ends. Unless address is empty, it listens there too.
 func Start(t testing.TB, address string) *Server {
 	t.Helper()
+	// The tests crash the server, never the machine.
+	s, err := Launch("-c fsync=off -c listen_addresses=" + address)
+	if errors.Is(err, errMissing) {
+		testenv.Unavailable(t, "%v", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	s.t = t
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Launch runs one until Stop, for a program that is no test.
+func Launch(options string) (*Server, error) {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if len(found) == 0 {
-		testenv.Unavailable(t, "PostgreSQL is missing; `make test` installs it")
+		return nil, errMissing
 	}
 	data, err := os.MkdirTemp("", "postgres")
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
-	t.Cleanup(func() { os.RemoveAll(data) })
-	s := &Server{Bin: filepath.Dir(found[0]), URL: "postgres://test@/postgres?host=" + data, t: t, data: data}
-	s.run("initdb", "-A", "trust", "-U", "test", "-N")
-	if err := os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte("local all all trust\nhost all all all trust\n"), 0o600); err != nil {
-		t.Fatal(err)
+	s := &Server{Bin: filepath.Dir(found[0]), URL: "postgres://test@/postgres?host=" + data, data: data}
+	if err = s.try("initdb", "-A", "trust", "-U", "test", "-N", "-E", "UTF8"); err == nil {
+		err = os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte("local all all trust\nhost all all all trust\n"), 0o600)
 	}
-	s.run("pg_ctl", "start", "-w", "-l", data+"/log", "-o", "-k "+data+" -c fsync=off -c max_connections=300 -c listen_addresses="+address)
-	t.Cleanup(func() { s.run("pg_ctl", "stop", "-m", "immediate") })
-	return s
+	if err == nil {
+		err = s.try("pg_ctl", "start", "-w", "-l", data+"/log", "-o", "-k "+data+" -c max_connections=300 "+options)
+	}
+	if err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Stop ends the server and removes its files.
+func (s *Server) Stop() {
+	_ = s.try("pg_ctl", "stop", "-m", "immediate") // it may not be running
+	os.RemoveAll(s.data)
 }
 
 // Restart drops every connection.
@@ -80,6 +107,12 @@ func Exec(t testing.TB, url, statement string) {
 
 func (s *Server) run(program string, args ...string) {
 	s.t.Helper()
+	if err := s.try(program, args...); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *Server) try(program string, args ...string) error {
 	cmd := exec.Command(filepath.Join(s.Bin, program), append([]string{"-D", s.data}, args...)...)
 	cmd.Dir, cmd.Env = "/", []string{}
 	if os.Geteuid() == 0 {
@@ -88,6 +121,7 @@ func (s *Server) run(program string, args ...string) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {
-		s.t.Fatalf("%s: %v\n%s", program, err, out)
+		return fmt.Errorf("%s: %w\n%s", program, err, out)
 	}
+	return nil
 }
