@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/openshell/openshell/internal/mtls/mtlstest"
+	"github.com/openshell/openshell/internal/oidc"
+	"github.com/openshell/openshell/internal/vaulttest"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+)
+
+// credulous is a shared gateway that takes callers for whatever they show.
+type credulous struct {
+	gatewayv1.UnimplementedGatewayServiceServer
+}
+
+func (credulous) GetIdentity(ctx context.Context, _ *gatewayv1.GetIdentityRequest) (*gatewayv1.Identity, error) {
+	var shown []string
+	for _, header := range metadata.ValueFromIncomingContext(ctx, "authorization") {
+		if claims := oidc.ClaimsOf(header); claims != nil {
+			header = claims.Text("name")
+		}
+		shown = append(shown, header)
+	}
+	caller, _ := peer.FromContext(ctx)
+	for _, certificate := range caller.AuthInfo.(credentials.TLSInfo).State.PeerCertificates {
+		shown = append(shown, certificate.Subject.CommonName)
+	}
+	if len(shown) == 0 {
+		return nil, status.Error(codes.Unauthenticated, "who are you?")
+	}
+	member := &gatewayv1.Member{Workspace: "workspaces/web", Role: gatewayv1.WorkspaceRole_WORKSPACE_ROLE_ADMIN}
+	return &gatewayv1.Identity{Subject: strings.Join(shown, " and "), Memberships: []*gatewayv1.Member{member}}, nil
+}
+
+func (c credulous) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {
+	_, err := c.GetIdentity(ctx, nil)
+	return new(gatewayv1.GatewayStatus), err
+}
+
+type sharedRig struct {
+	*testing.T
+	authority             *mtlstest.Authority
+	home, address, caFile string
+	env                   []string
+}
+
+func newSharedRig(t *testing.T) *sharedRig {
+	t.Parallel()
+	r := &sharedRig{T: t, authority: mtlstest.NewAuthority(t), home: t.TempDir()}
+	files := r.authority.Server("127.0.0.1")
+	pair, err := tls.LoadX509KeyPair(files.Certificate, files.Key)
+	r.check(err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	r.check(err)
+	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert})))
+	gatewayv1.RegisterGatewayServiceServer(server, credulous{})
+	go server.Serve(listener) //nolint:errcheck // ends with Stop
+	t.Cleanup(server.Stop)
+	r.address, r.caFile = "https://"+listener.Addr().String(), files.Authority
+	return r
+}
+
+func (r *sharedRig) check(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *sharedRig) command(args ...string) *exec.Cmd {
+	cmd := exec.Command("openshell", args...)
+	cmd.Env = append([]string{"OPENSHELL_HOME=" + r.home, "OPENSHELL_SYSTEM_GATEWAY_DIR=" + r.home, "GORACE=atexit_sleep_ms=0"}, r.env...)
+	return cmd
+}
+
+func (r *sharedRig) says(want string, args ...string) {
+	r.Helper()
+	if said, err := r.command(args...).CombinedOutput(); !strings.Contains(string(said), want) {
+		r.Errorf("%v: %v, and no %q in:\n%s", args, err, want, said)
+	}
+}
+
+func (r *sharedRig) checkOwnerOnly() {
+	r.check(filepath.Walk(filepath.Join(r.home, "config"), func(path string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode()&0o077 != 0 {
+			r.Errorf("%s has the mode %v", path, info.Mode())
+		}
+		return err
+	}))
+}
+
+func TestALoginLastsUntilLogout(t *testing.T) {
+	r := newSharedRig(t)
+	provider := vaulttest.Start(t).OIDC()
+	r.says("added and selected", append([]string{"gateway", "add", r.address, "--ca", r.caFile}, provider.AddFlags()...)...)
+	r.says("Status: Connected\nAuthentication: Failed", "status")
+	r.says("offers no device codes", "gateway", "login", "--device")
+	if said, err := provider.AddUser("alice").Login(r.command("gateway", "login")); err != nil {
+		t.Fatal(said, err)
+	}
+	r.says("Subject: alice\nWorkspaces: web (admin)\n", "whoami")
+	r.says("Status: Connected\nAuthentication: Authenticated", "status")
+	r.checkOwnerOnly()
+	r.says("Logged out", "gateway", "logout")
+	r.says("run `openshell gateway login 127.0.0.1`", "whoami")
+}
+
+func TestACommandShowsOneCredentialToTheGatewayThatItIsFor(t *testing.T) {
+	r := newSharedRig(t)
+	folder, bob := t.TempDir(), r.authority.Person("bob")
+	r.check(os.Link(bob.Certificate, filepath.Join(folder, "tls.crt")))
+	r.check(os.Link(bob.Key, filepath.Join(folder, "tls.key")))
+	r.check(os.Link(bob.Authority, filepath.Join(folder, "ca.crt")))
+	r.says("added and selected", "gateway", "add", r.address, "--name", "prod", "--certs", folder)
+	r.check(os.RemoveAll(folder))
+	r.says("Subject: bob\n", "whoami")
+	r.says("Subject: bob\n", "whoami", "--gateway-endpoint", r.address)
+	r.checkOwnerOnly()
+
+	r.env = []string{"OPENSHELL_TOKEN=key"}
+	r.says("Subject: Bearer key\n", "whoami")
+	r.env = append(r.env, "OPENSHELL_GATEWAY_ENDPOINT=https://127.0.0.1:1,"+r.address)
+	r.says("Subject: bob\n", "whoami", "-g", "prod")
+	r.env = append(r.env, "OPENSHELL_GATEWAY_ENDPOINT="+r.address+","+r.address)
+	r.says("or in OPENSHELL_GATEWAY_CA", "whoami")
+	r.env = append(r.env, "OPENSHELL_GATEWAY_ENDPOINT=https://127.0.0.1:1,"+r.address, "OPENSHELL_GATEWAY_CA="+r.caFile, "OPENSHELL_HOME=")
+	r.says("Subject: Bearer key\n", "whoami")
+}
