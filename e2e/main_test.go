@@ -65,7 +65,7 @@ func build() (string, error) {
 		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		raced := []string{"../cmd/openshell-supervisor", "../cmd/openshell-gateway"}
 		// The detector needs libc, which a supervisor's container lacks. Podman's driver is the same code.
-		if os.Getenv(engineVariable) != "" {
+		if engine := os.Getenv(engineVariable); engine != "" && engine != platformEngine {
 			raced = []string{"../cmd/openshell-driver-docker"}
 		}
 		builds = append(builds, append([]string{"go", "build", "-race", "-o", dir + "/bin/"}, raced...))
