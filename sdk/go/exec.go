@@ -53,11 +53,18 @@ func (c *Client) AttachExec(ctx context.Context, sandbox, id string, offset uint
 // ExecStatus tells whether the program with that id has ended, and how. An id that the
 // sandbox never knew, or has forgotten, gives [ErrNotFound].
 func (c *Client) ExecStatus(ctx context.Context, sandbox, id string) (*processv1.Status, error) {
-	return statusFrom(c.dial(ctx, sandbox, statusOf(id)))
+	return statusFrom(c.askStatus(ctx, sandbox, id))
 }
 
-func statusOf(id string) *processv1.Input {
-	return &processv1.Input{Frame: &processv1.Input_StatusOf{StatusOf: id}}
+const idsUnsupported = "EXEC_IDS_UNSUPPORTED"
+
+func (c *Client) askStatus(ctx context.Context, sandbox, id string) (*opening, error) {
+	o, err := c.dial(ctx, sandbox, &processv1.Input{Frame: &processv1.Input_StatusOf{StatusOf: id}})
+	// This is how a gateway from before ids refuses a frame that it does not know.
+	if e, ok := errors.AsType[*Error](err); ok && e.Message == "the first frame must be start, attach or connect" {
+		err = &Error{Code: codes.FailedPrecondition, Reason: idsUnsupported, Message: "the gateway is of an older version, whose commands have no ids; restart it with this one"}
+	}
+	return o, err
 }
 
 func statusFrom(o *opening, err error) (*processv1.Status, error) {
@@ -101,7 +108,7 @@ func (t *target) reattach(ctx context.Context, request *processv1.Reattach) (*op
 func (t *target) start(ctx context.Context, command *processv1.Command, mayRepeat bool) (*opening, error) {
 	try := func(ctx context.Context) (*opening, error) {
 		if mayRepeat {
-			o, err := t.client.dial(ctx, t.sandbox, statusOf(t.id))
+			o, err := t.client.askStatus(ctx, t.sandbox, t.id)
 			if err == nil {
 				o.cancel()
 			} else if !errors.Is(err, ErrNotFound) {
@@ -117,7 +124,7 @@ func (t *target) start(ctx context.Context, command *processv1.Command, mayRepea
 	}
 	mayRepeat = true
 	o, err := retry(ctx, until, broke, try)
-	if e, ok := errors.AsType[*Error](err); ok && (e.Reason == "EXEC_IDS_UNSUPPORTED" || e.Code == codes.InvalidArgument) {
+	if e, ok := errors.AsType[*Error](err); ok && e.Reason == idsUnsupported {
 		return nil, broke
 	}
 	return o, err

@@ -70,7 +70,7 @@ func TestOnlyWhatWasLostIsSentAgain(t *testing.T) {
 			say(s, "out ")
 			for {
 				if request, err := s.Recv(); err != nil || request.GetInput().GetCloseStdin() != nil {
-					return errBroke
+					return status.Error(codes.Unauthenticated, "the token has expired")
 				}
 			}
 		},

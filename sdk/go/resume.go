@@ -60,7 +60,8 @@ func (r *resumer) run(ctx context.Context, o *opening) {
 	for until := (time.Time{}); ; {
 		opened, before := time.Now(), r.received
 		err := r.read(o.stream)
-		if passing(err) && ctx.Err() == nil {
+		// A stream ends when its token expires, and the next one asks for a fresh token.
+		if (passing(err) || errors.Is(err, ErrUnauthenticated)) && ctx.Err() == nil {
 			o.cancel()
 			if until.IsZero() || r.received > before || time.Since(opened) > steadyAfter {
 				until = time.Now().Add(reattachWithin)

@@ -93,7 +93,8 @@ func (r *Relay) Run(ctx context.Context) (result Result, err error) {
 	for {
 		opened := time.Now()
 		result, err := r.serve(process)
-		if r.ResumeWithin == 0 || !errors.Is(err, openshell.ErrUnavailable) {
+		// A stream also ends when its token expires, and the next one gets a fresh token.
+		if r.ResumeWithin == 0 || !errors.Is(err, openshell.ErrUnavailable) && !errors.Is(err, openshell.ErrUnauthenticated) {
 			return result, err
 		}
 		// A stream that breaks as soon as it opens does not earn more time.

@@ -178,6 +178,7 @@ func TestLossIsNeverASuccess(t *testing.T) {
 func TestABrokenStreamResumesWhereItLeftOff(t *testing.T) {
 	r := newRig(t,
 		startThen(func(f far) error { _ = f.print("one "); return errAway }),
+		startThen(func(far) error { return status.Error(codes.Unauthenticated, "expired") }),
 		func(far) error { return errAway },
 		func(f far) error {
 			f.start(&processv1.Started{Offset: f.offset, ReadOnly: true})

@@ -51,7 +51,7 @@ func (s *server) ExecSandbox(client execStream) (err error) {
 		return err
 	}
 	defer relay.Close()
-	if err = copyFrames(client, newExecLink(s.Serving, relay, first.GetInput())); !errors.Is(err, errRelayBroke) {
+	if err = copyFrames(client, newExecLink(ctx, s.Serving, relay, first.GetInput())); !errors.Is(err, errRelayBroke) {
 		return err
 	}
 	return s.whyBroken(ctx, at, err)

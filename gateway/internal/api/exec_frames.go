@@ -30,19 +30,20 @@ var errRelayBroke = errors.New("the link to the sandbox broke before the process
 type execLink struct {
 	relay *sessions.Relay
 	first *processv1.Input
-	// leave ends the link because the client is done with it, or because the gateway is stopping.
+	// leave ends the link because the client is done with it, or has been cut off.
 	leave   func()
 	sending sync.Mutex
 }
 
-func newExecLink(serving context.Context, relay *sessions.Relay, first *processv1.Input) *execLink {
+func newExecLink(call, serving context.Context, relay *sessions.Relay, first *processv1.Input) *execLink {
 	named := first.GetReattach() != nil || first.GetStart() != nil && first.GetClaim() != nil
 	if named {
 		first.Claim.Resumable = true
 	}
 	l := &execLink{relay: relay, first: first}
 	l.leave = sync.OnceFunc(func() {
-		if !named || serving.Err() != nil {
+		// A client that the gateway cut off for a passing reason may come back, with a fresh token if need be.
+		if cause := context.Cause(call); !named || serving.Err() != nil || fault.Unauthenticated.Is(cause) || fault.ServiceFailed.Is(cause) {
 			relay.Close()
 			return
 		}
