@@ -55,6 +55,7 @@ var (
 		{"SymlinksMoveNoMount", symlinksMoveNoMount},
 		{"SupervisorNetworks", supervisorNetworks},
 		{"OrphansAreCollected", orphansAreCollected},
+		{"TenantsImages", tenantsImages},
 		{"EngineRestarts", engineRestarts},
 	}
 )

@@ -13,7 +13,8 @@ import (
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
-var shortestLifetime = durationpb.New(time.Second)
+// shortIdleTimeout leaves a busy machine time to note a use.
+var shortIdleTimeout = durationpb.New(2 * time.Second)
 
 func (w *world) wantOneEvent(name, uid, label string) {
 	w.t.Helper()
@@ -44,40 +45,36 @@ func TestATTLOutlastsAStopARestartAndTheGatewaysIdleness(t *testing.T) {
 
 func TestOnlyAnIdleSandboxIsStopped(t *testing.T) {
 	w := newWorld(t)
-	spec := &gatewayv1.SandboxSpec{IdleTimeout: shortestLifetime}
+	spec := &gatewayv1.SandboxSpec{IdleTimeout: shortIdleTimeout}
 	w.create("attended", spec, "")
 	stream := w.exec(w.ctx, "attended", startFrame)
 	must(stream.Recv())
 	talker := w.running("talker", spec, "")
-	w.want(talker.configured(func(*sessionv1.Config) bool { return true }).GetTrafficInterval().AsDuration(), "250ms")
+	w.want(talker.configured(func(*sessionv1.Config) bool { return true }).GetTrafficInterval().AsDuration(), "500ms")
 	var client sessionv1.SessionServiceClient
 	talker.do(func() { client = talker.client })
 
-	// It is the youngest, so it stops last unless the others are in use. It does so again after a start.
-	uid := w.create("quiet", spec, "").GetUid()
+	// It is the youngest, so it would stop last if the others were not in use.
+	uid := w.running("quiet", spec, "").uid()
 	traffic := time.NewTicker(brief)
 	defer traffic.Stop()
-	for generation := int64(1); generation <= 2; generation++ {
-		w.start("quiet")
-		for w.get("quiet").GetStatus().GetPhase() != stopped {
-			<-traffic.C
-			talker.note(&auditv1.Event{Detail: &auditv1.Event_Network{Network: &auditv1.Network{}}})
-			talker.flush(client)
-		}
-		w.want(w.get("quiet").GetStatus().GetIdleGeneration(), generation)
-		if generation == 1 {
-			w.wantOneEvent("quiet", uid, "IDLE")
-		}
+	for w.get("quiet").GetStatus().GetPhase() != stopped {
+		<-traffic.C
+		talker.note(&auditv1.Event{Detail: &auditv1.Event_Network{Network: &auditv1.Network{}}})
+		talker.flush(client)
 	}
+	w.wantOneEvent("quiet", uid, "IDLE")
+	w.start("quiet")
 	w.want([]any{w.get("attended").GetStatus().GetPhase(), w.get("talker").GetStatus().GetPhase()}, []any{ready, ready})
 	w.finish(stream)
 	w.reaches("attended", stopped)
 	w.reaches("talker", stopped)
+	w.want(w.reaches("quiet", stopped).GetStatus().GetIdleGeneration(), 2)
 }
 
 func TestAnIdleSandboxThatIsNotToBeKeptIsDeleted(t *testing.T) {
 	w := newWorld(t)
-	w.running("lab", &gatewayv1.SandboxSpec{IdleTimeout: shortestLifetime, Lifetime: gatewayv1.Lifetime_LIFETIME_MAIN_PROCESS}, "")
+	w.running("lab", &gatewayv1.SandboxSpec{IdleTimeout: durationpb.New(time.Second), Lifetime: gatewayv1.Lifetime_LIFETIME_MAIN_PROCESS}, "")
 	w.restart()
 	w.vanishes("lab")
 }

@@ -51,6 +51,8 @@ func (s *sharedArguments) options() []config.Option {
 		{Name: "peer-address", Usage: "the HOST:PORT at which they find it (default: --peer-listen, with this machine's name if that has no host)", Parse: hostPorts(&s.PeerAddress)},
 		{Name: "peer-lease", Default: "10s", Usage: "how long a replica may be silent before the others take over", Parse: config.Duration(time.Second, &s.PeerLease)},
 		{Name: "internal-cidrs", Kind: config.List, Usage: "the only internal ranges that tenants may reach, separated by commas", Parse: ranges(&tenants.InternalCIDRs)},
+		{Name: "operator-images", Kind: config.List, Parse: words(&tenants.OperatorImages),
+			Usage: "repositories, or prefixes that end in /, that every tenant may run though they need the operator's login or network, separated by commas"},
 		{Name: "quota-sandboxes", Default: "0", Usage: "sandboxes of a workspace that has no quota of its own; 0 means no limit", Parse: config.Number(0, math.MaxInt32, &tenants.Sandboxes)},
 		{Name: "quota-cpu", Default: "0", Usage: "its cores, such as 16 or 500m", Parse: quantity(cores, "16, 0.5 or 500m", &tenants.CPUMillis)},
 		{Name: "quota-memory", Default: "0", Usage: "its memory, such as 64Gi", Parse: quantity(sizes, "512Mi, 64Gi or 8G", &tenants.MemoryBytes)},
@@ -156,6 +158,13 @@ func (a *arguments) trustForSupervisors() error {
 		}
 	}
 	return nil
+}
+
+func words(result *[]string) func(string) error {
+	return func(value string) error {
+		*result = strings.Fields(strings.ReplaceAll(value, ",", " "))
+		return nil
+	}
 }
 
 func hostPorts(result *string) func(string) error {
