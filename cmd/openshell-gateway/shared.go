@@ -102,7 +102,7 @@ func (a *arguments) share() error {
 	case strings.Contains(s.PeerAddress, ","):
 		return fmt.Errorf("%s takes one address, this replica's; it finds the others in the database", a.settings.Origin("peer-address"))
 	}
-	return cmp.Or(a.chooseDrivers(), a.trustForSupervisors())
+	return cmp.Or(a.chooseDrivers(), s.CheckLogin(), a.trustForSupervisors())
 }
 
 func (a *arguments) chooseDrivers() error {

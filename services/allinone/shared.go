@@ -1,6 +1,7 @@
 package allinone
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -58,10 +59,8 @@ func (c Config) Check() error {
 	switch {
 	case c.Shared == nil:
 		return nil
-	case c.Shared.Users.OIDC.Issuer == "" && c.Shared.Users.ClientAuthority == "":
-		return errors.New("a gateway on a port never serves without authentication; give --oidc-issuer, or --tls-client-ca for users' certificates")
 	case c.Shared.PeerListen == "":
-		return nil
+		return c.Shared.CheckLogin()
 	case c.DatabaseURL == "":
 		return errors.New("replicas share one PostgreSQL database; set OPENSHELL_DB_URL, or drop --peer-listen")
 	case c.Audit.Address == "":
@@ -71,7 +70,15 @@ func (c Config) Check() error {
 	case c.Shared.LocalDriver || slices.ContainsFunc(c.Drivers, func(d Driver) bool { return d.Address == "" }):
 		return errors.New("replicas cannot share a driver that one of them runs; start openshell-driver-NAME with --listen, and give each replica --drivers NAME=ADDRESS")
 	}
-	return c.Shared.PeerTLS.Identify(mtls.Gateway)
+	return cmp.Or(c.Shared.CheckLogin(), c.Shared.PeerTLS.Identify(mtls.Gateway))
+}
+
+// CheckLogin fails unless users have a valid way to prove who they are.
+func (s *Shared) CheckLogin() error {
+	if s.Users.OIDC.Issuer == "" && s.Users.ClientAuthority == "" {
+		return errors.New("a gateway on a port never serves without authentication; give --oidc-issuer, or --tls-client-ca for users' certificates")
+	}
+	return gateway.CheckUsers(s.Users)
 }
 
 func (c Config) dirs() (home.Dirs, error) {
