@@ -96,6 +96,12 @@ type (
 	Tenants = limits.Tenants
 )
 
+// CheckUsers fails if a gateway would refuse them. It asks no issuer.
+func CheckUsers(users Users) error {
+	_, err := identity.New(users)
+	return err
+}
+
 // Peers is how replicas reach each other.
 type Peers struct {
 	// Listener takes their connections. The gateway closes it.

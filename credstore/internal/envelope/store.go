@@ -213,7 +213,6 @@ func (s *Store) rewrapAfter(ctx context.Context, tx *sqlstore.Tx, after secret.N
 	if err != nil {
 		return nil, err
 	}
-	var rows [][]any
 	for _, k := range batch {
 		dataKey, err := s.wrapper.Unwrap(ctx, k.keyID, k.wrapped)
 		if err != nil {
@@ -223,9 +222,12 @@ func (s *Store) rewrapAfter(ctx context.Context, tx *sqlstore.Tx, after secret.N
 		if err != nil {
 			return nil, err
 		}
-		rows = append(rows, []any{keyID, wrapped, k.name.Workspace, k.name.ID})
+		// One at a time, or the server could take a transaction that waits for Vault for a frozen one.
+		if err := tx.Exec(`UPDATE secrets SET key_id = $1, wrapped_key = $2 WHERE workspace = $3 AND id = $4`, keyID, wrapped, k.name.Workspace, k.name.ID); err != nil {
+			return nil, err
+		}
 	}
-	return batch, tx.ExecAll(`UPDATE secrets SET key_id = $1, wrapped_key = $2 WHERE workspace = $3 AND id = $4`, rows)
+	return batch, nil
 }
 
 // boundTo ties a ciphertext to its row, so that one copied into another's place does not open.
