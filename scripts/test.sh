@@ -24,7 +24,7 @@ whole_system() {
 
 # The whole-system tests run one at a time and often wait, so the rest run beside them. Both need what this compiles.
 go build -race ./...
-mapfile -t rest < <(go list ./... ./proto/... ./sdk/go/... | grep -Ev '/e2e$|/testbed$')
+mapfile -t rest < <(go list ./... ./proto/... ./sdk/go/... | grep -Ev '/e2e$|/testbed$|/compose$')
 "${go_test[@]}" -p 1 "${rest[@]}" &
 status=0
 whole_system || status=$?
