@@ -3,13 +3,17 @@ package session
 import (
 	"database/sql"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -141,5 +145,22 @@ func TestSupervisorFailsOverToAnotherReplica(t *testing.T) {
 	wary := w.supervise(misled)
 	if err := await(w, wary.unreachable); !strings.Contains(err.Error(), "unknown authority") || len(wary.welcomed)+len(wary.ended) > 0 {
 		t.Errorf("a wrong authority gave %v, or a session, or ended the workload", err)
+	}
+}
+
+func TestSupervisorLeavesAReplicaThatCannotServe(t *testing.T) {
+	w := newWorld(t)
+	files, listener := mtlstest.NewAuthority(t).Server("127.0.0.1"), must(net.Listen("tcp", "127.0.0.1:0"))
+	callers := make(chan string, 100)
+	broken := grpc.NewServer(grpc.Creds(credentials.NewTLS(serverTLS(files))), grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		caller, _ := peer.FromContext(stream.Context())
+		callers <- caller.Addr.String()
+		return status.Error(codes.Internal, "no database")
+	}))
+	go func() { _ = broken.Serve(listener) }()
+	defer broken.Stop()
+	s := w.supervise(&sessionv1.Bootstrap{GatewayAddress: listener.Addr().String(), GatewayAuthority: must(os.ReadFile(files.Authority)), SessionToken: "any"})
+	if first, second := await(w, callers), await(w, callers); first == second || len(s.ended) > 0 {
+		t.Errorf("it kept its connection from %s, or ended its workload", first)
 	}
 }
