@@ -142,6 +142,14 @@ func TestReplicas(t *testing.T) {
 		p.b.remove("lab")
 		p.a.vanishes("lab")
 	})
+	t.Run("a revocation through one ends a call on the other", func(t *testing.T) {
+		p := newPair(t, server, never)
+		p.a.running("lab", nil, "")
+		stream := p.b.bearing(p.a.mint(parent, "ci", asUser)).exec(p.b.ctx, "lab", startFrame)
+		must(stream.Recv())
+		must(p.a.tokens().RevokeToken(p.a.ctx, &gatewayv1.RevokeTokenRequest{Name: parent + "/tokens/ci"}))
+		p.b.wantError(ending(stream), codes.Unauthenticated, "revoked")
+	})
 	t.Run("a relay is bound to its sandbox there too", func(t *testing.T) {
 		p := newPair(t, server, never)
 		s, other := p.a.running("lab", nil, ""), p.a.running("other", nil, "")

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/mtls/mtlstest"
 	"github.com/openshell/openshell/internal/token"
 	"github.com/openshell/openshell/internal/unixsock"
@@ -243,13 +244,14 @@ func TestServiceTokenIsNeverMoreThanItsCreator(t *testing.T) {
 	w.wantError(failure(uma.tokens().RevokeToken(w.ctx, &gatewayv1.RevokeTokenRequest{Name: parent + "/tokens/deploy"})), codes.PermissionDenied, "someone else's")
 
 	w.wantText(w.exported(&gatewayv1.ExportEventsRequest{}), "token deploy (role admin")
-	stored := 0
 	for _, file := range must(filepath.Glob(filepath.Join(w.config.StateDir, "*.db*"))) {
-		content := must(os.ReadFile(file))
-		w.want(bytes.Contains(content, []byte(secret[5:])), false)
-		stored += bytes.Count(content, fmt.Appendf(nil, "%x", sha256.Sum256([]byte(secret))))
+		w.want(bytes.Contains(must(os.ReadFile(file)), []byte(secret[5:])), false)
 	}
-	w.want(stored > 0, true)
+	w.want(w.gateway.db.Read(w.ctx, func(tx store.Tx) error {
+		stored, err := tx.ServiceToken("default", "deploy")
+		w.want(stored.Digest, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(secret))))
+		return err
+	}), nil)
 
 	w.gateway.db.Close()
 	w.wantError(failure(program.GetStatus(w.ctx, &gatewayv1.GetStatusRequest{})), codes.Internal)

@@ -79,7 +79,9 @@ func Register(registrar grpc.ServiceRegistrar, config Config) {
 func (s *server) GetStatus(ctx context.Context, _ *gatewayv1.GetStatusRequest) (*gatewayv1.GatewayStatus, error) {
 	current := proto.CloneOf(s.Status)
 	current.Subject, current.Drivers = authz.Caller(ctx).Subject, s.Drivers.Offered()
-	current.Shared = s.Shared
+	if current.Shared = s.Shared; s.Shared {
+		current.Pid = 0
+	}
 	return current, nil
 }
 

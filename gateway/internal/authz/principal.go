@@ -70,8 +70,11 @@ func hasPrefix(subject string) bool {
 	return found && slices.Contains([]string{byPeer, byOIDC, byCertificate, byServiceToken, "sandbox"}, prefix)
 }
 
-// Subject returns how people write an account. No two accounts give the same.
+// Subject returns how people write an account. On a shared gateway, no two accounts give the same.
 func (d *Door) Subject(account string) string {
+	if d.Owner != "" && account == byPeer+":"+d.Owner {
+		return d.Owner
+	}
 	if bare, ok := strings.CutPrefix(account, d.mainProvider()+":"); ok && !hasPrefix(bare) {
 		return bare
 	}
