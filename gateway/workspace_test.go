@@ -39,7 +39,7 @@ const (
   endpoints: [{host: api.confidential.example.com, port: 443, protocol: rest, enforcement: enforce, access: full, deny_rules: [{method: DELETE, path: "/**"}]}]}`
 )
 
-func reaching(host string) string {
+func inspecting(host string) string {
 	return "{version: 1, network_policies: {web: {endpoints: [{host: " + host + ", port: 443, protocol: rest, enforcement: enforce, access: full}], binaries: [{path: /bin/x}]}}}"
 }
 
@@ -63,11 +63,11 @@ func (w *world) furnish() (lab *scriptedSupervisor, proposal string) {
 	w.provide(parent)
 	w.running("spare", nil, "")
 	must(w.CreateSandbox(w.ctx, &gatewayv1.CreateSandboxRequest{
-		Parent: parent, SandboxId: "lab", Policy: reaching(confidential + ".example.com"), Providers: []string{"key"}, RequestId: "first", Labels: map[string]string{"kind": confidential},
+		Parent: parent, SandboxId: "lab", Policy: inspecting(confidential + ".example.com"), Providers: []string{"key"}, RequestId: "first", Labels: map[string]string{"kind": confidential},
 	}))
 	lab = w.driver.supervisor(w.reaches("lab", ready).GetUid())
 	must(sessionv1.NewSessionServiceClient(w.bearing("").conn).ReportDrafts(lab.alive, &sessionv1.ReportDraftsRequest{
-		Drafts: []*sessionv1.Draft{{Rule: reaching("more." + confidential + ".example.com"), Hits: 1}},
+		Drafts: []*sessionv1.Draft{{Rule: inspecting("more." + confidential + ".example.com"), Hits: 1}},
 	}))
 	return lab, must(gatewayv1.NewProposalServiceClient(w.conn).ListProposals(w.ctx, &gatewayv1.ListProposalsRequest{Parent: named("lab")})).GetProposals()[0].GetId()
 }
@@ -303,7 +303,7 @@ type preparedImage struct{ grpc.ClientStream }
 
 func (preparedImage) Recv() (*imagev1.Preparation, error) {
 	prepared := &imagev1.Preparation{}
-	return prepared, prototext.Unmarshal(fmt.Appendf(nil, `image {id: "sha256:1" policy: %q}`, reaching("example.com")), prepared)
+	return prepared, prototext.Unmarshal(fmt.Appendf(nil, `image {id: "sha256:1" policy: %q}`, inspecting("example.com")), prepared)
 }
 
 func (imagesWithPolicy) PrepareImage(context.Context, *driverv1.PrepareImageRequest, ...grpc.CallOption) (grpc.ServerStreamingClient[imagev1.Preparation], error) {
@@ -321,7 +321,7 @@ func TestUserCannotWidenPolicyAtCreation(t *testing.T) {
 		return failure(by.CreateSandbox(w.ctx, request))
 	}
 	wider := map[string]string{
-		fmt.Sprintf("policy: %q", reaching("example.com")):                 "the policy has network rules",
+		fmt.Sprintf("policy: %q", inspecting("example.com")):                 "the policy has network rules",
 		`policy: "{version: 1, filesystem_policy: {read_write: [/usr]}}"`:  `"/usr" for writing`,
 		`policy: "{version: 1, filesystem_policy: {read_only: [/srv]}}"`:   `"/srv" for reading`,
 		`policy: "{version: 1, process: {run_as_user: '1234'}}"`:           "user or group",
@@ -355,7 +355,7 @@ func TestUserCannotDropADenyRuleByDetaching(t *testing.T) {
 		return failure(gatewayv1.NewProviderServiceClient(by.conn).DetachProvider(w.ctx, &gatewayv1.DetachProviderRequest{Sandbox: named(name), Provider: "key"}))
 	}
 	for name, host := range map[string]string{"apart": "example.com", "narrowed": "api.confidential.example.com"} {
-		must(w.CreateSandbox(w.ctx, &gatewayv1.CreateSandboxRequest{Parent: parent, SandboxId: name, Policy: reaching(host), Providers: []string{"key"}}))
+		must(w.CreateSandbox(w.ctx, &gatewayv1.CreateSandboxRequest{Parent: parent, SandboxId: name, Policy: inspecting(host), Providers: []string{"key"}}))
 	}
 	w.want(detach(uma, "apart"), nil)
 	w.wantError(detach(uma, "narrowed"), codes.PermissionDenied, "deny rules")
