@@ -40,6 +40,12 @@ func (a *app) streamEvents(ctx context.Context, query *auditv1.Query, open func(
 				began, away, err = began || batch.GetCursor() != "", away && batch.GetCursor() == "", each(batch.GetEvents())
 			}
 		}
+		if began && errors.Is(err, openshell.ErrUnauthenticated) {
+			// A stream ends with the token that opened it. The login may have a new one.
+			if _, err = a.client.Gateway.GetIdentity(ctx, new(gatewayv1.GetIdentityRequest)); err == nil {
+				continue
+			}
+		}
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil

@@ -132,6 +132,11 @@ func TestACommandShowsOneCredentialToTheGatewayThatItIsFor(t *testing.T) {
 	r.says("Subject: bob\n", "whoami")
 	r.says("Subject: bob\n", "whoami", "--gateway-endpoint", r.address)
 	r.checkOwnerOnly()
+	r.says("added and selected", "gateway", "add", r.address, "--name", "prod")
+	r.says("unknown authority", "whoami")
+	r.says("added and selected", "gateway", "add", r.address, "--name", "prod", "--ca", r.caFile)
+	r.says("who are you?", "whoami")
+	r.says("added and selected", "gateway", "add", r.address, "--name", "prod", "--local")
 
 	r.env = []string{"OPENSHELL_TOKEN=key"}
 	r.says("Subject: Bearer key\n", "whoami")

@@ -135,7 +135,8 @@ func TestWaitingOutlastsABrokenWatch(t *testing.T) {
 		phase gatewayv1.Phase
 		end   codes.Code
 	}
-	steps := make(chan step, 3)
+	steps := make(chan step, 4)
+	steps <- step{gatewayv1.Phase_PHASE_PROVISIONING, codes.Unauthenticated}
 	steps <- step{gatewayv1.Phase_PHASE_PROVISIONING, codes.Unavailable}
 	steps <- step{gatewayv1.Phase_PHASE_READY, codes.Unavailable}
 	steps <- step{gatewayv1.Phase_PHASE_DELETING, codes.NotFound}

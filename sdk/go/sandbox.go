@@ -62,8 +62,8 @@ func (c *Client) WaitForPhase(ctx context.Context, sandbox *gatewayv1.Sandbox, p
 				worked = true
 			}
 		}
-		// A watch that worked and then broke is tried again: the gateway may be restarting.
-		if err = cutShort(err, "the gateway ended the watch"); !worked || !errors.Is(err, ErrUnavailable) {
+		// A watch that worked and then broke is tried again: the gateway may be restarting, or our token source have a new token.
+		if err = cutShort(err, "the gateway ended the watch"); !worked || !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrUnauthenticated) {
 			return nil, err
 		}
 		select {

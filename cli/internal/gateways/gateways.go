@@ -141,13 +141,18 @@ func (r Registry) Add(g Registration, files map[string][]byte) error {
 		return err
 	}
 	defer unlock()
-	switch old, err := r.Get(g.Name); {
+	old, err := r.Get(g.Name)
+	switch {
 	case err == nil && !old.System && old.Endpoint != g.Endpoint:
 		return fmt.Errorf("gateway %s is already registered, at %s; give another --name, or run `openshell gateway remove %[1]s`", g.Name, old.Endpoint)
 	case err != nil && !errors.Is(err, ErrUnknown):
 		return err
 	}
 	for _, name := range []string{AuthorityFile, CertificateFile, KeyFile, IssuerAuthorityFile} {
+		// An earlier registration's trust ends with it. A key may be the only copy, so only Remove deletes one.
+		if files[name] == nil && (old == nil || name == CertificateFile || name == KeyFile) {
+			continue
+		}
 		if err := replace(filepath.Join(folder, name), files[name]); err != nil {
 			return err
 		}
