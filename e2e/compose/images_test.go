@@ -54,7 +54,8 @@ func (b *bed) importStandIns() {
 		baseImage: withLibraries(b.find("/usr/lib/*/libz3.so.4"), b.find("/usr/bin/curl"), b.Bin+"/openshell-prover"),
 		postgresImage: append(withLibraries(postgres+"/initdb", postgres+"/postgres", postgres+"/pg_isready", home+"/lib/plpgsql.so", home+"/lib/dict_snowball.so"),
 			"/usr/share/postgresql/"+filepath.Base(home), "/usr/share/zoneinfo/UTC"),
-		vaultImage: withLibraries(vault),
+		// Vault may want a loader that ldd does not name.
+		vaultImage: withLibraries(vault, "/usr/bin/env"),
 	} {
 		paths = slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(path, b.Bin) })
 		list := filepath.Join(b.t.TempDir(), "list")

@@ -42,6 +42,11 @@ func (c Config) Check() error {
 	if err != nil {
 		return err
 	}
+	for service, address := range map[string]string{"AUDIT": c.Audit.Address, "CREDSTORE": c.secrets().Address} {
+		if variable := "OPENSHELL_" + service + "_DB_URL"; address == "" && os.Getenv(variable+"_FILE") != "" {
+			return fmt.Errorf("%s_FILE is for a service that runs apart; set %[1]s for the built-in one, or OPENSHELL_%s_ADDRESS", variable, service)
+		}
+	}
 	if c.Audit.Address == "" {
 		if err := c.builtInAudit(dirs).Check(); err != nil {
 			return err
