@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/cli/internal/relay"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -19,6 +20,13 @@ func lifetimeFlag(cmd *cobra.Command, target **durationpb.Duration, name, usage 
 		}
 		return durationpb.New(length), err
 	})
+}
+
+// explainExpiry names the ttl if that is what ended a command, which sees only a signal.
+func (l *launch) explainExpiry(result relay.Result) {
+	if expires := l.sandbox.GetExpireTime(); expires != nil && result.Code != 0 && time.Now().After(expires.AsTime()) {
+		l.say("hint: the sandbox's --ttl is over, so it is deleted")
+	}
 }
 
 // lifetimeRecord is part of the JSON of `sandbox get`.

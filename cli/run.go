@@ -202,6 +202,7 @@ func (l *launch) attend(ctx context.Context, f *runFlags, rules *policy.Policy, 
 	l.trace("the command has ended")
 	stopForwarding()
 	l.explainKill(result, spec.GetLimits)
+	l.explainExpiry(result)
 	l.explainFailure(spec.GetCommand(), result, f, view)
 	l.discard(ctx)
 	summary := &denials.Summary{Policy: rules, Global: l.sandbox.GetStatus().GetPolicyGlobal()}

@@ -139,6 +139,7 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 	attachment.Detachable = true
 	result, err := attachment.Run(ctx)
 	a.explainKill(result, request.GetSpec().GetLimits)
+	l.explainExpiry(result)
 	if f.noKeep && !result.Detached {
 		l.discard(ctx)
 	}

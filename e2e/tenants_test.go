@@ -42,6 +42,10 @@ func TestALongDownloadIsNotIdleness(t *testing.T) {
 	box.exec("ls", "done").ok()
 }
 
+func TestATTLEndsARun(t *testing.T) {
+	newWorld(t).openshell("run", "--ttl", "2s", "--", "sleep", "3600").fails().says("ttl")
+}
+
 // tenantsImages asks an engine's driver as a shared gateway would.
 func tenantsImages(w bedWorld) {
 	const host = "pkg.example.com"

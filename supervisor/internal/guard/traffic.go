@@ -20,7 +20,10 @@ func (g *Guard) RecordTraffic() {
 		}
 	}
 	if busy != nil {
-		g.recordAs(busy.Ruling(), auditv1.Network_ACTIVITY_TRAFFIC, "still in use")
+		ruling := busy.Ruling()
+		// Without a tally the event would read as a new verdict.
+		ruling.Tally = NewTally()
+		g.recordAs(ruling, auditv1.Network_ACTIVITY_TRAFFIC, "still in use; its bytes are counted at its end")
 	}
 }
 
