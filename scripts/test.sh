@@ -8,18 +8,19 @@ export RAPID_SEED=${RAPID_SEED:-1}
 export PATH=$PATH:$PWD/.tools/vault/bin
 # `make lint` does the vetting.
 go_test=(scripts/with-namespaces.sh go test -race -vet=off -count=1 -timeout 20m)
+engines='TestDrivers|TestPlatform'
 
 whole_system() {
   local outsiders=("OPENSHELL_TEST_AGENTS=$PWD/.tools/agents" "OPENSHELL_TEST_COLLECTOR=$PWD/.tools/bin/collector")
   if ((EUID != 0)); then
-    env "${outsiders[@]}" "${go_test[@]}" -skip TestDrivers ./e2e
+    env "${outsiders[@]}" "${go_test[@]}" -skip "$engines" ./e2e
     return
   fi
   # The coding agents and the real sinks are for an ordinary user.
-  "${go_test[@]}" -skip 'TestDrivers|RealAgent|RealSink' ./e2e || return
+  "${go_test[@]}" -skip "$engines|RealAgent|RealSink" ./e2e || return
   echo "The whole-system tests again, as an ordinary user:"
   # Left out are those that read files beside the checkout, which that user may not reach.
-  env "${outsiders[@]}" OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip 'TestDrivers|InVault|AnotherStore|PublicProfile' ./e2e
+  env "${outsiders[@]}" OPENSHELL_TESTNET_UID=65534 "${go_test[@]}" -skip "$engines|InVault|AnotherStore|PublicProfile" ./e2e
 }
 
 # The whole-system tests run one at a time and often wait, so the rest run beside them. Both need what this compiles.
