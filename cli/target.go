@@ -252,7 +252,7 @@ func (a *app) noteLocal(command string) error {
 	default:
 		a.warn(fmt.Sprintf("`%s` is about this machine and its local gateway, but other commands use %s", command, cmp.Or(name, endpointVariable)))
 	}
-	return nil
+	return nil //nolint:nilerr // a broken selection must not stop a command that does not use it
 }
 
 // withRemedy adds what to do about a shared gateway's certificate that nobody here trusts.

@@ -45,7 +45,7 @@ func transportOptions(overNetwork bool) []grpc.ServerOption {
 	return append(options,
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.MaxHeaderListSize(maxHeaderBytes), grpc.SharedWriteBuffer(true))
+		grpc.MaxHeaderListSize(maxHeaderBytes))
 }
 
 func (g *Gateway) serverOptions() []grpc.ServerOption {

@@ -321,7 +321,7 @@ func TestUserCannotWidenPolicyAtCreation(t *testing.T) {
 		return failure(by.CreateSandbox(w.ctx, request))
 	}
 	wider := map[string]string{
-		fmt.Sprintf("policy: %q", inspecting("example.com")):                 "the policy has network rules",
+		fmt.Sprintf("policy: %q", inspecting("example.com")):               "the policy has network rules",
 		`policy: "{version: 1, filesystem_policy: {read_write: [/usr]}}"`:  `"/usr" for writing`,
 		`policy: "{version: 1, filesystem_policy: {read_only: [/srv]}}"`:   `"/srv" for reading`,
 		`policy: "{version: 1, process: {run_as_user: '1234'}}"`:           "user or group",

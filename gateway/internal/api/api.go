@@ -33,7 +33,7 @@ type Config struct {
 	Journal    *journal.Journal
 	Drivers    *drivers.Set
 	Timing     lifecycle.Timing
-	Door *authz.Door
+	Door       *authz.Door
 	Keyring    *keyring.Keyring
 	Warden     *limits.Warden
 	// Shared is set on a gateway for other people.

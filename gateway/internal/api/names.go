@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	globalScope      = "global"
+	globalScope = "global"
 	// maxNameLength leaves room for a name within a host name.
 	maxNameLength = 19
 	maxPageSize   = 1000

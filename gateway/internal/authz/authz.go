@@ -55,7 +55,8 @@ func (d *Door) Describe(info *gatewayv1.GatewayInfo) {
 	if d.users.ClientAuthority != "" {
 		ways = append(ways, byCertificate)
 	}
-	info.Authentication, info.OidcIssuer = append(ways, byServiceToken), d.users.OIDC.Issuer
+	ways = append(ways, byServiceToken)
+	info.Authentication, info.OidcIssuer = ways, d.users.OIDC.Issuer
 }
 
 // Admit returns the call's context with its principal, or the reason to refuse it.

@@ -25,7 +25,7 @@ type accessLimits struct {
 
 	mu         sync.Mutex
 	unrecorded int64
-	lastLogin map[string]time.Time
+	lastLogin  map[string]time.Time
 }
 
 // NoteLogin records that a user has called, unless they did so a short while ago.

@@ -134,11 +134,12 @@ func (m *Member) removeSilent(ctx context.Context, counts map[string]int64, befo
 	seen := map[string]sighting{}
 	for id, beats := range counts {
 		last, known := before[id]
-		if !known || last.beats != beats {
+		switch {
+		case !known || last.beats != beats:
 			seen[id] = sighting{beats, time.Now()}
-		} else if time.Since(last.since) < m.config.Lease {
+		case time.Since(last.since) < m.config.Lease:
 			seen[id] = last
-		} else {
+		default:
 			// It waits for its turn to write, and the heartbeat must not. If it fails, the count is watched for another lease.
 			m.running.Go(func() {
 				if m.remove(ctx, id, beats) {

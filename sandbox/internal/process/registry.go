@@ -116,9 +116,10 @@ func (r *registry) find(ctx context.Context, id string) (*execution, error) {
 	var e *execution
 	for seen := e; ; seen = e {
 		r.locked(func() { e = r.byID[id] })
-		if e == nil {
+		switch e {
+		case nil:
 			return nil, unknownID(id)
-		} else if e == seen {
+		case seen:
 			return e, nil
 		}
 		select {
