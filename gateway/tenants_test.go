@@ -88,7 +88,7 @@ func (imagingDriver) PrepareImage(_ context.Context, r *driverv1.PrepareImageReq
 
 func TestATenantGetsNothingOfTheGatewaysMachine(t *testing.T) {
 	w := newSharedWorld(t, forTenants(Tenants{
-		InternalCIDRs: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}, OperatorImages: []string{"pkg.example.com/team/", "base"},
+		InternalCIDRs: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}, OperatorImages: []string{"pkg.example.com/team/", "base", "pkg.example.com:5000/tool:1", "pkg.example.com:5000/all"},
 	}), func(c *Config) {
 		c.Drivers = []NamedDriver{{Name: "new", Client: imagingDriver{c.Driver, "new", true}}, {Name: "old", Client: imagingDriver{c.Driver, "old", false}}}
 	})
@@ -102,6 +102,7 @@ func TestATenantGetsNothingOfTheGatewaysMachine(t *testing.T) {
 		{"new", "/image.tar", "no image from a file"}, {"new", "app", asTenant}, {"old", "app", "OPENSHELL_OPERATOR_IMAGES"},
 		{"old", "", asOperator}, {"old", "base:1", asOperator}, {"new", "pkg.example.com/team/app", asOperator},
 		{"new", "based", asTenant}, {"new", "base:5000/app", asTenant}, {"new", "pkg.example.com/team/../other", asTenant},
+		{"new", "pkg.example.com:5000/tool:1", asOperator}, {"new", "pkg.example.com:5000/tool:1@sha256:ab", asTenant}, {"new", "pkg.example.com:5000/all@sha256:ab", asOperator},
 	} {
 		w.wantText(w.tryCreate("lab", &gatewayv1.SandboxSpec{Driver: c[0], Image: c[1]}, ""), c[2])
 		_, err := must(w.PrepareImage(w.ctx, &gatewayv1.PrepareImageRequest{Parent: parent, Driver: c[0], Image: c[1]})).Recv()

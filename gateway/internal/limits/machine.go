@@ -49,6 +49,9 @@ func covers(listed, image string) bool {
 	case strings.HasSuffix(listed, "/"):
 		// A registry may clean the path, and so leave the prefix.
 		return !strings.Contains(rest, "..") && !strings.Contains(rest, "%")
+	case strings.ContainsAny(path.Base(listed), ":@"):
+		// A digest behind a tag takes the tag's place.
+		return rest == ""
 	}
 	// With a slash behind it, the name would be a host's.
 	return rest == "" || strings.ContainsAny(rest[:1], ":@") && !strings.Contains(rest, "/")
