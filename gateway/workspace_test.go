@@ -359,5 +359,8 @@ func TestUserCannotDropADenyRuleByDetaching(t *testing.T) {
 	}
 	w.want(detach(uma, "apart"), nil)
 	w.wantError(detach(uma, "narrowed"), codes.PermissionDenied, "deny rules")
+	// The sandbox's own policy is back once a global one is lifted.
+	must(gatewayv1.NewPolicyServiceClient(w.conn).SetPolicy(w.ctx, &gatewayv1.SetPolicyRequest{Scope: "global", Policy: "version: 1"}))
+	w.wantError(detach(uma, "narrowed"), codes.PermissionDenied, "deny rules")
 	w.want(detach(w, "narrowed"), nil)
 }

@@ -98,8 +98,15 @@ func checkDetach(tx store.Tx, caller authz.Principal, sandbox *store.Sandbox, pr
 	if refusal == nil || provider == "" {
 		return nil
 	}
-	attached, base, err := policies.AttachedUnder(tx, sandbox)
+	attached, err := policies.AttachedTo(tx, sandbox)
 	if err != nil || len(attached) == 0 {
+		return err
+	}
+	// Providers' rules never join a global policy, but the detach outlasts one.
+	base, err := policies.Own(tx, sandbox)
+	if fault.StoredPolicy.Is(err) {
+		base = &policy.Policy{} // it allows nothing
+	} else if err != nil {
 		return err
 	}
 	var leaving, staying []policy.Endpoint
