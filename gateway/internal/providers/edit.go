@@ -26,6 +26,9 @@ const (
 	maxValueBytes    = 8192
 )
 
+// maxProviders is for one workspace. A change to a profile reads all of its providers in one transaction.
+const maxProviders = 1000
+
 var (
 	providerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 	settingName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,255}$`)
@@ -71,6 +74,11 @@ func (k *Keeper) Create(ctx context.Context, author string, record *store.Provid
 		apply: func(tx store.Tx, old *store.Provider, ids map[string]string) (*store.Provider, error) {
 			if old != nil {
 				return nil, fault.ProviderExists.New("provider %q already exists; choose another name, or change it with `openshell provider update`", old.Name)
+			}
+			if _, count, _, err := tx.Contents(record.Workspace); err != nil {
+				return nil, err
+			} else if count >= maxProviders {
+				return nil, fault.InvalidRequest.New("a workspace holds at most %d providers; delete some", maxProviders)
 			}
 			record.UID, record.Created, record.Keys, record.Config = uuid.NewString(), time.Now(), map[string]*store.Key{}, map[string]string{}
 			described, err := applyValues(tx, record, values, ids)

@@ -11,8 +11,11 @@ import (
 )
 
 const (
-	// maxMinting bounds the refreshes under way, so that one slow issuer delays no other.
-	maxMinting = 8
+	// maxMinting bounds the refreshes under way, and maxMintingEach those of one workspace, whose slow issuers must delay no other's.
+	maxMinting, maxMintingEach = 32, 8
+	// If all of the first firstFew providers are due, maxBacklog are read, but only once in backlogEvery.
+	firstFew, maxBacklog = 2 * maxMinting, 4 * maxProviders
+	backlogEvery         = time.Second
 	// soonestRefresh keeps a very short-lived token from being minted in a loop.
 	soonestRefresh = time.Second
 	// storeRetry paces the work while a database is failing.
@@ -32,14 +35,28 @@ func (k *Keeper) KeepFresh(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()
 	underWay, finished := map[Ref]bool{}, make(chan Ref, maxMinting)
+	var backlogRead time.Time
 	for {
 		var upcoming []*store.Provider
 		var due <-chan time.Time
 		if k.DB.Read(ctx, func(tx store.Tx) (err error) {
-			upcoming, err = tx.ProvidersToRefresh(2 * maxMinting)
+			upcoming, err = tx.ProvidersToRefresh(firstFew)
+			if len(upcoming) < firstFew || upcoming[firstFew-1].NextRefresh().After(time.Now()) {
+				return err
+			}
+			if wait := backlogEvery - time.Since(backlogRead); wait > 0 {
+				due = time.After(wait)
+				return err
+			}
+			upcoming, err = tx.ProvidersToRefresh(maxBacklog)
+			backlogRead = time.Now()
 			return err
 		}) != nil {
 			due = time.After(storeRetry)
+		}
+		busy := map[string]int{}
+		for at := range underWay {
+			busy[at.Workspace]++
 		}
 		for _, record := range upcoming {
 			if wait := time.Until(record.NextRefresh()); wait > 0 {
@@ -47,8 +64,9 @@ func (k *Keeper) KeepFresh(ctx context.Context) {
 				due = time.After(min(wait, time.Minute))
 				break
 			}
-			if at := (Ref{record.Workspace, record.Name}); !underWay[at] && len(underWay) < maxMinting {
+			if at := (Ref{record.Workspace, record.Name}); !underWay[at] && len(underWay) < maxMinting && busy[at.Workspace] < maxMintingEach {
 				underWay[at] = true
+				busy[at.Workspace]++
 				work.Go(func() {
 					k.mintDue(ctx, at)
 					finished <- at
