@@ -43,6 +43,13 @@ func (d *Door) Authorize(ctx context.Context, method string, request any) (conte
 		return ctx, err
 	}
 
+	// A client may have held back its command since it was admitted.
+	if method == gatewayv1.SandboxService_ExecSandbox_FullMethodName {
+		if err := d.recheckCertificate(ctx); err != nil {
+			return ctx, err
+		}
+	}
+
 	name := row.resource(request)
 	rest, inWorkspace := strings.CutPrefix(name, "workspaces/")
 	caller.Workspace, _, _ = strings.Cut(rest, "/")
@@ -65,9 +72,22 @@ func (d *Door) Authorize(ctx context.Context, method string, request any) (conte
 	}
 	// Only now, so that nobody can use up the calls of a workspace that is not theirs.
 	if err == nil && !caller.User.Admin {
-		err = d.Warden.Allow(ctx, caller.Workspace)
+		err = d.count(ctx, caller, method)
 	}
 	return withCaller(ctx, caller), err
+}
+
+// revoking are the methods that it takes to find a runaway caller and cut them off.
+var revoking = []string{
+	gatewayv1.TokenService_ListTokens_FullMethodName, gatewayv1.TokenService_RevokeToken_FullMethodName,
+	gatewayv1.WorkspaceService_ListMembers_FullMethodName, gatewayv1.WorkspaceService_RemoveMember_FullMethodName,
+}
+
+func (d *Door) count(ctx context.Context, caller Principal, method string) error {
+	if caller.Token == nil && slices.Contains(revoking, method) {
+		return d.Warden.AllowApart(ctx, caller.Workspace, caller.Account)
+	}
+	return d.Warden.Allow(ctx, caller.Workspace)
 }
 
 // resource returns the name of what a request is about.

@@ -1,6 +1,7 @@
 package authz
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,7 +16,7 @@ const (
 	doubtLasts = time.Minute
 )
 
-// Watch waits until an authorised caller's credential expires, or their membership or token is revoked, and says which.
+// Watch waits until an authorised caller's credential expires, or their membership, token or certificate's authority is revoked, and says which.
 // It returns nil when ctx ends, and at once for a caller who has nothing to lose.
 func (d *Door) Watch(ctx context.Context) error {
 	caller := Caller(ctx)
@@ -30,7 +31,7 @@ func (d *Door) Watch(ctx context.Context) error {
 	changed, stop := d.DB.Listen(store.AccessTopic(caller.Workspace))
 	defer stop()
 	for confirmed := time.Now(); ; {
-		err := expired(caller.User.Expires)
+		err := cmp.Or(expired(caller.User.Expires), d.recheckCertificate(ctx))
 		if err == nil && revocable {
 			err = d.recheck(ctx, caller)
 		}
@@ -42,7 +43,7 @@ func (d *Door) Watch(ctx context.Context) error {
 		case fault.Refusal(err) != "":
 			return err
 		case time.Since(confirmed) > doubtLasts:
-			return fault.ServiceFailed.New("the gateway cannot reach its database to confirm your access; try again")
+			return fault.ServiceFailed.New("the gateway cannot reach its database, or read its certificate authority, to confirm your access; try again")
 		}
 		select {
 		case <-ctx.Done():
@@ -51,6 +52,15 @@ func (d *Door) Watch(ctx context.Context) error {
 		case <-time.After(recheckEvery):
 		}
 	}
+}
+
+// recheckCertificate sees that the authority was replaced, which is the only way to revoke a platform admin's certificate.
+func (d *Door) recheckCertificate(ctx context.Context) error {
+	if Caller(ctx).User.Provider != byCertificate {
+		return nil
+	}
+	_, err := d.verifier.FromCertificate(peerOf(ctx).chain)
+	return err
 }
 
 func (d *Door) recheck(ctx context.Context, caller Principal) error {

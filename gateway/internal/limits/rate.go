@@ -14,7 +14,7 @@ import (
 const (
 	// burstSeconds of unused calls are saved up, since one command makes several.
 	burstSeconds = 5
-	// maxBuckets bounds the workspaces that are counted at once. One that is forgotten gets a new burst.
+	// maxBuckets bounds the counts that are kept at once. One that is forgotten gets a new burst.
 	maxBuckets = 16384
 )
 
@@ -33,12 +33,21 @@ type bucket struct {
 
 // Allow counts one call by a workspace's member against its rate.
 func (w *Warden) Allow(ctx context.Context, workspace string) error {
-	b, epoch := w.rates.find(workspace)
+	return w.allow(ctx, workspace, workspace)
+}
+
+// AllowApart is [Warden.Allow] with a count of the account's own, which no other caller can use up.
+func (w *Warden) AllowApart(ctx context.Context, workspace, account string) error {
+	return w.allow(ctx, workspace, workspace+" "+account)
+}
+
+func (w *Warden) allow(ctx context.Context, workspace, key string) error {
+	b, epoch := w.rates.find(key)
 	if b == nil {
 		err := w.config.DB.Read(ctx, func(tx store.Tx) error {
 			quota, _, err := w.allowance(tx, workspace)
 			if err == nil {
-				b = w.rates.put(workspace, quota.GetCallsPerSecond(), epoch)
+				b = w.rates.put(key, quota.GetCallsPerSecond(), epoch)
 			}
 			return err
 		})
@@ -52,20 +61,20 @@ func (w *Warden) Allow(ctx context.Context, workspace string) error {
 	return nil
 }
 
-func (r *rates) find(workspace string) (current *bucket, epoch uint64) {
+func (r *rates) find(key string) (current *bucket, epoch uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if b := r.buckets[workspace]; b != nil && b.epoch == r.epoch {
+	if b := r.buckets[key]; b != nil && b.epoch == r.epoch {
 		current = b
 	}
 	return current, r.epoch
 }
 
 // put keeps the count if the rate is the same.
-func (r *rates) put(workspace string, perSecond int64, epoch uint64) *bucket {
+func (r *rates) put(key string, perSecond int64, epoch uint64) *bucket {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	b, old := &bucket{epoch: epoch, perSecond: perSecond}, r.buckets[workspace]
+	b, old := &bucket{epoch: epoch, perSecond: perSecond}, r.buckets[key]
 	if old != nil && old.perSecond == perSecond {
 		b.limiter = old.limiter
 	} else {
@@ -74,7 +83,7 @@ func (r *rates) put(workspace string, perSecond int64, epoch uint64) *bucket {
 	if old == nil {
 		makeRoom(r.buckets, maxBuckets)
 	}
-	r.buckets[workspace] = b
+	r.buckets[key] = b
 	return b
 }
 
