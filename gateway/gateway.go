@@ -186,6 +186,9 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 		idle:   idle.New(config.IdleTimeout, stop),
 		logger: config.Logger, journal: events,
 	}
+	if config.peers().Listener != nil {
+		g.rim.replica = g.replica
+	}
 	g.rim.serving, g.endCalls = context.WithCancel(context.Background())
 	// Idleness counts from here, unless a sandbox is running.
 	defer g.rim.idle.Hold()()

@@ -217,6 +217,15 @@ func TestReplicas(t *testing.T) {
 		p.b.running("later", nil, "")
 		p.a.want(p.a.driver.counts(), [2]int{3, 3})
 	})
+	t.Run("one that stays cut off lets its supervisors go", func(t *testing.T) {
+		p := newPair(t, server, short)
+		s := p.b.running("lab", nil, "")
+		s.moveTo(p.a)
+		p.cable.set(true)
+		p.a.set("lab", allowing("a.example.com"))
+		s.configured(func(c *sessionv1.Config) bool { return strings.Contains(c.GetPolicy(), "a.example.com") })
+		p.a.want(p.a.reaches("lab", ready).GetStatus().GetGeneration(), 1)
+	})
 	t.Run("one that stops hands over at once", func(t *testing.T) {
 		p := newPair(t, server, never)
 		s := p.a.running("lab", nil, "")

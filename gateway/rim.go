@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,11 +16,16 @@ import (
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
+	"github.com/openshell/openshell/gateway/internal/replicas"
+	"github.com/openshell/openshell/internal/sqlstore"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
 
 // unwatchedFor spares a short unary call the cost of being watched for a revocation.
 const unwatchedFor = time.Second
+
+var sessionMethods = "/" + sessionv1.SessionService_ServiceDesc.ServiceName + "/"
 
 // rim is what every call passes: authorisation on the way in, and status codes on the way out.
 type rim struct {
@@ -29,6 +35,8 @@ type rim struct {
 	journal *journal.Journal
 	// serving ends when the gateway starts to go down, and takes every call with it.
 	serving context.Context
+	// replica is nil unless supervisors have other replicas to go to.
+	replica *replicas.Member
 }
 
 func (r *rim) options() []grpc.ServerOption {
@@ -65,6 +73,11 @@ func (r *rim) pass(call context.Context, method string, handle func(*admittedCal
 	ctx, end := context.WithCancelCause(call)
 	defer end(nil)
 	defer context.AfterFunc(r.serving, func() { end(nil) })()
+	term := r.termOf(method)
+	if term.Err() != nil {
+		return cutOff(call)
+	}
+	defer context.AfterFunc(term, func() { end(nil) })()
 	ctx, err := r.door.Admit(ctx, method)
 	if err == nil {
 		err = r.serve(&admittedCall{door: r.door, method: method, ctx: ctx, end: end}, handle)
@@ -73,11 +86,27 @@ func (r *rim) pass(call context.Context, method string, handle func(*admittedCal
 	}
 	if err != nil && r.serving.Err() != nil {
 		err = fault.ServiceFailed.New("the gateway is stopping; sandboxes keep running, so try again")
+	} else if err != nil && term.Err() != nil {
+		return cutOff(call)
 	}
 	shown, unexpected := fault.Status(call, err)
 	if unexpected {
 		r.logger.Error("a call failed", "method", method, "error", err)
 	}
+	return shown.Err()
+}
+
+// termOf bounds a supervisor's calls by this replica's term. One that has lost the database hears of
+// no change of policy, and must not keep supervisors from those that do. An open relay needs no database.
+func (r *rim) termOf(method string) context.Context {
+	if r.replica == nil || !strings.HasPrefix(method, sessionMethods) || method == sessionv1.SessionService_RelayExec_FullMethodName {
+		return context.Background()
+	}
+	return r.replica.Term()
+}
+
+func cutOff(call context.Context) error {
+	shown, _ := fault.Status(call, sqlstore.ErrUnavailable)
 	return shown.Err()
 }
 

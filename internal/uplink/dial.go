@@ -29,7 +29,6 @@ type replicas struct {
 	unreachable func(error)
 
 	mu      sync.Mutex
-	current *tls.Conn
 	failing bool
 }
 
@@ -37,7 +36,7 @@ func (r *replicas) dial(ctx context.Context) (net.Conn, error) {
 	conn, err := race(ctx, r.addresses, r.dialName)
 	r.mu.Lock()
 	news := err != nil && !r.failing && !errors.Is(ctx.Err(), context.Canceled)
-	r.current, r.failing = conn, err != nil
+	r.failing = err != nil
 	r.mu.Unlock()
 	if news && r.unreachable != nil {
 		r.unreachable(err)
@@ -107,14 +106,6 @@ func race[T any](ctx context.Context, targets []T, try func(context.Context, T) 
 		return nil, errors.New("the gateway's name has no address")
 	}
 	return nil, errors.Join(failures...)
-}
-
-func (r *replicas) hangUp() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.current != nil {
-		r.current.NetConn().Close()
-	}
 }
 
 // shaken tells gRPC that the dialer has done the TLS handshake.

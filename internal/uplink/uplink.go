@@ -1,6 +1,6 @@
 // Package uplink is a supervisor's connection to its gateway: a Unix socket, or TLS to any one
 // of several replicas. It gives every call the session token, and renews that when it is old
-// or refused. All calls share one connection, so a relay reaches the replica that asked for it.
+// or refused. All new calls share one connection.
 package uplink
 
 import (
@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
 
 	"github.com/openshell/openshell/internal/unixsock"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -45,13 +47,16 @@ type Link struct {
 	backoff backoff.Config
 	// replicas is nil on a Unix socket.
 	replicas *replicas
-	tokens   tokens
+	// target names the connection. The dialer takes no notice of it.
+	target *manual.Resolver
+	tokens tokens
 }
 
 // New prepares the link that a bootstrap describes. If unreachable is not nil, it is told why
 // no replica can be reached, once for each outage.
 func New(bootstrap *sessionv1.Bootstrap, unreachable func(error)) (*Link, error) {
-	l := &Link{backoff: localBackoff}
+	l := &Link{backoff: localBackoff, target: manual.NewBuilderWithScheme("uplink")}
+	l.target.InitialState(newTarget())
 	l.tokens.renewal = bootstrap.GetRenewalToken()
 	l.tokens.set(bootstrap.GetSessionToken())
 	var options []grpc.DialOption
@@ -69,7 +74,7 @@ func New(bootstrap *sessionv1.Bootstrap, unreachable func(error)) (*Link, error)
 			grpc.WithAuthority(l.replicas.addresses[0].String()),
 			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout}))
 	}
-	l.conn, err = grpc.NewClient("passthrough:///gateway", append(options,
+	l.conn, err = grpc.NewClient("uplink:///gateway", append(options, grpc.WithResolvers(l.target),
 		grpc.WithUnaryInterceptor(l.call), grpc.WithStreamInterceptor(l.open),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: l.backoff, MinConnectTimeout: connectTimeout}))...)
@@ -102,10 +107,16 @@ func (l *Link) Pause(failures int) time.Duration {
 }
 
 // Move leaves a replica that takes connections but cannot serve them. The next call picks one anew.
+// Calls under way stay, so that an outage of every replica's database cuts no relay.
 func (l *Link) Move() {
 	if l.replicas != nil {
-		l.replicas.hangUp()
+		l.target.UpdateState(newTarget())
 	}
+}
+
+// newTarget makes gRPC drain the connection that it has, and dial another.
+func newTarget() resolver.State {
+	return resolver.State{Addresses: []resolver.Address{{Addr: fmt.Sprint("gateway-", rand.Uint64())}}}
 }
 
 // Close fails the calls that are under way.

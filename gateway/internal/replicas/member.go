@@ -161,6 +161,13 @@ func (m *Member) remove(ctx context.Context, id string, beats int64) (removed bo
 	}) == nil && removed
 }
 
+// Term returns a context that ends, or has ended, once the others may have taken this replica for dead.
+func (m *Member) Term() context.Context {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.term
+}
+
 // InEachTerm calls work, one call at a time, for each stretch in which this replica is sure of its
 // place. Work returns when its context ends, and InEachTerm when ctx does.
 func (m *Member) InEachTerm(ctx context.Context, work func(term context.Context)) {

@@ -134,7 +134,8 @@ func (h *Hub) leave(s *session) {
 	delete(h.held, s.id)
 	h.mu.Unlock()
 	post := func() bool { return h.board.update(h.open, s.run, s.id, s.status.Load(), true) == nil }
-	if post() {
+	// A database that has fallen silent must not hold up the supervisor's way to another replica.
+	if lapsed := h.config.Replica != nil && h.config.Replica.Term().Err() != nil; !lapsed && post() {
 		return
 	}
 	h.leaving.Go(func() {
