@@ -1,6 +1,7 @@
 package allinone
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -19,11 +20,12 @@ import (
 	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/mtls"
+	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 )
 
 const (
 	maxReplyBytes = 16 << 20
-	// failover puts a call that one replica drops or refuses to the next. Every call of these services may be repeated.
+	// failover puts a call that one replica drops or refuses to the next. Every call of these services may be repeated, given [confirmCreation].
 	failover = `"loadBalancingConfig": [{"round_robin": {}}], "methodConfig": [{"name": [{}], "retryPolicy": {
 		"maxAttempts": 4, "initialBackoff": "0.02s", "maxBackoff": "0.2s", "backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE"]}}]`
 	// onlyReady passes over a replica that stands by.
@@ -75,7 +77,7 @@ func (a Apart) dial(service, what, program string, logger *slog.Logger) (grpc.Cl
 	if replicated := a.OnTCP() || len(addresses) > 1; replicated && service == mtls.Audit {
 		options = append(options, liveness, grpc.WithDefaultServiceConfig("{"+failover+","+onlyReady+"}"), grpc.WithUnaryInterceptor(a.explainStandby))
 	} else if replicated && service == mtls.Credstore {
-		options = append(options, liveness, grpc.WithDefaultServiceConfig("{"+failover+"}"))
+		options = append(options, liveness, grpc.WithDefaultServiceConfig("{"+failover+"}"), grpc.WithUnaryInterceptor(confirmCreation))
 	}
 	replicas := &directory.Directory{Service: service, What: what, Program: program, Addresses: addresses, TLS: a.TLS, Logger: logger}
 	conn, err := replicas.NewClient(options...)
@@ -86,6 +88,20 @@ func (a Apart) explainStandby(ctx context.Context, method string, request, reply
 	err := invoke(ctx, method, request, reply, conn, options...)
 	if status.Code(err) == codes.Unavailable && strings.Contains(err.Error(), "NOT_SERVING") {
 		return status.Errorf(codes.Unavailable, "no audit service at %s is writing the trail just now; check its database, and see its log", a.Address)
+	}
+	return err
+}
+
+// confirmCreation accepts a secret that is there with the same value: an attempt whose answer was lost has stored it.
+func confirmCreation(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := invoke(ctx, method, request, reply, conn, options...)
+	wanted, creates := request.(*credstorev1.CreateSecretRequest)
+	if !creates || status.Code(err) != codes.AlreadyExists {
+		return err
+	}
+	stored, unread := credstorev1.NewCredentialStoreServiceClient(conn).GetSecret(ctx, &credstorev1.GetSecretRequest{Name: wanted.GetName()})
+	if unread != nil || bytes.Equal(stored.GetValue(), wanted.GetValue()) {
+		return unread
 	}
 	return err
 }

@@ -8,12 +8,18 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/openshell/openshell/audit"
 	"github.com/openshell/openshell/credstore"
 	"github.com/openshell/openshell/internal/health"
+	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/pgtest"
 	"github.com/openshell/openshell/internal/pki"
@@ -124,5 +130,49 @@ func TestCallsPassOverACredentialStoreThatIsNotReady(t *testing.T) {
 		if succeed(t, ask()); n == 4 {
 			stopBroken()
 		}
+	}
+}
+
+// forgetful stores its first secret, and then fails as if it had been killed before it could answer.
+type forgetful struct {
+	*credstore.Service
+	answers atomic.Bool
+}
+
+func (f *forgetful) CreateSecret(ctx context.Context, request *credstorev1.CreateSecretRequest) (*credstorev1.CreateSecretResponse, error) {
+	response, err := f.Service.CreateSecret(ctx, request)
+	if !f.answers.Swap(true) {
+		return nil, status.Error(codes.Unavailable, "gone")
+	}
+	return response, err
+}
+
+func TestASecretIsStoredThoughTheFirstAnswerIsLost(t *testing.T) {
+	t.Parallel()
+	certs := certificates(t)
+	service, err := credstore.New(t.TempDir(), func(string) string { return "" })
+	succeed(t, err)
+	t.Cleanup(func() { service.Close() })
+	address, _ := launch(t, func(ctx context.Context, listening func(string)) error {
+		listener, err := listen.On("127.0.0.1:0", pki.In(certs+mtls.Credstore))
+		if err != nil {
+			return err
+		}
+		listening(listener.Address)
+		return listener.Serve(ctx, maxReplyBytes, func(server grpc.ServiceRegistrar) {
+			credstorev1.RegisterCredentialStoreServiceServer(server, &forgetful{Service: service})
+		})
+	})
+	conn, hangUp, err := Apart{address, pki.In(certs + mtls.Gateway)}.dial(mtls.Credstore, "it", "a program", slog.Default())
+	succeed(t, err)
+	defer hangUp()
+	create := func(value string) error {
+		_, err := credstorev1.NewCredentialStoreServiceClient(conn).CreateSecret(t.Context(),
+			&credstorev1.CreateSecretRequest{Name: &credstorev1.SecretName{Workspace: "default", Id: "1"}, Value: []byte(value)})
+		return err
+	}
+	succeed(t, create("first"))
+	if err := create("second"); status.Code(err) != codes.AlreadyExists {
+		t.Errorf("another value under the same id gave %v", err)
 	}
 }
