@@ -18,9 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/health"
-	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
-
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/api"
@@ -35,6 +32,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/sessions"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/egress"
+	"github.com/openshell/openshell/internal/health"
 	"github.com/openshell/openshell/internal/version"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -200,7 +198,8 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 		return err
 	}
 	g.server = grpc.NewServer(g.serverOptions()...)
-	healthv1.RegisterHealthServer(g.server, health.NewServer())
+	// The heartbeat logs an outage.
+	health.Register(g.rim.serving, g.server, health.NewMonitor(g.rim.serving, g.Ready, slog.New(slog.DiscardHandler)))
 	sessionv1.RegisterSessionServiceServer(g.server, g.hub)
 	api.Register(g.server, api.Config{
 		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: g.hub, Reconciler: g.reconciler, Journal: events,

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -225,6 +226,15 @@ func TestReplicas(t *testing.T) {
 		p.a.set("lab", allowing("a.example.com"))
 		s.configured(func(c *sessionv1.Config) bool { return strings.Contains(c.GetPolicy(), "a.example.com") })
 		p.a.want(p.a.reaches("lab", ready).GetStatus().GetGeneration(), 1)
+	})
+	t.Run("one that is cut off says so to a load balancer", func(t *testing.T) {
+		p := newPair(t, server, never)
+		watch := must(healthv1.NewHealthClient(p.b.bearing("").conn).Watch(p.b.ctx, &healthv1.HealthCheckRequest{}))
+		p.b.want(must(watch.Recv()).GetStatus(), healthv1.HealthCheckResponse_SERVING)
+		p.cable.set(true)
+		p.b.want(must(watch.Recv()).GetStatus(), healthv1.HealthCheckResponse_NOT_SERVING)
+		p.cable.set(false)
+		p.b.want(must(watch.Recv()).GetStatus(), healthv1.HealthCheckResponse_SERVING)
 	})
 	t.Run("one that stops hands over at once", func(t *testing.T) {
 		p := newPair(t, server, never)

@@ -29,6 +29,10 @@ func (s service) Check(ctx context.Context, _ *healthv1.HealthCheckRequest) (*he
 	return &healthv1.HealthCheckResponse{Status: s.status(ctx)}, nil
 }
 
+func (s service) List(ctx context.Context, _ *healthv1.HealthListRequest) (*healthv1.HealthListResponse, error) {
+	return &healthv1.HealthListResponse{Statuses: map[string]*healthv1.HealthCheckResponse{"": {Status: s.status(ctx)}}}, nil
+}
+
 func (s service) status(ctx context.Context) healthv1.HealthCheckResponse_ServingStatus {
 	if s.serving.Err() != nil || s.monitor.Ready(ctx) != nil {
 		return healthv1.HealthCheckResponse_NOT_SERVING
