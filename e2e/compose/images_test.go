@@ -44,7 +44,7 @@ func (b *bed) importStandIns() {
 	busybox, err := testbed.Busybox()
 	b.check(err)
 	skeleton := b.t.TempDir()
-	b.run(exec.Command("sh", "-ec", `cd "$0"; chmod 755 .; mkdir -p bin etc/ssl/certs; mkdir -m 1777 tmp; cp "$1" bin/busybox
+	b.run(exec.Command("sh", "-ec", `cd "$0"; chmod 755 .; mkdir -p bin etc/ssl/certs; mkdir -m 1777 tmp; ln -s usr/lib64 lib64; cp "$1" bin/busybox
 		for applet in $(bin/busybox --list); do [ -e "bin/$applet" ] || ln -s busybox "bin/$applet"; done`, skeleton, busybox))
 	b.check(os.WriteFile(skeleton+"/etc/ssl/certs/ca-certificates.crt", b.Network.CA.PEM(), 0o644))
 
@@ -60,8 +60,9 @@ func (b *bed) importStandIns() {
 		paths = slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(path, b.Bin) })
 		list := filepath.Join(b.t.TempDir(), "list")
 		b.check(os.WriteFile(list, []byte(strings.Join(paths, "\n")), 0o644))
-		// The skeleton's links stay links, and the machine's are followed.
-		archive := exec.Command("sh", "-ec", `tar -cf "$0.tar" -C "$1" .; tar -rhf "$0.tar" --hard-dereference --ignore-failed-read -T "$0"`, list, skeleton)
+		// The skeleton's links stay links, and the machine's are followed. As in Debian, the loader is under /usr, which the default policy opens.
+		archive := exec.Command("sh", "-ec", `tar -cf "$0.tar" -C "$1" .
+			tar -rhf "$0.tar" --hard-dereference --ignore-failed-read --transform 's,^/*lib64/,usr/lib64/,' -T "$0"`, list, skeleton)
 		b.run(archive)
 		b.run(b.engine.Docker(b.t.Context(), "import", "--change", "ENV PATH=/usr/local/bin:/usr/bin:/bin:"+postgres+":"+filepath.Dir(vault), list+".tar", image))
 		b.check(os.Remove(list + ".tar"))
