@@ -19,14 +19,17 @@ vault server -config=/tmp/server.hcl &
 server=$!
 trap 'kill $server; wait $server; exit 0' TERM
 
-# The status is 0 once it is initialised, 2 before, and 1 while it does not answer.
-while :; do
-  vault operator init -status >/dev/null 2>&1 && state=0 || state=$?
-  [ "$state" = 1 ] || break
+# Its exit status does not tell a new Vault from one that is not listening yet.
+until initialised=$(vault status -format=json 2>/dev/null | grep '"initialized"'); do
   kill -0 $server
   sleep 1
 done
-[ "$state" = 0 ] || vault operator init -key-shares=1 -key-threshold=1 >/own/keys
+case $initialised in *false*)
+  # An init that fails must not empty the file.
+  vault operator init -key-shares=1 -key-threshold=1 >/own/keys.new
+  mv /own/keys.new /own/keys
+  ;;
+esac
 field() { sed -n "s/^$1: //p" /own/keys | tr -d '\n'; }
 field 'Unseal Key 1' | vault write sys/unseal key=- >/dev/null
 
