@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,6 +40,32 @@ type cable struct {
 	mu    sync.Mutex
 	cut   bool
 	conns []net.Conn
+	// fatal is text after which a connection breaks, once the server has committed and before it says so.
+	fatal atomic.Pointer[string]
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func (c *cable) join(client, server net.Conn) {
+	var doomed atomic.Bool
+	pass := func(to, from net.Conn, lost func([]byte) bool) {
+		defer to.Close()
+		_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
+			if lost(p) {
+				return 0, net.ErrClosed
+			}
+			return to.Write(p)
+		}), from)
+	}
+	go pass(client, server, func(p []byte) bool { return doomed.Load() && bytes.Contains(p, []byte("COMMIT")) })
+	go pass(server, client, func(p []byte) bool {
+		if text := c.fatal.Load(); text != nil && bytes.Contains(p, []byte(*text)) {
+			doomed.Store(true)
+		}
+		return false
+	})
 }
 
 func newCable(t *testing.T, database string) *cable {
@@ -45,7 +73,6 @@ func newCable(t *testing.T, database string) *cable {
 	near, far := must(os.MkdirTemp("", "cable")), must(url.Parse(database)).Query().Get("host")
 	c, listener := &cable{url: strings.Replace(database, far, near, 1)}, must(net.Listen("unix", filepath.Join(near, socket)))
 	t.Cleanup(func() { listener.Close(); c.set(true); os.RemoveAll(near) })
-	pass := func(to, from net.Conn) { _, _ = io.Copy(to, from); to.Close() }
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			c.mu.Lock()
@@ -54,8 +81,7 @@ func newCable(t *testing.T, database string) *cable {
 			} else {
 				server := must(net.Dial("unix", filepath.Join(far, socket)))
 				c.conns = append(c.conns, client, server)
-				go pass(client, server)
-				go pass(server, client)
+				c.join(client, server)
 			}
 			c.mu.Unlock()
 		}
@@ -189,6 +215,19 @@ func TestReplicas(t *testing.T) {
 		for i := range edits {
 			p.a.wantText(inForce.GetPolicy(), host(i))
 		}
+	})
+	t.Run("a key outlives a commit whose answer is lost", func(t *testing.T) {
+		p := newPair(t, server, never)
+		p.a.provide(parent)
+		p.cable.fatal.Store(new("PROVIDER_UPDATED"))
+		_, err := gatewayv1.NewProviderServiceClient(p.b.conn).UpdateProvider(p.b.ctx,
+			&gatewayv1.UpdateProviderRequest{Name: parent + "/providers/key", Credentials: map[string]string{"API_KEY": "renewed"}})
+		p.b.wantError(err, codes.Unavailable, "database")
+		must(p.a.CreateSandbox(p.a.ctx, &gatewayv1.CreateSandboxRequest{Parent: parent, SandboxId: "lab", Providers: []string{"key"}}))
+		s := p.a.driver.supervisor(p.a.reaches("lab", ready).GetUid())
+		var client sessionv1.SessionServiceClient
+		s.do(func() { client = s.client })
+		p.a.wantText(fmt.Sprint(client.LeaseCredentials(s.alive, &sessionv1.LeaseCredentialsRequest{})), "renewed")
 	})
 	t.Run("a missed notice is caught up with", func(t *testing.T) {
 		p := newPair(t, server, never)

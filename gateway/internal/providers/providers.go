@@ -22,6 +22,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/replicas"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/sqlstore"
 	"github.com/openshell/openshell/policy"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 )
@@ -109,7 +110,8 @@ func (k *Keeper) commit(ctx context.Context, e edit) (record *store.Provider, er
 			return err
 		})
 	}
-	if err != nil {
+	// A write that lost its database may have committed. If it has not, the first marks stand.
+	if err != nil && !errors.Is(err, sqlstore.ErrUnavailable) {
 		_ = loosenAll(time.Now()) // if this fails too, they go an hour later
 	}
 	return record, err
