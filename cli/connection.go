@@ -51,13 +51,17 @@ func (a *app) newClient(mayStart bool) (*openshell.Client, error) {
 		return nil, err
 	}
 	if !t.local() {
-		return t.open()
+		client, err := t.open()
+		if err == nil {
+			t.calls.Wrap(client)
+		}
+		return client, err
 	}
 	gateway, err := a.localGateway()
 	if err != nil {
 		return nil, err
 	}
-	return openshell.New(gateway.Address(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) {
+	client, err := openshell.New(gateway.Address(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) {
 		if !mayStart {
 			return gateway.Dial(ctx)
 		}
@@ -67,6 +71,10 @@ func (a *app) newClient(mayStart bool) (*openshell.Client, error) {
 		}
 		return conn, err
 	}))
+	if err == nil {
+		t.calls.Wrap(client)
+	}
+	return client, err
 }
 
 // connectTo connects, and returns the resource name of the sandbox in args, or else of the last one used.

@@ -175,7 +175,7 @@ func (a *app) create(ctx context.Context, request *gatewayv1.CreateSandboxReques
 
 func (l *launch) awaitReady(ctx context.Context) error {
 	return l.signals.Interruptible(ctx, func(ctx context.Context) error {
-		ready, err := l.awaitStart(ctx, l.sandbox, l.provision)
+		ready, err := l.awaitStart(ctx, l.sandbox, "created", l.provision)
 		if err == nil {
 			l.sandbox = ready
 			l.warnOfGaps(ready)
@@ -191,13 +191,24 @@ func (l *launch) discard(ctx context.Context) bool {
 		_, err := l.remove(ctx, &gatewayv1.DeleteSandboxRequest{Name: name, Uid: uid}, l.lifecycle)
 		return err
 	})
-	if err != nil {
+	if errors.As(err, new(unconfirmed)) {
+		l.warn(err.Error())
+		return false
+	} else if err != nil {
 		l.warn(fmt.Sprintf("sandbox %s may still exist (%v); run `openshell sandbox delete %[1]s`", shortName(name), err))
 		return false
 	}
 	l.forget(name)
 	l.trace("deleted the sandbox")
 	return true
+}
+
+// abandon discards a sandbox that did not become ready, and returns the error to report.
+func (l *launch) abandon(ctx context.Context, cause error) error {
+	if l.discard(ctx) && errors.As(cause, new(unconfirmed)) {
+		return fmt.Errorf("%w\nIt was deleted again", cause)
+	}
+	return cause
 }
 
 // attachment returns a relay to the main process of a sandbox.

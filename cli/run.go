@@ -172,8 +172,7 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 		return explainOwnMount(err, view, explicit)
 	}
 	if err := l.awaitReady(ctx); err != nil {
-		l.discard(ctx)
-		return explainOwnMount(err, view, explicit)
+		return l.abandon(ctx, explainOwnMount(err, view, explicit))
 	}
 	a.sayShown(view)
 	if f.agent != nil {

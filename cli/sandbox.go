@@ -52,22 +52,28 @@ func patienceFrom(variable string) (patience, error) {
 	return patience{variable, limit}, nil
 }
 
-// wait runs a wait for the sandbox to reach a goal.
-func (p patience) wait(ctx context.Context, sandbox *gatewayv1.Sandbox, goal string, wait func(context.Context) error) error {
+// unconfirmed means that a change was made, and only the wait for its result failed.
+type unconfirmed struct{ error }
+
+func (u unconfirmed) Unwrap() error { return u.error }
+
+// wait runs a wait for the sandbox to reach a goal, after a change. made completes "the sandbox was".
+func (p patience) wait(ctx context.Context, sandbox *gatewayv1.Sandbox, made, goal string, wait func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, p.limit)
 	defer cancel()
-	err := wait(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("sandbox %s is not %s after %v; see `openshell sandbox get %[1]s`, or raise %[4]s",
-			shortName(sandbox.GetName()), goal, p.limit, p.variable)
+	switch name, err := shortName(sandbox.GetName()), wait(ctx); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return unconfirmed{fmt.Errorf("sandbox %s was %s, but is not %s after %v; see `openshell sandbox get %[1]s`, or raise %[5]s", name, made, goal, p.limit, p.variable)}
+	case err != nil:
+		return unconfirmed{fmt.Errorf("sandbox %s was %s, but the wait until it is %s failed: %w", name, made, goal, err)}
 	}
-	return err
+	return nil
 }
 
 // awaitStart returns the sandbox once its main process could start. That may have ended since.
-func (a *app) awaitStart(ctx context.Context, sandbox *gatewayv1.Sandbox, p patience) (*gatewayv1.Sandbox, error) {
+func (a *app) awaitStart(ctx context.Context, sandbox *gatewayv1.Sandbox, made string, p patience) (*gatewayv1.Sandbox, error) {
 	var now *gatewayv1.Sandbox
-	err := p.wait(ctx, sandbox, "ready", func(ctx context.Context) (err error) {
+	err := p.wait(ctx, sandbox, made, "ready", func(ctx context.Context) (err error) {
 		now, err = a.client.WaitForPhase(ctx, sandbox, gatewayv1.Phase_PHASE_READY, gatewayv1.Phase_PHASE_COMPLETED,
 			gatewayv1.Phase_PHASE_ERROR, gatewayv1.Phase_PHASE_STOPPED, gatewayv1.Phase_PHASE_DELETING)
 		return err
@@ -99,7 +105,7 @@ func (a *app) remove(ctx context.Context, request *gatewayv1.DeleteSandboxReques
 	} else if err != nil {
 		return false, err
 	}
-	return true, p.wait(ctx, sandbox, "gone", func(ctx context.Context) error { return a.client.WaitForDeletion(ctx, sandbox) })
+	return true, p.wait(ctx, sandbox, "marked for deletion", "gone", func(ctx context.Context) error { return a.client.WaitForDeletion(ctx, sandbox) })
 }
 
 func phaseName(phase gatewayv1.Phase) string {

@@ -117,8 +117,7 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 		}
 		return err
 	case f.noKeep:
-		l.discard(ctx)
-		return err
+		return l.abandon(ctx, err)
 	default:
 		return fmt.Errorf("%w\nIt is kept for `openshell logs %s`; remove it with `openshell sandbox delete %[2]s`", err, shortName(name))
 	}
@@ -129,7 +128,10 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 		return fmt.Errorf("sandbox %s was created, but: %w", shortName(name), err)
 	}
 	if f.detach {
-		return a.announce(ctx, l.sandbox, f.format)
+		if err := a.announce(ctx, l.sandbox, f.format); err != nil {
+			return fmt.Errorf("sandbox %s was created, but cannot be shown: %w", shortName(name), err)
+		}
+		return nil
 	}
 
 	if !f.noKeep {

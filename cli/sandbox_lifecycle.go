@@ -44,7 +44,7 @@ func (a *app) stopSandbox(ctx context.Context, name string, p patience) error {
 		return err
 	}
 	var now *gatewayv1.Sandbox
-	err = p.wait(ctx, sandbox, "stopped", func(ctx context.Context) (err error) {
+	err = p.wait(ctx, sandbox, "told to stop", "stopped", func(ctx context.Context) (err error) {
 		now, err = a.client.WaitForPhase(ctx, sandbox, gatewayv1.Phase_PHASE_STOPPED, gatewayv1.Phase_PHASE_DELETING)
 		return err
 	})
@@ -60,7 +60,7 @@ func (a *app) stopSandbox(ctx context.Context, name string, p patience) error {
 func (a *app) startSandbox(ctx context.Context, name string, p patience) error {
 	sandbox, err := a.client.Sandboxes.StartSandbox(ctx, &gatewayv1.StartSandboxRequest{Name: name})
 	if err == nil {
-		sandbox, err = a.awaitStart(ctx, sandbox, p)
+		sandbox, err = a.awaitStart(ctx, sandbox, "told to start", p)
 	}
 	if err != nil {
 		return err

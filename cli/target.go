@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/openshell/openshell/cli/internal/gateways"
+	"github.com/openshell/openshell/cli/internal/patient"
 	"github.com/openshell/openshell/internal/home"
 	openshell "github.com/openshell/openshell/sdk/go"
 )
@@ -37,6 +38,8 @@ type target struct {
 	registration   *gateways.Registration
 	// These are from the environment, and win over the registration's.
 	token, authority string
+	// calls sees every call of the command.
+	calls patient.Waiter
 }
 
 func (t *target) local() bool { return t.name == gateways.Local }
@@ -121,6 +124,9 @@ func (a *app) aim() (*target, error) {
 	}
 	if g := t.registration; g != nil {
 		t.name, t.endpoint = g.Name, g.Endpoint
+	}
+	t.calls.Notice = func(error) {
+		a.say("openshell: the workspace is over its calls per second; waiting for a turn, for up to %v (`openshell workspace quota get` shows the limit)", patient.Limit)
 	}
 	a.target = t
 	return t, nil
