@@ -13,6 +13,12 @@ import (
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
+// No driver takes a sandbox with lower limits than these.
+const (
+	leastCPUMillis   = 10
+	leastMemoryBytes = 8 << 20
+)
+
 // quotaRecord is the JSON of `workspace quota`. Scripts depend on its keys.
 type quotaRecord struct {
 	Workspace      string      `json:"workspace"`
@@ -75,8 +81,8 @@ func (a *app) quotaSetCommand() *cobra.Command {
 		parse                    func(string) (int64, error)
 	}{
 		{"sandboxes", "sandboxes", "N", "how many it may have, stopped ones included", &own.Sandboxes, parseCount},
-		{"cpu", "cpu_millis", "CORES", "sum of the --cpu of those that run, such as 16", &own.CpuMillis, parse.CPUMillis},
-		{"memory", "memory_bytes", "BYTES", "sum of the --memory of those that run, such as 64Gi", &own.MemoryBytes, parse.MemoryBytes},
+		{"cpu", "cpu_millis", "CORES", "sum of the --cpu of those that run, such as 16", &own.CpuMillis, parseCPUQuota},
+		{"memory", "memory_bytes", "BYTES", "sum of the --memory of those that run, such as 64Gi", &own.MemoryBytes, parseMemoryQuota},
 		{"calls-per-second", "calls_per_second", "N", "calls by all its members, to each replica", &own.CallsPerSecond, parseCount},
 	}
 	cmd := &cobra.Command{
@@ -125,6 +131,33 @@ Lowering a limit ends no sandbox.`,
 	return cmd
 }
 
+func parseCPUQuota(text string) (int64, error) {
+	millis, err := parse.CPUMillis(text)
+	if err == nil && millis < leastCPUMillis {
+		return 0, fmt.Errorf("no sandbox fits in less than %dm; for whole cores, write a number such as 16", leastCPUMillis)
+	}
+	return millis, err
+}
+
+func parseMemoryQuota(text string) (int64, error) {
+	bytes, err := parse.MemoryBytes(text)
+	if err != nil || bytes >= leastMemoryBytes {
+		return bytes, err
+	}
+	meant := "64"
+	if bytes <= 4096 && text == strconv.FormatInt(bytes, 10) {
+		meant = text
+	}
+	return 0, fmt.Errorf("that is %d bytes, and no sandbox fits in less than %s; write an amount such as %sGi", bytes, showMemory(leastMemoryBytes), meant)
+}
+
+func showMemory(bytes int64) string {
+	if bytes > 0 && bytes < 1<<20 {
+		return fmt.Sprintf("%d bytes", bytes)
+	}
+	return fmt.Sprintf("%.0fMi", float64(bytes)/(1<<20))
+}
+
 func parseCount(text string) (int64, error) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil && n > 0 {
 		return n, nil
@@ -151,12 +184,11 @@ func (a *app) showQuota(quota *gatewayv1.Quota, format string) error {
 	}
 	count := func(n int64) string { return strconv.FormatInt(n, 10) }
 	cores := func(millis int64) string { return strconv.FormatFloat(float64(millis)/1000, 'f', -1, 64) }
-	mebibytes := func(bytes int64) string { return fmt.Sprintf("%.0fMi", float64(bytes)/(1<<20)) }
 	record := quotaRecord{
 		Workspace:      shortName(quota.GetWorkspace()),
 		Sandboxes:      describe("sandboxes", limits.GetSandboxes(), own.Sandboxes, new(usage.GetSandboxes()), count),
 		CPUMillis:      describe("cpu", limits.GetCpuMillis(), own.CpuMillis, new(usage.GetCpuMillis()), cores),
-		MemoryBytes:    describe("memory", limits.GetMemoryBytes(), own.MemoryBytes, new(usage.GetMemoryBytes()), mebibytes),
+		MemoryBytes:    describe("memory", limits.GetMemoryBytes(), own.MemoryBytes, new(usage.GetMemoryBytes()), showMemory),
 		CallsPerSecond: describe("calls-per-second", limits.GetCallsPerSecond(), own.CallsPerSecond, nil, count),
 	}
 	const uncounted = "%d running sandbox(es) date from before the quota and have no %s, so it does not hold them; delete them and create them anew"
