@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/cli/internal/hostpath"
 	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/pki"
@@ -23,6 +24,8 @@ import (
 const (
 	maxCertificateDays = 3650
 	usersFolder        = "users"
+	// unseenFolder is one that the local driver shows to no sandbox.
+	unseenFolder = "/var/lib/openshell-certs"
 )
 
 var (
@@ -67,13 +70,15 @@ func (a *app) certsInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "init [flags]", Short: "Make an authority, and a certificate for each service", Args: atMost(0),
 		Long: `Make ca.crt and ca.key, and a folder with ca.crt, tls.crt and tls.key for each of gateway, credstore, audit, prover and driver.
-Each is valid for its service's name, for loopback, and for every --host. Nothing is overwritten: to renew one, remove its folder and run this again.`,
-		Example: "  openshell certs init\n  openshell certs init --dir /etc/openshell/certs --host gateway.example.com --host 192.0.2.10 --server vault",
+Each is valid for its service's name, for loopback, and for every --host. Nothing is overwritten: to renew one, remove its folder and run this again.
+Keep them out of /etc, /opt and /usr, which the local driver shows to sandboxes.`,
+		Example: "  openshell certs init\n  openshell certs init --dir " + unseenFolder + " --host gateway.example.com --host 192.0.2.10 --server vault",
 		RunE: func(*cobra.Command, []string) error {
 			until, err := flags.expiry()
 			if err = cmp.Or(err, checkCertificateNames(hosts, servers)); err != nil {
 				return err
 			}
+			a.warnIfShown(flags.dir)
 			records, err := issueServers(flags.dir, append(slices.Clone(pki.Services), servers...), hosts, until)
 			if err != nil {
 				return err
@@ -92,6 +97,20 @@ Each is valid for its service's name, for loopback, and for every --host. Nothin
 	cmd.Flags().StringSliceVar(&hosts, "host", nil, "a further `NAME` or IP address at which services are reached (repeatable)")
 	cmd.Flags().StringSliceVar(&servers, "server", nil, "also make a plain certificate for the server with this `NAME`, such as postgres (repeatable)")
 	return cmd
+}
+
+// warnIfShown is for a folder of keys, which need not exist yet.
+func (a *app) warnIfShown(folder string) {
+	if here, err := os.Getwd(); err == nil && !filepath.IsAbs(folder) {
+		folder = here + "/" + folder
+	}
+	route, err := hostpath.Follow(filepath.Clean(folder))
+	if err != nil && route.Real == "/" {
+		route.Real = filepath.Clean(folder)
+	}
+	if hostpath.IsSystem(route.Real) {
+		a.warn(fmt.Sprintf("%s is in a system folder, which the local driver shows to sandboxes: they can read any key there that the driver's account can. Use a folder such as %s", filepath.Clean(folder), unseenFolder))
+	}
 }
 
 func checkCertificateNames(hosts, servers []string) error {
@@ -177,6 +196,7 @@ func (a *app) certsUserCommand() *cobra.Command {
 			if admin {
 				role = mtls.AdminRole
 			}
+			a.warnIfShown(record.Folder)
 			if err := authority.User(record.Folder, record.Name, role, until); errors.Is(err, fs.ErrExist) {
 				return fmt.Errorf("%s has a certificate already, and nothing is overwritten; remove it, or give another folder with --out", record.Folder)
 			} else if err != nil {
