@@ -51,7 +51,7 @@ func Main(args []string) int {
 	if interrupted, ok := errors.AsType[*relay.Interrupted](err); ok {
 		interrupted.Propagate(a.stdin)
 	}
-	return a.report(cmd, withRemedy(err))
+	return a.report(cmd, err)
 }
 
 func (a *app) rootCommand() *cobra.Command {

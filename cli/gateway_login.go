@@ -45,7 +45,7 @@ signs in. A login is renewed for as long as the provider allows.`,
 			}
 			switch g.Auth {
 			case gateways.ByCertificate:
-				return fmt.Errorf("gateway %s knows you by your client certificate, and needs no login", g.Name)
+				return fmt.Errorf("gateway %s was added with a client certificate, which needs no login. If it no longer takes that: %s", g.Name, waysIn(g))
 			case gateways.ByToken:
 				return &refusal{"a login at a fronting proxy", "add gateway " + g.Name + " again with --oidc-issuer, or set " + tokenVariable}
 			}
@@ -139,7 +139,7 @@ func (a *app) confirmLogin(ctx context.Context, g *gateways.Registration, tokens
 	case errors.Is(err, openshell.ErrUnauthenticated), errors.Is(err, openshell.ErrPermissionDenied):
 		return fmt.Errorf("the provider has signed you in, but gateway %s refuses you: %w", g.Name, err)
 	}
-	a.warn(fmt.Sprintf("the gateway has not confirmed the login: %v", withRemedy(err)))
+	a.warn(fmt.Sprintf("the gateway has not confirmed the login: %v", t.withRemedy(err)))
 	return a.print("✓ Signed in at the provider of gateway %s", g.Name)
 }
 

@@ -60,7 +60,7 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 // complain keeps an error's line breaks but indents after them, so that text from a
 // workload cannot pass for a message of its own.
 func (a *app) complain(err error) {
-	fmt.Fprintln(a.stderr, a.paint("31", "error:"), safetext.Lines(indentAfterFirst(err.Error())))
+	fmt.Fprintln(a.stderr, a.paint("31", "error:"), safetext.Lines(indentAfterFirst(a.target.withRemedy(err).Error())))
 }
 
 func (a *app) warn(warnings ...string) {

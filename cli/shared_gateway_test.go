@@ -9,8 +9,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -60,7 +62,7 @@ type sharedRig struct {
 	env                   []string
 }
 
-func newSharedRig(t *testing.T) *sharedRig {
+func newSharedRig(t *testing.T, options ...grpc.ServerOption) *sharedRig {
 	t.Parallel()
 	r := &sharedRig{T: t, authority: mtlstest.NewAuthority(t), home: t.TempDir()}
 	files := r.authority.Server("127.0.0.1")
@@ -68,7 +70,8 @@ func newSharedRig(t *testing.T) *sharedRig {
 	r.check(err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	r.check(err)
-	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert})))
+	usual := grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}))
+	server := grpc.NewServer(append([]grpc.ServerOption{usual}, options...)...)
 	gatewayv1.RegisterGatewayServiceServer(server, credulous{})
 	go server.Serve(listener) //nolint:errcheck // ends with Stop
 	t.Cleanup(server.Stop)
@@ -146,4 +149,57 @@ func TestACommandShowsOneCredentialToTheGatewayThatItIsFor(t *testing.T) {
 	r.says("or in OPENSHELL_GATEWAY_CA", "whoami")
 	r.env = append(r.env, "OPENSHELL_GATEWAY_ENDPOINT=https://127.0.0.1:1,"+r.address, "OPENSHELL_GATEWAY_CA="+r.caFile, "OPENSHELL_HOME=")
 	r.says("Subject: Bearer key\n", "whoami")
+}
+
+// addWithCertificate registers the gateway as prod.
+func (r *sharedRig) addWithCertificate() {
+	folder, bob := r.TempDir(), r.authority.Person("bob")
+	r.check(os.Link(bob.Certificate, filepath.Join(folder, "tls.crt")))
+	r.check(os.Link(bob.Key, filepath.Join(folder, "tls.key")))
+	r.says("added and selected", "gateway", "add", r.address, "--name", "prod", "--certs", folder, "--ca", r.caFile)
+}
+
+func TestACertificateThatIsNoLoginLeadsToAnotherWayIn(t *testing.T) {
+	r := newSharedRig(t, grpc.UnaryInterceptor(func(context.Context, any, *grpc.UnaryServerInfo, grpc.UnaryHandler) (any, error) {
+		return nil, status.Error(codes.Unauthenticated, "run `openshell gateway login`, or use a service token")
+	}))
+	r.addWithCertificate()
+	for _, command := range []string{"whoami", "status", "gateway login"} {
+		r.says("--name prod --oidc-issuer URL --ca FILE` and then log in, or have its operator set enable_mtls_auth", strings.Fields(command)...)
+	}
+	r.env = []string{"OPENSHELL_TOKEN=key"}
+	r.says("or use a service token", "whoami")
+}
+
+func TestAPortForServicesIsNamedAsTheLikelyCause(t *testing.T) {
+	files := mtlstest.NewAuthority(t).Server("127.0.0.1")
+	pair, err := tls.LoadX509KeyPair(files.Certificate, files.Key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := newSharedRig(t, grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAndVerifyClientCert})))
+	r.caFile = files.Authority
+	r.addWithCertificate()
+	// The words of the failure vary with a race.
+	for range 10 {
+		r.says("such as `peer_listen`", "whoami")
+	}
+	r.says("such as `peer_listen`", "status")
+}
+
+func TestACommandWaitsOutTheRate(t *testing.T) {
+	var calls atomic.Int32
+	r := newSharedRig(t, grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		if calls.Add(1) < 3 {
+			return nil, refusalFor(codes.ResourceExhausted, "RATE_LIMITED")
+		}
+		return handle(ctx, request)
+	}))
+	r.addWithCertificate()
+	r.says("Subject: bob", "whoami")
+}
+
+func refusalFor(code codes.Code, reason string) error {
+	refused, _ := status.New(code, "not now").WithDetails(&errdetails.ErrorInfo{Reason: reason})
+	return refused.Err()
 }

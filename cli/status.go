@@ -88,7 +88,7 @@ func (a *app) gatewayStatus(ctx context.Context, gateway *target) statusRecord {
 
 // explainShared tells a gateway that is out of reach from one that does not let the caller in.
 func (r *statusRecord) explainShared(ctx context.Context, gateway *target, err error) {
-	r.Error = withRemedy(err).Error()
+	r.Error = gateway.withRemedy(err).Error()
 	switch {
 	case errors.Is(err, openshell.ErrUnauthenticated):
 		r.Authentication.Status = "failed"
@@ -97,7 +97,7 @@ func (r *statusRecord) explainShared(ctx context.Context, gateway *target, err e
 	}
 	if errors.Unwrap(err) != nil { // there was no token to be had, so nothing has been sent
 		if err = knock(ctx, gateway); !answered(err) {
-			r.Error = withRemedy(err).Error() + "; also, " + r.Error
+			r.Error = gateway.withRemedy(err).Error() + "; also, " + r.Error
 		}
 	}
 	r.Status = "disconnected"

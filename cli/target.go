@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -261,10 +262,34 @@ func (a *app) noteLocal(command string) error {
 	return nil //nolint:nilerr // a broken selection must not stop a command that does not use it
 }
 
-// withRemedy adds what to do about a shared gateway's certificate that nobody here trusts.
-func withRemedy(err error) error {
-	if failed, ok := errors.AsType[*openshell.Error](err); ok && strings.HasPrefix(failed.Message, "cannot reach the gateway: tls:") && strings.Contains(failed.Message, "unknown authority") {
+// withRemedy adds what only this side knows about a failed call of a shared gateway.
+func (t *target) withRemedy(err error) error {
+	failed, ok := errors.AsType[*openshell.Error](err)
+	if !ok || t == nil || t.local() {
+		return err
+	}
+	byCertificate := t.token == "" && t.registration != nil && t.registration.Auth == gateways.ByCertificate
+	switch said := failed.Message; {
+	case strings.HasPrefix(said, "cannot reach the gateway: tls:") && strings.Contains(said, "unknown authority"):
 		return fmt.Errorf("%w; give its authority's certificate with `openshell gateway add --ca`, or in %s", err, authorityVariable)
+	case byCertificate && errors.Is(err, openshell.ErrUnauthenticated) && strings.Contains(said, "`openshell gateway login`"):
+		// The gateway cannot know that this registration has nowhere to log in.
+		return errors.New(strings.Replace(err.Error(), said, "gateway "+t.name+" does not take your client certificate as a login; "+waysIn(t.registration), 1))
+	case errors.Is(err, openshell.ErrUnavailable) && failed.Unwrap() == nil && !t.calls.Answered() && hungUp.MatchString(said):
+		return fmt.Errorf("%w. %s hung up before any answer: check that it is the gateway's port for users (`listen`, usually 17670), "+
+			"and not one that lets in only services, such as `peer_listen` (usually 17671)", err, t.endpoint)
 	}
 	return err
+}
+
+// hungUp has the forms that a refused certificate takes. Under TLS 1.3 it comes after the handshake, and races with the first call.
+var hungUp = regexp.MustCompile(`was lost$|remote error: tls: |broken pipe|connection reset|EOF$`)
+
+// waysIn is for someone whose certificate is no login.
+func waysIn(g *gateways.Registration) string {
+	again := "openshell gateway add " + g.Endpoint + " --name " + g.Name + " --oidc-issuer URL"
+	if g.File(gateways.AuthorityFile) != "" {
+		again += " --ca FILE"
+	}
+	return "for single sign-on, add it again with `" + again + "` and then log in, or have its operator set enable_mtls_auth"
 }
