@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/cli/internal/patient"
 	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/internal/execid"
 	"github.com/openshell/openshell/internal/safetext"
@@ -84,7 +86,9 @@ func (a *app) exec(ctx context.Context, f *execFlags, sandbox, program []string)
 	run := &relay.Relay{
 		Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Signals: relay.CatchSignals(),
 		Open: func(ctx context.Context, _ uint64) (*openshell.Process, error) {
+			started := a.explainDelay(name)
 			process, err := a.client.ExecWithID(ctx, name, f.id, command)
+			started()
 			if err != nil {
 				return nil, err
 			}
@@ -101,7 +105,9 @@ func (a *app) exec(ctx context.Context, f *execFlags, sandbox, program []string)
 }
 
 func (a *app) execDetached(ctx context.Context, sandbox, id string, command *processv1.Command) error {
+	answered := a.explainDelay(sandbox)
 	started, err := a.client.ExecDetached(ctx, sandbox, id, command)
+	answered()
 	if err != nil {
 		return err
 	}
@@ -111,6 +117,19 @@ func (a *app) execDetached(ctx context.Context, sandbox, id string, command *pro
 	}
 	_, err = fmt.Fprintln(a.stdout, id)
 	return err
+}
+
+// explainDelay says what a command's start is waiting for, unless stop is called soon.
+func (a *app) explainDelay(sandbox string) (stop func() bool) {
+	return time.AfterFunc(patient.NoticeAfter, func() {
+		switch err := a.target.calls.Failure(); {
+		case patient.RateLimited(err): // that has a notice of its own
+		case errors.Is(err, openshell.ErrUnavailable):
+			a.say("openshell: trying for up to 60 s to start the command in %s: %v", shortName(sandbox), err)
+		default:
+			a.say("openshell: waiting for the gateway to start the command in %s", shortName(sandbox))
+		}
+	}).Stop
 }
 
 func parseExecID(text string) (string, error) { return text, execid.Check(text) }

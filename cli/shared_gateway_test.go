@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"io/fs"
@@ -202,4 +203,32 @@ func TestACommandWaitsOutTheRate(t *testing.T) {
 func refusalFor(code codes.Code, reason string) error {
 	refused, _ := status.New(code, "not now").WithDetails(&errdetails.ErrorInfo{Reason: reason})
 	return refused.Err()
+}
+
+func TestAGatewayWithoutItsDatabaseIsNotCalledWell(t *testing.T) {
+	down := refusalFor(codes.Unavailable, "SERVICE_UNAVAILABLE")
+	r := newSharedRig(t, grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { return down }),
+		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			// A service token is looked up in the database.
+			if info.FullMethod != gatewayv1.GatewayService_GetStatus_FullMethodName || metadata.ValueFromIncomingContext(ctx, "authorization") != nil {
+				return nil, down
+			}
+			return handle(ctx, request)
+		}))
+	r.addWithCertificate()
+	r.says("Status: Error\nAuthentication: Authenticated\nDetail: not now\n", "status")
+
+	run := r.command("sandbox", "exec", "box", "--", "true")
+	said, err := run.StderrPipe()
+	r.check(err)
+	r.check(run.Start())
+	line, _ := bufio.NewReader(said).ReadString('\n')
+	r.check(run.Process.Kill())
+	_ = run.Wait() // it was killed
+	if !strings.Contains(line, "to start the command in box") {
+		t.Errorf("exec first said %q", line)
+	}
+
+	r.env = []string{"OPENSHELL_TOKEN=key"}
+	r.says("Status: Error\nAuthentication: Unverified\nDetail: not now\n", "status")
 }

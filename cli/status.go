@@ -76,6 +76,10 @@ func (a *app) gatewayStatus(ctx context.Context, gateway *target) statusRecord {
 	switch {
 	case err == nil:
 		record.Status, record.Authentication.Status = "connected", "authenticated"
+		// Unlike the status, the identity comes from the database.
+		if _, err := a.client.Gateway.GetIdentity(ctx, new(gatewayv1.GetIdentityRequest)); errors.Is(err, openshell.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) {
+			record.Status, record.Error = "error", err.Error()
+		}
 	case errors.Is(err, localgw.ErrNotRunning):
 		record.Status, record.Error = "disconnected", "the local gateway is not running; it starts when a command needs it"
 	case gateway.local():
@@ -100,8 +104,12 @@ func (r *statusRecord) explainShared(ctx context.Context, gateway *target, err e
 			r.Error = gateway.withRemedy(err).Error() + "; also, " + r.Error
 		}
 	}
-	r.Status = "disconnected"
-	if answered(err) {
+	switch {
+	case !answered(err):
+		r.Status = "disconnected"
+	case errors.Is(err, openshell.ErrUnavailable):
+		r.Status = "error"
+	default:
 		r.Status = "connected"
 	}
 }
