@@ -18,6 +18,7 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/forward"
 	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/cli/internal/patient"
 	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/internal/safetext"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -242,21 +243,34 @@ func (a *app) conclude(name string, result relay.Result, err error) error {
 }
 
 // explainKill names the memory limit if that may be what ended a command. The kernel leaves no word of it.
-func (a *app) explainKill(result relay.Result, limits func() *gatewayv1.Limits) {
+func (a *app) explainKill(result relay.Result, limits *gatewayv1.Limits) {
 	if result.Code != exitKilled {
 		return
 	}
-	if bytes := limits().GetMemoryBytes(); bytes > 0 {
+	if bytes := limits.GetMemoryBytes(); bytes > 0 {
 		a.say("hint: the command was killed, probably for exceeding the sandbox's %.0f MiB of memory; raise --memory", float64(bytes)/(1<<20))
 	}
 }
 
-// limitsOf looks a sandbox's limits up on demand. They serve only a hint, so a failure gives none.
-func (a *app) limitsOf(ctx context.Context, name string) func() *gatewayv1.Limits {
-	return func() *gatewayv1.Limits {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		sandbox, _ := a.client.Sandboxes.GetSandbox(ctx, &gatewayv1.GetSandboxRequest{Name: name})
-		return sandbox.GetSpec().GetLimits()
+// explainEnd says what became of a sandbox, if that may be what ended a command, which sees only a signal.
+// It is only a hint, so a failure to find out gives none.
+func (a *app) explainEnd(ctx context.Context, name string, result relay.Result) {
+	if !slices.Contains([]int{exitHungUp, exitKilled, exitTerminated}, result.Code) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patient.NoticeAfter)
+	defer cancel()
+	sandbox, err := a.client.Sandboxes.GetSandbox(ctx, &gatewayv1.GetSandboxRequest{Name: name})
+	switch phase := sandbox.GetStatus().GetPhase(); {
+	case errors.Is(err, openshell.ErrNotFound):
+		a.say("hint: sandbox %s was deleted, by someone or because its --ttl was over", shortName(name))
+	case phase == gatewayv1.Phase_PHASE_DELETING && expired(sandbox):
+		a.say(expiryHint)
+	case phase == gatewayv1.Phase_PHASE_DELETING:
+		a.say("hint: sandbox %s was deleted", shortName(name))
+	case phase == gatewayv1.Phase_PHASE_STOPPING || phase == gatewayv1.Phase_PHASE_STOPPED:
+		a.say("hint: sandbox %s was stopped; `openshell sandbox start %[1]s` brings it back", shortName(name))
+	default:
+		a.explainKill(result, sandbox.GetSpec().GetLimits())
 	}
 }

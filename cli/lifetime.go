@@ -22,10 +22,16 @@ func lifetimeFlag(cmd *cobra.Command, target **durationpb.Duration, name, usage 
 	})
 }
 
+const expiryHint = "hint: the sandbox's --ttl is over, so it is deleted"
+
+func expired(sandbox *gatewayv1.Sandbox) bool {
+	return sandbox.GetExpireTime() != nil && time.Now().After(sandbox.GetExpireTime().AsTime())
+}
+
 // explainExpiry names the ttl if that is what ended a command, which sees only a signal.
 func (l *launch) explainExpiry(result relay.Result) {
-	if expires := l.sandbox.GetExpireTime(); expires != nil && result.Code != 0 && time.Now().After(expires.AsTime()) {
-		l.say("hint: the sandbox's --ttl is over, so it is deleted")
+	if result.Code != 0 && expired(l.sandbox) {
+		l.say(expiryHint)
 	}
 }
 

@@ -20,6 +20,9 @@ const (
 	exitUsage   = 2
 	exitTimeout = 124
 	exitKilled  = 128 + int(syscall.SIGKILL)
+	// The end of a sandbox sends these first.
+	exitTerminated = 128 + int(syscall.SIGTERM)
+	exitHungUp     = 128 + int(syscall.SIGHUP)
 )
 
 // exitStatus ends a command that has nothing more to say.

@@ -200,7 +200,7 @@ func (l *launch) attend(ctx context.Context, f *runFlags, rules *policy.Policy, 
 	result, err := l.attachment(name, l.signals, nil).Run(ctx)
 	l.trace("the command has ended")
 	stopForwarding()
-	l.explainKill(result, spec.GetLimits)
+	l.explainKill(result, spec.GetLimits())
 	l.explainExpiry(result)
 	l.explainFailure(spec.GetCommand(), result, f, view)
 	l.discard(ctx)

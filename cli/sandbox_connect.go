@@ -25,7 +25,7 @@ owns the input and later ones only watch. Ctrl-P Ctrl-Q or Ctrl-D detaches.`,
 			attachment := a.attachment(name, relay.CatchSignals(), sync.OnceFunc(func() { a.remember(name) }))
 			attachment.Detachable, attachment.Visitor = true, true
 			result, err := attachment.Run(cmd.Context())
-			a.explainKill(result, a.limitsOf(cmd.Context(), name))
+			a.explainEnd(cmd.Context(), name, result)
 			return a.conclude(name, result, err)
 		},
 	}

@@ -140,7 +140,7 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 	attachment := a.attachment(name, l.signals, nil)
 	attachment.Detachable = true
 	result, err := attachment.Run(ctx)
-	a.explainKill(result, request.GetSpec().GetLimits)
+	a.explainKill(result, request.GetSpec().GetLimits())
 	l.explainExpiry(result)
 	if f.noKeep && !result.Detached {
 		l.discard(ctx)

@@ -100,7 +100,7 @@ func (a *app) exec(ctx context.Context, f *execFlags, sandbox, program []string)
 		},
 	}
 	result, err := run.Run(ctx)
-	a.explainKill(result, a.limitsOf(ctx, name))
+	a.explainEnd(ctx, name, result)
 	return a.conclude(name, result, err)
 }
 

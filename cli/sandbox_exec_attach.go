@@ -78,6 +78,6 @@ func (a *app) attachExec(ctx context.Context, sandbox, id string, offset uint64,
 		a.say("Detached. To return: openshell sandbox exec-attach %s --id %s", shortName(sandbox), id)
 		return nil
 	}
-	a.explainKill(result, a.limitsOf(ctx, sandbox))
+	a.explainEnd(ctx, sandbox, result)
 	return a.conclude(sandbox, result, err)
 }

@@ -24,7 +24,8 @@ import (
 
 // startScriptedGateway serves the answers that a real gateway gives only rarely. A call of
 // METHOD saves its request in the file METHOD.request and is answered from the file
-// METHOD: a message in text format, "hang", or "error CODE message".
+// METHOD: a message in text format, "hang", or "error CODE message". A stream's further
+// message is in the file METHOD.next.
 func startScriptedGateway(ts *testscript.TestScript, _ bool, _ []string) {
 	dirs, folder := home.Dirs{State: ts.MkAbs("os/state")}, ts.MkAbs(".")
 	ts.Check(os.MkdirAll(dirs.State, 0o700))
@@ -42,6 +43,14 @@ func startScriptedGateway(ts *testscript.TestScript, _ bool, _ []string) {
 			return err
 		}
 		if err := answer(stream.Context(), filepath.Join(folder, path.Base(fullName)), request, reply); err != nil {
+			return err
+		}
+		next, absent := os.ReadFile(filepath.Join(folder, path.Base(fullName)+".next"))
+		if err := stream.SendMsg(reply); err != nil || absent != nil {
+			return err
+		}
+		reply = dynamicpb.NewMessage(method.Output())
+		if err := prototext.Unmarshal(next, reply); err != nil {
 			return err
 		}
 		return stream.SendMsg(reply)
