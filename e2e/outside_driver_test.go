@@ -40,6 +40,7 @@ func TestDriverThatIsDialled(t *testing.T) {
 	stop := start()
 	box := w.sandbox("", "--driver", "apart")
 	w.openshell("sandbox", "get", "box").says("Driver: apart")
+	w.openshell("run", "--driver", "apart", "--mount", filepath.Dir(server.Key)+":/keys", "true").fails().says("no sandbox may see")
 	lost := w.sandbox("", "--driver", "apart", "--name", "lost")
 	lostID, lostRuntime := lost.get().ID, lost.pid("runtime")
 

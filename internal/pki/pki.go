@@ -40,6 +40,15 @@ func In(folder string) mtls.Files {
 	return mtls.Files{Certificate: filepath.Join(folder, "tls.crt"), Key: filepath.Join(folder, "tls.key"), Authority: filepath.Join(folder, "ca.crt")}
 }
 
+// PrivateFolder returns the folder to hide along with a key: its own, or the authority's if it lies as [In] has it in that one.
+func PrivateFolder(key string) string {
+	own := filepath.Dir(key)
+	if _, err := os.Stat(filepath.Join(own, "..", "ca.key")); err == nil && key == In(own).Key {
+		return filepath.Dir(own)
+	}
+	return own
+}
+
 // Create makes an authority, as ca.crt and ca.key in dir.
 func Create(dir string) (*Authority, error) {
 	template := &x509.Certificate{

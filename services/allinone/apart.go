@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/inproc"
 	"github.com/openshell/openshell/internal/mtls"
+	"github.com/openshell/openshell/internal/pki"
 	credstorev1 "github.com/openshell/openshell/proto/openshell/credstore/v1"
 )
 
@@ -60,7 +60,7 @@ func foldersOf(addresses []directory.Address, secrets ...string) (folders []stri
 	}
 	for _, path := range secrets {
 		if path != "" {
-			folders = append(folders, filepath.Dir(path))
+			folders = append(folders, pki.PrivateFolder(path))
 		}
 	}
 	return folders

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/openshell/openshell/internal/home"
+	"github.com/openshell/openshell/internal/pki"
 	"github.com/openshell/openshell/internal/supervisorenv"
 )
 
@@ -22,6 +23,18 @@ func TestDefaultFoldersAreHiddenToo(t *testing.T) {
 	}
 	if got := hiddenDirs(home.Dirs{State: "/s", Config: "/c"}); !slices.Equal(got, []string{"/s", "/c", other}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheAuthorityIsHiddenWithAKeyThatItSigned(t *testing.T) {
+	dir := t.TempDir()
+	if _, err := pki.Create(dir); err != nil {
+		t.Fatal(err)
+	}
+	for key, want := range map[string]string{"/gateway/tls.key": dir, "/other/my.key": dir + "/other", "/a/b/tls.key": dir + "/a/b"} {
+		if got := (Config{Shared: &Shared{Key: dir + key}}).hidden(home.Dirs{}); got[len(got)-1] != want {
+			t.Errorf("%s: got %q, want %q", key, got, want)
+		}
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
+	"github.com/openshell/openshell/internal/pki"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/internal/sibling"
 	"github.com/openshell/openshell/internal/supervisorenv"
@@ -106,6 +107,13 @@ func (a arguments) serve(open func(context.Context, Settings) (Driver, error)) (
 	}
 	if a.StateDir, err = filepath.Abs(a.StateDir); err != nil {
 		return err
+	}
+	if a.tls.Key != "" {
+		key, err := filepath.Abs(a.tls.Key)
+		if err != nil {
+			return err
+		}
+		a.Hidden = append(a.Hidden, pki.PrivateFolder(key))
 	}
 	if a.ProgramDir, err = sibling.Dir(); err != nil {
 		return err
