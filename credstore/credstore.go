@@ -62,16 +62,9 @@ func (s *Service) Close() (err error) {
 // Shared reports whether several processes can keep the same secrets with these settings.
 func (s *Service) Shared() bool { return s.options.shared() }
 
-// Ready reads a secret that is not there, which takes the database, or Vault and a login.
+// Ready fails if it could not read its secrets just now.
 func (s *Service) Ready(ctx context.Context) error {
-	err := s.with(ctx, func(backend secret.Backend) error {
-		_, err := backend.Get(ctx, secret.Name{Workspace: "-", ID: "readiness"})
-		return err
-	})
-	if status.Code(err) == codes.NotFound {
-		return nil
-	}
-	return err
+	return s.with(ctx, func(backend secret.Backend) error { return backend.Ready(ctx) })
 }
 
 // with runs one operation, and gives its error a status code.

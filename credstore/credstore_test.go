@@ -28,6 +28,7 @@ type store struct {
 	dir    string
 	env    map[string]string
 	client credstorev1.CredentialStoreServiceClient
+	ready  func() error
 }
 
 func check(t *testing.T, err error) {
@@ -47,7 +48,7 @@ func start(t *testing.T, dir string, env map[string]string) store {
 		stop()
 		check(t, service.Close())
 	})
-	return store{t, dir, env, credstorev1.NewCredentialStoreServiceClient(conn)}
+	return store{t, dir, env, credstorev1.NewCredentialStoreServiceClient(conn), func() error { return service.Ready(t.Context()) }}
 }
 
 func onVault(server *vaulttest.Server, backend string) map[string]string {
@@ -199,7 +200,7 @@ func TestLostKeyFileOverwritesNothing(t *testing.T) {
 			check(t, os.WriteFile(path, []byte(left), 0o600))
 		}
 		_, rotateErr := s.rotate()
-		for _, err := range []error{s.get("a/1"), s.create("a/2", value), rotateErr} {
+		for _, err := range []error{s.get("a/1"), s.create("a/2", value), rotateErr, s.ready()} {
 			fails(t, err, codes.FailedPrecondition, path)
 		}
 		if now, _ := os.ReadFile(path); string(now) != left {
@@ -208,6 +209,7 @@ func TestLostKeyFileOverwritesNothing(t *testing.T) {
 	}
 	check(t, os.WriteFile(path, saved, 0o600))
 	check(t, s.get("a/1"))
+	check(t, s.ready())
 
 	// The other way out: give up the secrets.
 	check(t, os.Remove(path))

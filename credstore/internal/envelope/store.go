@@ -99,6 +99,20 @@ func (s *Store) prepare(ctx context.Context, tx *sqlstore.Tx) error {
 	return s.wrapper.Prepare(ctx, inUse)
 }
 
+// Ready fails without the database, or a key that a secret needs.
+func (s *Store) Ready(ctx context.Context) error {
+	var inUse []string
+	err := s.db.Read(ctx, func(tx *sqlstore.Tx) (err error) {
+		inUse, err = keysInUse(tx)
+		return err
+	})
+	// Only with no key in use would Prepare make one.
+	if err != nil || len(inUse) == 0 {
+		return err
+	}
+	return s.wrapper.Prepare(ctx, inUse)
+}
+
 // Create stores a secret.
 func (s *Store) Create(ctx context.Context, name secret.Name, value []byte) error {
 	return s.db.WriteSynced(ctx, func(tx *sqlstore.Tx) error {

@@ -29,5 +29,7 @@ type Backend interface {
 	Delete(ctx context.Context, name Name) error
 	// Rotate puts every secret under a new key, and says how many there were.
 	Rotate(ctx context.Context) (int, error)
+	// Ready fails if it could not read its secrets just now.
+	Ready(ctx context.Context) error
 	Close() error
 }

@@ -64,3 +64,11 @@ func (kv KV) Delete(ctx context.Context, name secret.Name) error {
 func (KV) Rotate(context.Context) (int, error) {
 	return 0, fmt.Errorf("%w: with vault-kv the key is Vault's own; run `vault operator rotate`", errors.ErrUnsupported)
 }
+
+// Ready reads a secret that is not there, which takes Vault and a login.
+func (kv KV) Ready(ctx context.Context) error {
+	if _, err := kv.Get(ctx, secret.Name{Workspace: "-", ID: "readiness"}); !errors.Is(err, secret.ErrNotFound) {
+		return err
+	}
+	return nil
+}
