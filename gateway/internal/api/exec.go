@@ -43,8 +43,8 @@ func (s *server) ExecSandbox(client execStream) (err error) {
 	defer s.Warden.InUse(sandbox.Run())()
 	if attach {
 		leave := s.Reconciler.Attend(at.uid)
-		// A client that was turned away, or whose relay broke or login ran out, has yet to read why, or to try again.
-		defer func() { leave(err == nil || ctx.Err() != nil && !fault.Unauthenticated.Is(context.Cause(ctx))) }()
+		// A client that was turned away, or whose relay broke, has yet to read why, or to try again.
+		defer func() { leave(err == nil || ctx.Err() != nil && !mayComeBack(ctx)) }()
 	}
 	relay, err := s.openRelay(ctx, at, sandbox)
 	if err != nil {

@@ -43,7 +43,7 @@ func newExecLink(call, serving context.Context, relay *sessions.Relay, first *pr
 	l := &execLink{relay: relay, first: first}
 	l.leave = sync.OnceFunc(func() {
 		// A client that the gateway cut off for a passing reason may come back, with a fresh token if need be.
-		if cause := context.Cause(call); !named || serving.Err() != nil || fault.Unauthenticated.Is(cause) || fault.ServiceFailed.Is(cause) {
+		if !named || serving.Err() != nil || mayComeBack(call) {
 			relay.Close()
 			return
 		}
@@ -160,4 +160,10 @@ func copyInput(client execStream, l *execLink) error {
 		}
 		l.send(request.GetInput())
 	}
+}
+
+// mayComeBack reports whether a call was cut because its login ran out or could not be confirmed, and not by its client.
+func mayComeBack(call context.Context) bool {
+	cause := context.Cause(call)
+	return fault.Unauthenticated.Is(cause) || fault.ServiceFailed.Is(cause)
 }
