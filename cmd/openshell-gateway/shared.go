@@ -19,6 +19,9 @@ import (
 	"github.com/openshell/openshell/services/allinone"
 )
 
+// leastMemory is the smallest limit that our drivers take.
+const leastMemory = 8 << 20
+
 // sharedArguments are those of a gateway for other people.
 type sharedArguments struct {
 	allinone.Shared
@@ -99,6 +102,10 @@ func (a *arguments) share() error {
 		return fmt.Errorf("%s is for one user's gateway; drop it, or --listen", a.settings.Origin("idle-timeout"))
 	case s.PeerListen != "" && !s.PeerTLS.Complete():
 		return errors.New("replicas need mutual TLS; give --service-ca and, unless --tls-cert is the gateway's identity, --service-cert and --service-key")
+	case s.PeerListen == s.Listen && !strings.HasSuffix(s.Listen, ":0"):
+		return fmt.Errorf("%s is the address of --listen; replicas need a port of their own, such as 17671", a.settings.Origin("peer-listen"))
+	case s.Tenants.MemoryBytes > 0 && s.Tenants.MemoryBytes < leastMemory:
+		return fmt.Errorf("%s counts bytes, and no sandbox fits in %d; add a unit, as in 64Gi", a.settings.Origin("quota-memory"), s.Tenants.MemoryBytes)
 	case strings.Contains(s.PeerAddress, ","):
 		return fmt.Errorf("%s takes one address, this replica's; it finds the others in the database", a.settings.Origin("peer-address"))
 	}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -20,6 +21,8 @@ const (
 	FileVariable   = "OPENSHELL_CONFIG"
 	maxSecretBytes = 16 << 10
 )
+
+var urlOrLogin = regexp.MustCompile(`://|\bpassword=`)
 
 // Kind says how an option's text is read.
 type Kind int
@@ -157,6 +160,9 @@ func (s *Set) Load(getenv func(string) string) (err error) {
 
 func (s *Set) settle(o *setting) (err error) {
 	switch {
+	case o.Kind == Path && urlOrLogin.MatchString(o.value):
+		// Left as it is, it would show in the error that there is no such file.
+		o.value, err = "", errors.New("it takes the path of a file; put the URL in a file, and name that here")
 	case o.Kind == Secret:
 		err = o.readSecret(s.find(o.Name + "-file"))
 	case o.Kind != Path || o.value == "" || filepath.IsAbs(o.value):

@@ -69,7 +69,7 @@ func Database(result *string) Option {
 	return Option{Name: "db-url", Kind: Secret, Usage: "the URL of a PostgreSQL database that no other kind of service uses", Parse: func(value string) error {
 		// The driver also takes `host=db user=me`.
 		scheme, _, isURL := strings.Cut(value, ":")
-		if *result = value; isURL && !strings.Contains(scheme, "=") && scheme != "postgres" && scheme != "postgresql" {
+		if *result = value; value != "" && !strings.Contains(scheme, "=") && (!isURL || scheme != "postgres" && scheme != "postgresql") {
 			return fmt.Errorf("it does not name a PostgreSQL database; write %s, or give none to use SQLite", "postgres://USER:PASSWORD@HOST:PORT/DATABASE")
 		}
 		return nil

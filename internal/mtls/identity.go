@@ -1,10 +1,13 @@
 package mtls
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 )
@@ -81,8 +84,19 @@ func (f Files) ServerForGateways() (*tls.Config, error) {
 // Suit fails unless the files load, and their certificate is the service's or a plain one.
 func (f Files) Suit(service string) error { return f.check(service, true) }
 
-// Identify fails unless the files load, and their certificate is the service's.
-func (f Files) Identify(service string) error { return f.check(service, false) }
+// Identify fails unless the files load, their certificate is the service's, and their authority is one.
+func (f Files) Identify(service string) error {
+	if err := f.check(service, false); err != nil {
+		return err
+	}
+	text, err := os.ReadFile(f.Authority)
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil && (certificate.IsCA || certificate.Version < 3) {
+			return nil
+		}
+	}
+	return cmp.Or(err, fmt.Errorf("%s holds a certificate that is no authority; give the one that signed it, such as ca.crt", f.Authority))
+}
 
 func (f Files) check(service string, plainWillDo bool) error {
 	config, _, err := f.load()

@@ -36,7 +36,7 @@ func claimState(dirs home.Dirs) (*os.File, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		lock.Close()
 		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, fmt.Errorf("%w for %s; use it, or end it with `openshell gateway stop`", ErrRunning, dirs.State)
+			return nil, fmt.Errorf("%w for %s; use it, end it with `openshell gateway stop`, or give each replica a --home of its own", ErrRunning, dirs.State)
 		}
 		return nil, fmt.Errorf("lock %s: %w", dirs.GatewayLock(), err)
 	}

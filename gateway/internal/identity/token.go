@@ -50,6 +50,8 @@ func (v *Verifier) userOf(claims oidc.Claims) (User, error) {
 	expires, hasEnd := claims.Time("exp")
 	begins, hasStart := claims.Time("nbf")
 	switch {
+	case claims.Text("iss") != config.Issuer && strings.TrimSuffix(claims.Text("iss"), "/") == strings.TrimSuffix(config.Issuer, "/"):
+		return User{}, fault.Unauthenticated.New("the token's issuer differs from this gateway's, %s, by a final slash; its operator must write oidc_issuer as the provider does", config.Issuer)
 	case claims.Text("iss") != config.Issuer:
 		return User{}, fault.Unauthenticated.New("the token is not from this gateway's issuer, %s; give that to `openshell gateway add --oidc-issuer`", config.Issuer)
 	case !claims.IsFor(config.Audience):

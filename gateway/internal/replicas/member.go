@@ -118,6 +118,8 @@ func (m *Member) keepBeating(ctx context.Context) {
 		counts, err := m.beat(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			m.config.Logger.Warn("cannot reach the database; sandboxes keep running as they are", "error", err)
+		} else if err == nil && failing {
+			m.config.Logger.Info("the database answers again")
 		}
 		// What kept this one from the database may have kept the others too.
 		if failing = err != nil; failing || time.Since(last) > m.config.Lease/2 {
