@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/openshell/openshell/internal/quantity"
+
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -73,8 +75,8 @@ func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
 	flags.StringArrayVar(&f.env, "env", nil, envUsage)
 	flags.StringArrayVar(&f.mounts, "mount", nil, "show a host file or folder, read-only by default: `HOST[:PATH][:ro|rw]` (repeatable)")
 	flags.BoolVar(&f.noCredentialWarnings, "no-credential-warnings", false, "do not warn of variables that look like credentials")
-	parsedFlag(cmd, &f.limits.CpuMillis, "cpu", "CORES", "limit on processor time, such as 250m or 1.5", parse.CPUMillis)
-	parsedFlag(cmd, &f.limits.MemoryBytes, "memory", "BYTES", "limit on memory, such as 768Mi or 2Gi", parse.MemoryBytes)
+	parsedFlag(cmd, &f.limits.CpuMillis, "cpu", "CORES", "limit on processor time, such as 250m or 1.5", quantity.CPUMillis)
+	parsedFlag(cmd, &f.limits.MemoryBytes, "memory", "BYTES", "limit on memory, such as 768Mi or 2Gi", quantity.MemoryBytes)
 	parsedFlag(cmd, &f.limits.Processes, "pids-limit", "N", "limit on processes and threads", parseCount)
 	lifetimeFlag(cmd, &f.ttl, "ttl", "delete the sandbox this long after its creation, such as 90m or 7d")
 	parsedFlag(cmd, &f.forwards, "forward", "[BIND:]PORT", "bring a port of the sandbox out to this machine (repeatable)", func(text string) ([]netip.AddrPort, error) {

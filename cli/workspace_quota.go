@@ -6,17 +6,12 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/openshell/openshell/internal/quantity"
+
 	"github.com/spf13/cobra"
 
-	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/render"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
-)
-
-// No driver takes a sandbox with lower limits than these.
-const (
-	leastCPUMillis   = 10
-	leastMemoryBytes = 8 << 20
 )
 
 // quotaRecord is the JSON of `workspace quota`. Scripts depend on its keys.
@@ -81,8 +76,8 @@ func (a *app) quotaSetCommand() *cobra.Command {
 		parse                    func(string) (int64, error)
 	}{
 		{"sandboxes", "sandboxes", "N", "how many it may have, stopped ones included", &own.Sandboxes, parseCount},
-		{"cpu", "cpu_millis", "CORES", "sum of the --cpu of those that run, such as 16", &own.CpuMillis, parseCPUQuota},
-		{"memory", "memory_bytes", "BYTES", "sum of the --memory of those that run, such as 64Gi", &own.MemoryBytes, parseMemoryQuota},
+		{"cpu", "cpu_millis", "CORES", "sum of the --cpu of those that run, such as 16", &own.CpuMillis, quantity.CPUQuota},
+		{"memory", "memory_bytes", "BYTES", "sum of the --memory of those that run, such as 64Gi", &own.MemoryBytes, quantity.MemoryQuota},
 		{"calls-per-second", "calls_per_second", "N", "calls by all its members, to each replica", &own.CallsPerSecond, parseCount},
 	}
 	cmd := &cobra.Command{
@@ -129,26 +124,6 @@ Lowering a limit ends no sandbox.`,
 	}
 	outputFlag(cmd, &format)
 	return cmd
-}
-
-func parseCPUQuota(text string) (int64, error) {
-	millis, err := parse.CPUMillis(text)
-	if err == nil && millis < leastCPUMillis {
-		return 0, fmt.Errorf("no sandbox fits in less than %dm; for whole cores, write a number such as 16", leastCPUMillis)
-	}
-	return millis, err
-}
-
-func parseMemoryQuota(text string) (int64, error) {
-	bytes, err := parse.MemoryBytes(text)
-	if err != nil || bytes >= leastMemoryBytes {
-		return bytes, err
-	}
-	meant := "64"
-	if bytes <= 4096 && text == strconv.FormatInt(bytes, 10) {
-		meant = text
-	}
-	return 0, fmt.Errorf("that is %d bytes, and no sandbox fits in less than %s; write an amount such as %sGi", bytes, showMemory(leastMemoryBytes), meant)
 }
 
 func showMemory(bytes int64) string {

@@ -124,6 +124,10 @@ func TestQuotasBoundWhatIsCreatedAndStarted(t *testing.T) {
 		return err
 	}
 	w.running("unbounded", nil, "")
+	for _, tiny := range []*gatewayv1.Allowance{{CpuMillis: new(int64(9))}, {MemoryBytes: new(int64(64))}} {
+		_, err := w.setQuota(parent, tiny)
+		w.wantError(err, codes.InvalidArgument, "no sandbox fits")
+	}
 	quota := must(w.setQuota(parent, &gatewayv1.Allowance{CpuMillis: new(int64(1500)), MemoryBytes: new(int64(2 << 30))}))
 	w.want([]any{quota.GetLimits().GetSandboxes(), quota.GetOverrides().Sandboxes, quota.GetUsage().GetWithoutCpuLimit()}, "[3 <nil> 1]")
 	halt("unbounded")

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/openshell/openshell/internal/quantity"
 
 	"github.com/openshell/openshell/internal/config"
 	"github.com/openshell/openshell/internal/directory"
@@ -18,9 +19,6 @@ import (
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/services/allinone"
 )
-
-// leastMemory is the smallest limit that our drivers take.
-const leastMemory = 8 << 20
 
 // sharedArguments are those of a gateway for other people.
 type sharedArguments struct {
@@ -57,8 +55,8 @@ func (s *sharedArguments) options() []config.Option {
 		{Name: "operator-images", Kind: config.List, Parse: words(&tenants.OperatorImages),
 			Usage: "repositories, or prefixes that end in /, that every tenant may run though they need the operator's login or network, separated by commas"},
 		{Name: "quota-sandboxes", Default: "0", Usage: "sandboxes of a workspace that has no quota of its own; 0 means no limit", Parse: config.Number(0, math.MaxInt32, &tenants.Sandboxes)},
-		{Name: "quota-cpu", Default: "0", Usage: "its cores, such as 16 or 500m", Parse: quantity(cores, "16, 0.5 or 500m", &tenants.CPUMillis)},
-		{Name: "quota-memory", Default: "0", Usage: "its memory, such as 64Gi", Parse: quantity(sizes, "512Mi, 64Gi or 8G", &tenants.MemoryBytes)},
+		{Name: "quota-cpu", Default: "0", Usage: "its cores, such as 16 or 500m", Parse: quota(quantity.CPUQuota, &tenants.CPUMillis)},
+		{Name: "quota-memory", Default: "0", Usage: "its memory, such as 64Gi", Parse: quota(quantity.MemoryQuota, &tenants.MemoryBytes)},
 		{Name: "quota-rate", Default: "0", Usage: "its calls a second", Parse: config.Number(0, math.MaxInt32, &tenants.CallsPerSecond)},
 	}
 }
@@ -104,8 +102,6 @@ func (a *arguments) share() error {
 		return errors.New("replicas need mutual TLS; give --service-ca and, unless --tls-cert is the gateway's identity, --service-cert and --service-key")
 	case s.PeerListen == s.Listen && !strings.HasSuffix(s.Listen, ":0"):
 		return fmt.Errorf("%s is the address of --listen; replicas need a port of their own, such as 17671", a.settings.Origin("peer-listen"))
-	case s.Tenants.MemoryBytes > 0 && s.Tenants.MemoryBytes < leastMemory:
-		return fmt.Errorf("%s counts bytes, and no sandbox fits in %d; add a unit, as in 64Gi", a.settings.Origin("quota-memory"), s.Tenants.MemoryBytes)
 	case strings.Contains(s.PeerAddress, ","):
 		return fmt.Errorf("%s takes one address, this replica's; it finds the others in the database", a.settings.Origin("peer-address"))
 	}
@@ -192,26 +188,12 @@ func seconds(result *time.Duration) func(string) error {
 	}
 }
 
-var (
-	quantities = regexp.MustCompile(`^(\d{1,13}(?:\.\d{1,3})?) ?([A-Za-z]*)$`)
-
-	cores = map[string]float64{"": 1000, "m": 1}
-	sizes = map[string]float64{
-		"": 1, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40,
-		"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12,
-	}
-)
-
-// quantity rounds up, since a limit that became zero would be none.
-func quantity(units map[string]float64, examples string, result *int64) func(string) error {
-	const most = 1 << 53
-	return func(value string) error {
-		if parts := quantities.FindStringSubmatch(value); parts != nil && units[parts[2]] != 0 {
-			if n, _ := strconv.ParseFloat(parts[1], 64); n*units[parts[2]] <= most {
-				*result = int64(math.Ceil(math.Round(n*1000) * units[parts[2]] / 1000))
-				return nil
-			}
+// quota takes 0 for no limit.
+func quota(parse func(string) (int64, error), result *int64) func(string) error {
+	return func(value string) (err error) {
+		if value != "0" {
+			*result, err = parse(value)
 		}
-		return fmt.Errorf("%.40q is not a quantity such as %s", value, examples)
+		return err
 	}
 }

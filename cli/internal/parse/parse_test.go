@@ -34,31 +34,6 @@ func checkTable[T any](t *testing.T, parse func(string) (T, error), good, bad ma
 	}
 }
 
-func TestQuantities(t *testing.T) {
-	checkTable(t, CPUMillis,
-		map[string]string{"250m": "250", "1.5": "1500", ".5": "500", "2.": "2000", "0.0001": "1", "010": "10000", "1e-1": "100"},
-		map[string]string{"": "such as 250m", "0": "allows nothing", "-1": "not a quantity", "1 m": "not a quantity", "1\n": "not a quantity", "0x10": "not a quantity", "9E": "too large"})
-	checkTable(t, MemoryBytes,
-		map[string]string{"768Mi": "805306368", "6G": "6000000000", "1.5Ki": "1536", "1E": "1000000000000000000", "1E3": "1000"},
-		map[string]string{"512m": "write 512Mi", "2GB": "such as 768Mi", "2g": "such as", "8Ei": "too large", "1e999": "not a quantity", "Mi": "not a quantity"})
-}
-
-func TestQuantitiesAreExact(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		n := rapid.Int64Range(1, 1<<40).Draw(t, "n")
-		for _, got := range []string{
-			outcome(CPUMillis(fmt.Sprintf("%dm", n))),
-			outcome(CPUMillis(fmt.Sprintf("%d.%03d", n/1000, n%1000))),
-			outcome(MemoryBytes(fmt.Sprintf("%.10fKi", float64(n)/1024))),
-			outcome(MemoryBytes(fmt.Sprintf("%d.%06dM", n/1e6, n%1e6))),
-		} {
-			if got != fmt.Sprint(n) {
-				t.Fatalf("got %s", got)
-			}
-		}
-	})
-}
-
 func TestDurations(t *testing.T) {
 	checkTable(t, Age,
 		map[string]string{"30s": "30s", "5m": "5m0s", "0h": "0s", "2d": "48h0m0s"},
@@ -134,18 +109,10 @@ func TestEnv(t *testing.T) {
 }
 
 func FuzzFlagValues(f *testing.F) {
-	for _, seed := range []string{"1.5", "768Mi", "5m", "1e-9", "a:/b:rw", "a:ro"} {
+	for _, seed := range []string{"1.5", "5m", "a:/b:rw", "a:ro"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		millis, cpuErr := CPUMillis(text)
-		bytes, memoryErr := MemoryBytes(text)
-		if cpuErr == nil && millis <= 0 || memoryErr == nil && bytes <= 0 {
-			t.Errorf("%d and %d: an accepted limit must be a limit", millis, bytes)
-		}
-		if cpuErr == nil && memoryErr == nil && (millis-1)/1000+1 != bytes {
-			t.Errorf("%d thousandths do not round up to %d", millis, bytes)
-		}
 		if age, err := Age(text); err == nil && !strings.HasSuffix(text, "d") && outcome(time.ParseDuration(text)) != age.String() {
 			t.Errorf("the age is %v", age)
 		}

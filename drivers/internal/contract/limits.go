@@ -3,6 +3,8 @@ package contract
 import (
 	"fmt"
 
+	"github.com/openshell/openshell/internal/quantity"
+
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 
@@ -14,8 +16,8 @@ func CheckLimits(limits *driverv1.Limits) error {
 		value, least, most int64
 		show               func(int64) string
 	}{
-		{"--cpu", limits.GetCpuMillis(), 10, 1 << 30, func(n int64) string { return fmt.Sprint(n, "m") }},
-		{"--memory", limits.GetMemoryBytes(), 8 << 20, 1 << 60, showBytes},
+		{"--cpu", limits.GetCpuMillis(), quantity.LeastCPUMillis, 1 << 30, func(n int64) string { return fmt.Sprint(n, "m") }},
+		{"--memory", limits.GetMemoryBytes(), quantity.LeastMemoryBytes, 1 << 60, showBytes},
 		{"--pids-limit", limits.GetProcesses(), 16, MostProcesses, func(n int64) string { return fmt.Sprint(n) }},
 	} {
 		if l.value != 0 && (l.value < l.least || l.value > l.most) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/openshell/openshell/internal/quantity"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -49,6 +51,9 @@ func (w *Warden) Quota(tx store.Tx, workspace string) (quota *gatewayv1.Quota, e
 func (w *Warden) SetQuota(tx store.Tx, workspace string, overrides *gatewayv1.Allowance, useDefaults []string) error {
 	if min(overrides.GetSandboxes(), overrides.GetCpuMillis(), overrides.GetMemoryBytes(), overrides.GetCallsPerSecond()) < 0 {
 		return fault.InvalidRequest.New("a quota cannot be negative; use 0 for no limit")
+	}
+	if cpu, memory := overrides.GetCpuMillis(), overrides.GetMemoryBytes(); cpu > 0 && cpu < quantity.LeastCPUMillis || memory > 0 && memory < quantity.LeastMemoryBytes {
+		return fault.InvalidRequest.New("no sandbox fits in that quota; give at least %d millicores and %d bytes, or 0 for no limit", quantity.LeastCPUMillis, quantity.LeastMemoryBytes)
 	}
 	own, err := tx.Quota(workspace)
 	if err != nil {
