@@ -51,17 +51,13 @@ func (a *app) newClient(mayStart bool) (*openshell.Client, error) {
 		return nil, err
 	}
 	if !t.local() {
-		client, err := t.open()
-		if err == nil {
-			t.calls.Wrap(client)
-		}
-		return client, err
+		return t.open()
 	}
 	gateway, err := a.localGateway()
 	if err != nil {
 		return nil, err
 	}
-	client, err := openshell.New(gateway.Address(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) {
+	return openshell.New(gateway.Address(), t.calls.Option(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) {
 		if !mayStart {
 			return gateway.Dial(ctx)
 		}
@@ -71,10 +67,6 @@ func (a *app) newClient(mayStart bool) (*openshell.Client, error) {
 		}
 		return conn, err
 	}))
-	if err == nil {
-		t.calls.Wrap(client)
-	}
-	return client, err
 }
 
 // connectTo connects, and returns the resource name of the sandbox in args, or else of the last one used.

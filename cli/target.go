@@ -171,7 +171,7 @@ func (t *target) trust() openshell.Option {
 
 // open returns a client of a shared gateway. It shows one credential at most, so that it is clear who calls.
 func (t *target) open() (*openshell.Client, error) {
-	options := []openshell.Option{t.trust()}
+	options := []openshell.Option{t.trust(), t.calls.Option()}
 	switch g := t.registration; {
 	case t.token != "":
 		options = append(options, openshell.WithToken(t.token))

@@ -60,7 +60,7 @@ func New(address string, with ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := grpc.NewClient(target, append(transport,
+	conn, err := grpc.NewClient(target, append(append(transport, chosen.interceptors...),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 		grpc.WithChainUnaryInterceptor(c.typeUnaryErrors, c.authorizeUnary),
 		grpc.WithChainStreamInterceptor(c.typeStreamErrors, c.authorizeStream),

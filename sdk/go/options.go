@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"strings"
+
+	"google.golang.org/grpc"
 )
 
 // An Option changes how [New] connects.
@@ -15,6 +17,7 @@ type options struct {
 	dial                        func(context.Context) (net.Conn, error)
 	authority, certificate, key string
 	token                       TokenSource
+	interceptors                []grpc.DialOption
 }
 
 // WithDialer makes the client get its connections from dial. With a unix:// address they are
@@ -42,6 +45,19 @@ func WithToken(token string) Option {
 // WithTokenSource is [WithToken] for a token that changes.
 func WithTokenSource(source TokenSource) Option {
 	return func(o *options) { o.token = source }
+}
+
+// WithInterceptors puts every call through these, either of which may be nil. They run outside the
+// client's own, so they see an [*Error], and a call that they repeat gets a current token.
+func WithInterceptors(unary grpc.UnaryClientInterceptor, stream grpc.StreamClientInterceptor) Option {
+	return func(o *options) {
+		if unary != nil {
+			o.interceptors = append(o.interceptors, grpc.WithChainUnaryInterceptor(unary))
+		}
+		if stream != nil {
+			o.interceptors = append(o.interceptors, grpc.WithChainStreamInterceptor(stream))
+		}
+	}
 }
 
 // FromEnvironment returns a client of the gateway at OPENSHELL_GATEWAY_ENDPOINT, with the token

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -80,12 +79,11 @@ func serve(t *testing.T, period time.Duration, w *Waiter) (*openshell.Client, *r
 	gatewayv1.RegisterSandboxServiceServer(server, gateway)
 	go server.Serve(listener) //nolint:errcheck // ends with Stop
 	t.Cleanup(server.Stop)
-	client, err := openshell.New("unix:///unused", openshell.WithDialer(func(ctx context.Context) (net.Conn, error) { return listener.DialContext(ctx) }))
+	client, err := openshell.New("unix:///unused", w.Option(), openshell.WithDialer(func(ctx context.Context) (net.Conn, error) { return listener.DialContext(ctx) }))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { client.Close() })
-	w.Wrap(client)
 	return client, gateway
 }
 
@@ -148,14 +146,4 @@ func TestCallsThatCompeteAllGetTheirTurn(t *testing.T) {
 		}
 		calls.Wait()
 	})
-}
-
-func TestEveryServiceIsWrapped(t *testing.T) {
-	client := new(openshell.Client)
-	new(Waiter).Wrap(client)
-	for field, value := range reflect.ValueOf(client).Elem().Fields() {
-		if field.IsExported() && value.IsNil() {
-			t.Errorf("calls of %s do not wait", field.Name)
-		}
-	}
 }
