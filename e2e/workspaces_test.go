@@ -7,19 +7,19 @@ func TestWorkspacesOnTheLocalGateway(t *testing.T) {
 	w.openshell("workspace", "create", "--name", "web", "--label", "team=a").ok()
 	w.openshell("ws", "create", "--name", "web").exits(1).says("already exists")
 	w.openshell("workspace", "list").matches(`^default +Active .* -$`).matches(`^web +Active .* team=a$`)
-	w.openshell("workspace", "list", "--label-selector", "team=b").prints("No workspaces found.\n")
+	w.openshell("workspace", "list", "--label-selector", "team=b").prints("No workspaces found.")
 	w.openshell("workspace", "get", "web", "-o", "json").matches(`"team": "a"`)
 
 	w.openshell("--workspace", "web", "sandbox", "create", "--name", "box", "--detach").ok()
-	w.openshell("--workspace", "web", "sandbox", "exec", "-n", "box", "--", "echo", "hello").prints("hello\n")
+	w.openshell("--workspace", "web", "sandbox", "exec", "-n", "box", "--", "echo", "hello").prints("hello")
 	w.openshell("sandbox", "list", "--names").prints("")
-	w.openshell("sandbox", "list", "--names", "--all-workspaces").prints("web/box\n")
+	w.openshell("sandbox", "list", "--names", "--all-workspaces").prints("web/box")
 	w.openshell("--workspace", "absent", "sandbox", "list").exits(1).says("openshell workspace list")
 
 	w.openshell("workspace", "member", "add", "--workspace", "web", "--subject", "alice", "--role", "admin").ok()
 	w.openshell("workspace", "member", "list", "--workspace", "web").matches(`^alice +admin$`)
 	w.openshell("workspace", "member", "remove", "--workspace", "web", "--subject", "alice").ok()
-	w.openshell("workspace", "member", "list", "--workspace", "web").prints("No members found.\n")
+	w.openshell("workspace", "member", "list", "--workspace", "web").prints("No members found.")
 
 	w.openshell("token", "create", "--workspace", "web", "--name", "ci", "--ttl", "1h", "--scope", "sandbox:read").matches(`^osh1_[a-z2-7]{52}$`)
 	w.openshell("token", "list", "--workspace", "web").matches(`^ci +user +sandbox:read `)
