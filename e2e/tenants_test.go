@@ -9,9 +9,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,6 +21,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/openshell/openshell/e2e/internal/testnet"
+	"github.com/openshell/openshell/internal/asuser"
 	driverv1 "github.com/openshell/openshell/proto/openshell/driver/v1"
 )
 
@@ -50,24 +49,6 @@ func TestATTLEndsARun(t *testing.T) {
 	newWorld(t).openshell("run", "--ttl", "2s", "--", "sleep", "3600").fails().says("ttl")
 }
 
-// dialAs connects as a bed's user, the only one whom a driver serves. It changes the id of this thread alone.
-func dialAs(user *syscall.Credential, socket string) (net.Conn, error) {
-	if user == nil {
-		return net.Dial("unix", socket)
-	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	const unchanged = ^uintptr(0)
-	if _, _, errno := syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, uintptr(user.Uid), unchanged); errno != 0 {
-		return nil, errno
-	}
-	conn, err := net.Dial("unix", socket)
-	if _, _, errno := syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, 0, unchanged); errno != 0 {
-		panic(errno)
-	}
-	return conn, err
-}
-
 // tenantsImages asks an engine's driver as a shared gateway would.
 func tenantsImages(w bedWorld) {
 	const host = "pkg.example.com"
@@ -84,7 +65,7 @@ func tenantsImages(w bedWorld) {
 	check(w.t, program.Start())
 	defer func() { input.Close(); check(w.t, program.Wait()) }()
 	conn, err := grpc.NewClient("unix:"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return dialAs(w.user, socket) }))
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return asuser.Dial(ctx, w.user, socket) }))
 	check(w.t, err)
 	defer conn.Close()
 	wantPolicy := func(workspace, image, want string, open ...string) {

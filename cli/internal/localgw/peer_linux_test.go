@@ -2,12 +2,13 @@ package localgw
 
 import (
 	"os"
-	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/openshell/openshell/internal/asuser"
 	"github.com/openshell/openshell/internal/testenv"
 	"github.com/openshell/openshell/internal/unixsock"
 )
@@ -24,17 +25,7 @@ func TestASocketServedByAnotherUserIsNotTrusted(t *testing.T) {
 	defer socket.Close()
 
 	// A socket belongs to the last thread that listened on it.
-	listened := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		const unchanged = ^uintptr(0)
-		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 12345, unchanged)
-		err := unix.Listen(int(socket.Fd()), 1)
-		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 0, unchanged)
-		listened <- err
-	}()
-	must(t, <-listened)
+	must(t, asuser.Do(&syscall.Credential{Uid: 12345}, func() error { return unix.Listen(int(socket.Fd()), 1) }))
 	if _, err := g.start(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "served by user 12345") {
 		t.Errorf("got %v", err)
 	}
