@@ -432,9 +432,11 @@ func (x *GetPolicyRequest) GetIncludeGrants() bool {
 }
 
 type SetPolicyRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	Policy        string                 `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Scope  string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Policy string                 `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	// Stores it only if the scope's latest revision is this one. Zero stands for none.
+	IfRevision    *int64 `protobuf:"varint,3,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +483,13 @@ func (x *SetPolicyRequest) GetPolicy() string {
 		return x.Policy
 	}
 	return ""
+}
+
+func (x *SetPolicyRequest) GetIfRevision() int64 {
+	if x != nil && x.IfRevision != nil {
+		return *x.IfRevision
+	}
+	return 0
 }
 
 // The strings have the syntax of the flags of `openshell policy update`.
@@ -1031,10 +1040,13 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\x10GetPolicyRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12%\n" +
-	"\x0einclude_grants\x18\x03 \x01(\bR\rincludeGrants\"@\n" +
+	"\x0einclude_grants\x18\x03 \x01(\bR\rincludeGrants\"v\n" +
 	"\x10SetPolicyRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
-	"\x06policy\x18\x02 \x01(\tR\x06policy\"\x8f\x03\n" +
+	"\x06policy\x18\x02 \x01(\tR\x06policy\x12$\n" +
+	"\vif_revision\x18\x03 \x01(\x03H\x00R\n" +
+	"ifRevision\x88\x01\x01B\x0e\n" +
+	"\f_if_revision\"\x8f\x03\n" +
 	"\x13UpdatePolicyRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12#\n" +
 	"\radd_endpoints\x18\x02 \x03(\tR\faddEndpoints\x12\x1a\n" +
@@ -1154,6 +1166,7 @@ func file_openshell_gateway_v1_policy_proto_init() {
 	if File_openshell_gateway_v1_policy_proto != nil {
 		return
 	}
+	file_openshell_gateway_v1_policy_proto_msgTypes[4].OneofWrappers = []any{}
 	file_openshell_gateway_v1_policy_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -153,7 +154,11 @@ type Proposal struct {
 	// The revision that its approval made.
 	PolicyVersion int64 `protobuf:"varint,17,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
 	// The W3C trace context of its making, if tracing was on.
-	Traceparent   string `protobuf:"bytes,18,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,18,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Set while traffic waits for the decision: when the last of it gives up.
+	WaitEndTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=wait_end_time,json=waitEndTime,proto3" json:"wait_end_time,omitempty"`
+	// When its approval lapses, if it does.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +317,20 @@ func (x *Proposal) GetTraceparent() string {
 		return x.Traceparent
 	}
 	return ""
+}
+
+func (x *Proposal) GetWaitEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WaitEndTime
+	}
+	return nil
+}
+
+func (x *Proposal) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
 }
 
 // Something about a destination that a person should look at.
@@ -630,8 +649,10 @@ type ApproveProposalRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Fails with PROPOSAL_NOT_APPROVABLE if it has been rejected, rather than overturning that.
 	UnlessRejected bool `protobuf:"varint,2,opt,name=unless_rejected,json=unlessRejected,proto3" json:"unless_rejected,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How long the grant lasts. Unset means the default that the settings give.
+	Ttl           *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApproveProposalRequest) Reset() {
@@ -676,6 +697,13 @@ func (x *ApproveProposalRequest) GetUnlessRejected() bool {
 		return x.UnlessRejected
 	}
 	return false
+}
+
+func (x *ApproveProposalRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
 }
 
 type RejectProposalRequest struct {
@@ -1275,7 +1303,7 @@ var File_openshell_gateway_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!openshell/gateway/v1/policy.proto\x1a\x1eopenshell/prover/v1/risk.proto\"\x99\x06\n" +
+	"#openshell/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!openshell/gateway/v1/policy.proto\x1a\x1eopenshell/prover/v1/risk.proto\"\x96\a\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
 	"\x05state\x18\x02 \x01(\x0e2#.openshell.gateway.v1.ProposalStateR\x05state\x12<\n" +
@@ -1301,7 +1329,10 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\x10rejection_reason\x18\x0f \x01(\tR\x0frejectionReason\x12#\n" +
 	"\rsuperseded_by\x18\x10 \x01(\tR\fsupersededBy\x12%\n" +
 	"\x0epolicy_version\x18\x11 \x01(\x03R\rpolicyVersion\x12 \n" +
-	"\vtraceparent\x18\x12 \x01(\tR\vtraceparent\"6\n" +
+	"\vtraceparent\x18\x12 \x01(\tR\vtraceparent\x12>\n" +
+	"\rwait_end_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vwaitEndTime\x12;\n" +
+	"\vexpire_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"6\n" +
 	"\fSecurityFlag\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04note\x18\x02 \x01(\tR\x04note\"\xec\x02\n" +
@@ -1327,10 +1358,11 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\tproposals\x18\x01 \x03(\v2\x1e.openshell.gateway.v1.ProposalR\tproposals\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12%\n" +
 	"\x0epolicy_version\x18\x03 \x01(\x03R\rpolicyVersion\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"U\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"\x82\x01\n" +
 	"\x16ApproveProposalRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
-	"\x0funless_rejected\x18\x02 \x01(\bR\x0eunlessRejected\"C\n" +
+	"\x0funless_rejected\x18\x02 \x01(\bR\x0eunlessRejected\x12+\n" +
+	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"C\n" +
 	"\x15RejectProposalRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc8\x01\n" +
@@ -1424,7 +1456,8 @@ var file_openshell_gateway_v1_proposal_proto_goTypes = []any{
 	(*ListProposalDecisionsResponse)(nil), // 17: openshell.gateway.v1.ListProposalDecisionsResponse
 	(*timestamppb.Timestamp)(nil),         // 18: google.protobuf.Timestamp
 	(*v1.RiskReport)(nil),                 // 19: openshell.prover.v1.RiskReport
-	(*PolicyRevision)(nil),                // 20: openshell.gateway.v1.PolicyRevision
+	(*durationpb.Duration)(nil),           // 20: google.protobuf.Duration
+	(*PolicyRevision)(nil),                // 21: openshell.gateway.v1.PolicyRevision
 }
 var file_openshell_gateway_v1_proposal_proto_depIdxs = []int32{
 	0,  // 0: openshell.gateway.v1.Proposal.state:type_name -> openshell.gateway.v1.ProposalState
@@ -1434,32 +1467,35 @@ var file_openshell_gateway_v1_proposal_proto_depIdxs = []int32{
 	3,  // 4: openshell.gateway.v1.Proposal.security_flags:type_name -> openshell.gateway.v1.SecurityFlag
 	4,  // 5: openshell.gateway.v1.Proposal.assessment:type_name -> openshell.gateway.v1.Assessment
 	18, // 6: openshell.gateway.v1.Proposal.decide_time:type_name -> google.protobuf.Timestamp
-	19, // 7: openshell.gateway.v1.Assessment.risk:type_name -> openshell.prover.v1.RiskReport
-	0,  // 8: openshell.gateway.v1.ListProposalsRequest.state:type_name -> openshell.gateway.v1.ProposalState
-	2,  // 9: openshell.gateway.v1.ListProposalsResponse.proposals:type_name -> openshell.gateway.v1.Proposal
-	2,  // 10: openshell.gateway.v1.ProposalChange.proposal:type_name -> openshell.gateway.v1.Proposal
-	20, // 11: openshell.gateway.v1.ProposalChange.revision:type_name -> openshell.gateway.v1.PolicyRevision
-	12, // 12: openshell.gateway.v1.ApproveAllProposalsResponse.skipped:type_name -> openshell.gateway.v1.SkippedProposal
-	20, // 13: openshell.gateway.v1.ApproveAllProposalsResponse.revision:type_name -> openshell.gateway.v1.PolicyRevision
-	18, // 14: openshell.gateway.v1.ProposalDecision.time:type_name -> google.protobuf.Timestamp
-	15, // 15: openshell.gateway.v1.ListProposalDecisionsResponse.decisions:type_name -> openshell.gateway.v1.ProposalDecision
-	5,  // 16: openshell.gateway.v1.ProposalService.ListProposals:input_type -> openshell.gateway.v1.ListProposalsRequest
-	7,  // 17: openshell.gateway.v1.ProposalService.ApproveProposal:input_type -> openshell.gateway.v1.ApproveProposalRequest
-	8,  // 18: openshell.gateway.v1.ProposalService.RejectProposal:input_type -> openshell.gateway.v1.RejectProposalRequest
-	10, // 19: openshell.gateway.v1.ProposalService.ApproveAllProposals:input_type -> openshell.gateway.v1.ApproveAllProposalsRequest
-	13, // 20: openshell.gateway.v1.ProposalService.ClearProposals:input_type -> openshell.gateway.v1.ClearProposalsRequest
-	16, // 21: openshell.gateway.v1.ProposalService.ListProposalDecisions:input_type -> openshell.gateway.v1.ListProposalDecisionsRequest
-	6,  // 22: openshell.gateway.v1.ProposalService.ListProposals:output_type -> openshell.gateway.v1.ListProposalsResponse
-	9,  // 23: openshell.gateway.v1.ProposalService.ApproveProposal:output_type -> openshell.gateway.v1.ProposalChange
-	9,  // 24: openshell.gateway.v1.ProposalService.RejectProposal:output_type -> openshell.gateway.v1.ProposalChange
-	11, // 25: openshell.gateway.v1.ProposalService.ApproveAllProposals:output_type -> openshell.gateway.v1.ApproveAllProposalsResponse
-	14, // 26: openshell.gateway.v1.ProposalService.ClearProposals:output_type -> openshell.gateway.v1.ClearProposalsResponse
-	17, // 27: openshell.gateway.v1.ProposalService.ListProposalDecisions:output_type -> openshell.gateway.v1.ListProposalDecisionsResponse
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	18, // 7: openshell.gateway.v1.Proposal.wait_end_time:type_name -> google.protobuf.Timestamp
+	18, // 8: openshell.gateway.v1.Proposal.expire_time:type_name -> google.protobuf.Timestamp
+	19, // 9: openshell.gateway.v1.Assessment.risk:type_name -> openshell.prover.v1.RiskReport
+	0,  // 10: openshell.gateway.v1.ListProposalsRequest.state:type_name -> openshell.gateway.v1.ProposalState
+	2,  // 11: openshell.gateway.v1.ListProposalsResponse.proposals:type_name -> openshell.gateway.v1.Proposal
+	20, // 12: openshell.gateway.v1.ApproveProposalRequest.ttl:type_name -> google.protobuf.Duration
+	2,  // 13: openshell.gateway.v1.ProposalChange.proposal:type_name -> openshell.gateway.v1.Proposal
+	21, // 14: openshell.gateway.v1.ProposalChange.revision:type_name -> openshell.gateway.v1.PolicyRevision
+	12, // 15: openshell.gateway.v1.ApproveAllProposalsResponse.skipped:type_name -> openshell.gateway.v1.SkippedProposal
+	21, // 16: openshell.gateway.v1.ApproveAllProposalsResponse.revision:type_name -> openshell.gateway.v1.PolicyRevision
+	18, // 17: openshell.gateway.v1.ProposalDecision.time:type_name -> google.protobuf.Timestamp
+	15, // 18: openshell.gateway.v1.ListProposalDecisionsResponse.decisions:type_name -> openshell.gateway.v1.ProposalDecision
+	5,  // 19: openshell.gateway.v1.ProposalService.ListProposals:input_type -> openshell.gateway.v1.ListProposalsRequest
+	7,  // 20: openshell.gateway.v1.ProposalService.ApproveProposal:input_type -> openshell.gateway.v1.ApproveProposalRequest
+	8,  // 21: openshell.gateway.v1.ProposalService.RejectProposal:input_type -> openshell.gateway.v1.RejectProposalRequest
+	10, // 22: openshell.gateway.v1.ProposalService.ApproveAllProposals:input_type -> openshell.gateway.v1.ApproveAllProposalsRequest
+	13, // 23: openshell.gateway.v1.ProposalService.ClearProposals:input_type -> openshell.gateway.v1.ClearProposalsRequest
+	16, // 24: openshell.gateway.v1.ProposalService.ListProposalDecisions:input_type -> openshell.gateway.v1.ListProposalDecisionsRequest
+	6,  // 25: openshell.gateway.v1.ProposalService.ListProposals:output_type -> openshell.gateway.v1.ListProposalsResponse
+	9,  // 26: openshell.gateway.v1.ProposalService.ApproveProposal:output_type -> openshell.gateway.v1.ProposalChange
+	9,  // 27: openshell.gateway.v1.ProposalService.RejectProposal:output_type -> openshell.gateway.v1.ProposalChange
+	11, // 28: openshell.gateway.v1.ProposalService.ApproveAllProposals:output_type -> openshell.gateway.v1.ApproveAllProposalsResponse
+	14, // 29: openshell.gateway.v1.ProposalService.ClearProposals:output_type -> openshell.gateway.v1.ClearProposalsResponse
+	17, // 30: openshell.gateway.v1.ProposalService.ListProposalDecisions:output_type -> openshell.gateway.v1.ListProposalDecisionsResponse
+	25, // [25:31] is the sub-list for method output_type
+	19, // [19:25] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_proposal_proto_init() }

@@ -354,6 +354,11 @@ type SandboxSpec struct {
 	DriverConfig string `protobuf:"bytes,18,opt,name=driver_config,json=driverConfig,proto3" json:"driver_config,omitempty"`
 	// Not together with a `lifetime`.
 	RestartPolicy RestartPolicy `protobuf:"varint,19,opt,name=restart_policy,json=restartPolicy,proto3,enum=openshell.gateway.v1.RestartPolicy" json:"restart_policy,omitempty"`
+	// If set, a connection or request that no rule covers waits this long for its draft to be approved.
+	AskTimeout *durationpb.Duration `protobuf:"bytes,20,opt,name=ask_timeout,json=askTimeout,proto3" json:"ask_timeout,omitempty"`
+	// Opens public hosts to every program, so that the trail shows what the workload needs.
+	// It takes the approver's role, and is refused under a boundary or a global policy.
+	Learn         bool `protobuf:"varint,21,opt,name=learn,proto3" json:"learn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +524,20 @@ func (x *SandboxSpec) GetRestartPolicy() RestartPolicy {
 		return x.RestartPolicy
 	}
 	return RestartPolicy_RESTART_POLICY_UNSPECIFIED
+}
+
+func (x *SandboxSpec) GetAskTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.AskTimeout
+	}
+	return nil
+}
+
+func (x *SandboxSpec) GetLearn() bool {
+	if x != nil {
+		return x.Learn
+	}
+	return false
 }
 
 type Programs struct {
@@ -1847,7 +1866,7 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"expireTime\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcc\t\n" +
 	"\vSandboxSpec\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12:\n" +
 	"\bterminal\x18\x02 \x01(\v2\x1e.openshell.process.v1.TerminalR\bterminal\x12<\n" +
@@ -1869,7 +1888,10 @@ const file_openshell_gateway_v1_sandbox_proto_rawDesc = "" +
 	"\fidle_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12\x1a\n" +
 	"\btemplate\x18\x11 \x01(\tR\btemplate\x12#\n" +
 	"\rdriver_config\x18\x12 \x01(\tR\fdriverConfig\x12J\n" +
-	"\x0erestart_policy\x18\x13 \x01(\x0e2#.openshell.gateway.v1.RestartPolicyR\rrestartPolicy\x1a6\n" +
+	"\x0erestart_policy\x18\x13 \x01(\x0e2#.openshell.gateway.v1.RestartPolicyR\rrestartPolicy\x12:\n" +
+	"\vask_timeout\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"askTimeout\x12\x14\n" +
+	"\x05learn\x18\x15 \x01(\bR\x05learn\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -2112,52 +2134,53 @@ var file_openshell_gateway_v1_sandbox_proto_depIdxs = []int32{
 	37, // 12: openshell.gateway.v1.SandboxSpec.ttl:type_name -> google.protobuf.Duration
 	37, // 13: openshell.gateway.v1.SandboxSpec.idle_timeout:type_name -> google.protobuf.Duration
 	0,  // 14: openshell.gateway.v1.SandboxSpec.restart_policy:type_name -> openshell.gateway.v1.RestartPolicy
-	2,  // 15: openshell.gateway.v1.SandboxStatus.phase:type_name -> openshell.gateway.v1.Phase
-	35, // 16: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
-	12, // 17: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
-	28, // 18: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
-	10, // 19: openshell.gateway.v1.SandboxStatus.image:type_name -> openshell.gateway.v1.PinnedImage
-	9,  // 20: openshell.gateway.v1.SandboxStatus.template:type_name -> openshell.gateway.v1.PinnedTemplate
-	35, // 21: openshell.gateway.v1.SandboxStatus.next_restart_time:type_name -> google.protobuf.Timestamp
-	35, // 22: openshell.gateway.v1.SandboxStatus.main_start_time:type_name -> google.protobuf.Timestamp
-	29, // 23: openshell.gateway.v1.PinnedTemplate.labels:type_name -> openshell.gateway.v1.PinnedTemplate.LabelsEntry
-	30, // 24: openshell.gateway.v1.PinnedTemplate.annotations:type_name -> openshell.gateway.v1.PinnedTemplate.AnnotationsEntry
-	31, // 25: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
-	7,  // 26: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
-	4,  // 27: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
-	32, // 28: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
-	33, // 29: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
-	3,  // 30: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
-	34, // 31: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
-	3,  // 32: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
-	38, // 33: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
-	39, // 34: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
-	5,  // 35: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry.value:type_name -> openshell.gateway.v1.Programs
-	13, // 36: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
-	11, // 37: openshell.gateway.v1.SandboxService.PrepareImage:input_type -> openshell.gateway.v1.PrepareImageRequest
-	15, // 38: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
-	16, // 39: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
-	18, // 40: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
-	19, // 41: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
-	20, // 42: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
-	21, // 43: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
-	22, // 44: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
-	23, // 45: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
-	14, // 46: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
-	40, // 47: openshell.gateway.v1.SandboxService.PrepareImage:output_type -> openshell.image.v1.Preparation
-	3,  // 48: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
-	17, // 49: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
-	3,  // 50: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
-	3,  // 51: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
-	3,  // 52: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
-	3,  // 53: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
-	41, // 54: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
-	42, // 55: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
-	46, // [46:56] is the sub-list for method output_type
-	36, // [36:46] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	37, // 15: openshell.gateway.v1.SandboxSpec.ask_timeout:type_name -> google.protobuf.Duration
+	2,  // 16: openshell.gateway.v1.SandboxStatus.phase:type_name -> openshell.gateway.v1.Phase
+	35, // 17: openshell.gateway.v1.SandboxStatus.transition_time:type_name -> google.protobuf.Timestamp
+	12, // 18: openshell.gateway.v1.SandboxStatus.protection:type_name -> openshell.gateway.v1.Protection
+	28, // 19: openshell.gateway.v1.SandboxStatus.driver_details:type_name -> openshell.gateway.v1.SandboxStatus.DriverDetailsEntry
+	10, // 20: openshell.gateway.v1.SandboxStatus.image:type_name -> openshell.gateway.v1.PinnedImage
+	9,  // 21: openshell.gateway.v1.SandboxStatus.template:type_name -> openshell.gateway.v1.PinnedTemplate
+	35, // 22: openshell.gateway.v1.SandboxStatus.next_restart_time:type_name -> google.protobuf.Timestamp
+	35, // 23: openshell.gateway.v1.SandboxStatus.main_start_time:type_name -> google.protobuf.Timestamp
+	29, // 24: openshell.gateway.v1.PinnedTemplate.labels:type_name -> openshell.gateway.v1.PinnedTemplate.LabelsEntry
+	30, // 25: openshell.gateway.v1.PinnedTemplate.annotations:type_name -> openshell.gateway.v1.PinnedTemplate.AnnotationsEntry
+	31, // 26: openshell.gateway.v1.Protection.skipped:type_name -> openshell.gateway.v1.Protection.SkippedEntry
+	7,  // 27: openshell.gateway.v1.Protection.limits:type_name -> openshell.gateway.v1.Limits
+	4,  // 28: openshell.gateway.v1.CreateSandboxRequest.spec:type_name -> openshell.gateway.v1.SandboxSpec
+	32, // 29: openshell.gateway.v1.CreateSandboxRequest.labels:type_name -> openshell.gateway.v1.CreateSandboxRequest.LabelsEntry
+	33, // 30: openshell.gateway.v1.CreateSandboxRequest.settings:type_name -> openshell.gateway.v1.CreateSandboxRequest.SettingsEntry
+	3,  // 31: openshell.gateway.v1.CreateSandboxResponse.sandbox:type_name -> openshell.gateway.v1.Sandbox
+	34, // 32: openshell.gateway.v1.ListSandboxesRequest.labels:type_name -> openshell.gateway.v1.ListSandboxesRequest.LabelsEntry
+	3,  // 33: openshell.gateway.v1.ListSandboxesResponse.sandboxes:type_name -> openshell.gateway.v1.Sandbox
+	38, // 34: openshell.gateway.v1.ExecSandboxRequest.input:type_name -> openshell.process.v1.Input
+	39, // 35: openshell.gateway.v1.ReadSandboxEventsRequest.query:type_name -> openshell.audit.v1.Query
+	5,  // 36: openshell.gateway.v1.SandboxSpec.ProviderProgramsEntry.value:type_name -> openshell.gateway.v1.Programs
+	13, // 37: openshell.gateway.v1.SandboxService.CreateSandbox:input_type -> openshell.gateway.v1.CreateSandboxRequest
+	11, // 38: openshell.gateway.v1.SandboxService.PrepareImage:input_type -> openshell.gateway.v1.PrepareImageRequest
+	15, // 39: openshell.gateway.v1.SandboxService.GetSandbox:input_type -> openshell.gateway.v1.GetSandboxRequest
+	16, // 40: openshell.gateway.v1.SandboxService.ListSandboxes:input_type -> openshell.gateway.v1.ListSandboxesRequest
+	18, // 41: openshell.gateway.v1.SandboxService.WatchSandbox:input_type -> openshell.gateway.v1.WatchSandboxRequest
+	19, // 42: openshell.gateway.v1.SandboxService.StopSandbox:input_type -> openshell.gateway.v1.StopSandboxRequest
+	20, // 43: openshell.gateway.v1.SandboxService.StartSandbox:input_type -> openshell.gateway.v1.StartSandboxRequest
+	21, // 44: openshell.gateway.v1.SandboxService.DeleteSandbox:input_type -> openshell.gateway.v1.DeleteSandboxRequest
+	22, // 45: openshell.gateway.v1.SandboxService.ExecSandbox:input_type -> openshell.gateway.v1.ExecSandboxRequest
+	23, // 46: openshell.gateway.v1.SandboxService.ReadSandboxEvents:input_type -> openshell.gateway.v1.ReadSandboxEventsRequest
+	14, // 47: openshell.gateway.v1.SandboxService.CreateSandbox:output_type -> openshell.gateway.v1.CreateSandboxResponse
+	40, // 48: openshell.gateway.v1.SandboxService.PrepareImage:output_type -> openshell.image.v1.Preparation
+	3,  // 49: openshell.gateway.v1.SandboxService.GetSandbox:output_type -> openshell.gateway.v1.Sandbox
+	17, // 50: openshell.gateway.v1.SandboxService.ListSandboxes:output_type -> openshell.gateway.v1.ListSandboxesResponse
+	3,  // 51: openshell.gateway.v1.SandboxService.WatchSandbox:output_type -> openshell.gateway.v1.Sandbox
+	3,  // 52: openshell.gateway.v1.SandboxService.StopSandbox:output_type -> openshell.gateway.v1.Sandbox
+	3,  // 53: openshell.gateway.v1.SandboxService.StartSandbox:output_type -> openshell.gateway.v1.Sandbox
+	3,  // 54: openshell.gateway.v1.SandboxService.DeleteSandbox:output_type -> openshell.gateway.v1.Sandbox
+	41, // 55: openshell.gateway.v1.SandboxService.ExecSandbox:output_type -> openshell.process.v1.Output
+	42, // 56: openshell.gateway.v1.SandboxService.ReadSandboxEvents:output_type -> openshell.audit.v1.EventBatch
+	47, // [47:57] is the sub-list for method output_type
+	37, // [37:47] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_sandbox_proto_init() }

@@ -917,7 +917,11 @@ type Config struct {
 	// If set, connections that stay in use are to show in an event this often.
 	TrafficInterval *durationpb.Duration `protobuf:"bytes,17,opt,name=traffic_interval,json=trafficInterval,proto3" json:"traffic_interval,omitempty"`
 	// With internal_restricted, public ranges that count as internal.
-	ClosedCidrs   []string `protobuf:"bytes,18,rep,name=closed_cidrs,json=closedCidrs,proto3" json:"closed_cidrs,omitempty"`
+	ClosedCidrs []string `protobuf:"bytes,18,rep,name=closed_cidrs,json=closedCidrs,proto3" json:"closed_cidrs,omitempty"`
+	// If set, traffic that no rule covers waits this long for its draft to be approved.
+	AskTimeout *durationpb.Duration `protobuf:"bytes,19,opt,name=ask_timeout,json=askTimeout,proto3" json:"ask_timeout,omitempty"`
+	// Traffic to a public host that no rule covers is allowed, and recorded as learned.
+	Learn         bool `protobuf:"varint,20,opt,name=learn,proto3" json:"learn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1076,6 +1080,20 @@ func (x *Config) GetClosedCidrs() []string {
 		return x.ClosedCidrs
 	}
 	return nil
+}
+
+func (x *Config) GetAskTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.AskTimeout
+	}
+	return nil
+}
+
+func (x *Config) GetLearn() bool {
+	if x != nil {
+		return x.Learn
+	}
+	return false
 }
 
 type Grant struct {
@@ -1583,7 +1601,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\aWelcome\x12:\n" +
 	"\bworkload\x18\x01 \x01(\v2\x1e.openshell.runtime.v1.WorkloadR\bworkload\x124\n" +
 	"\x06config\x18\x02 \x01(\v2\x1c.openshell.session.v1.ConfigR\x06config\x12>\n" +
-	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\xf6\a\n" +
+	"\rpoll_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\"\xc8\b\n" +
 	"\x06Config\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12%\n" +
@@ -1604,7 +1622,10 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x13internal_restricted\x18\x0f \x01(\bR\x12internalRestricted\x12%\n" +
 	"\x0einternal_cidrs\x18\x10 \x03(\tR\rinternalCidrs\x12D\n" +
 	"\x10traffic_interval\x18\x11 \x01(\v2\x19.google.protobuf.DurationR\x0ftrafficInterval\x12!\n" +
-	"\fclosed_cidrs\x18\x12 \x03(\tR\vclosedCidrs\x1a;\n" +
+	"\fclosed_cidrs\x18\x12 \x03(\tR\vclosedCidrs\x12:\n" +
+	"\vask_timeout\x18\x13 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"askTimeout\x12\x14\n" +
+	"\x05learn\x18\x14 \x01(\bR\x05learn\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -1724,34 +1745,35 @@ var file_openshell_session_v1_session_proto_depIdxs = []int32{
 	19, // 15: openshell.session.v1.Config.env:type_name -> openshell.session.v1.Config.EnvEntry
 	20, // 16: openshell.session.v1.Config.attachers:type_name -> openshell.session.v1.Config.AttachersEntry
 	24, // 17: openshell.session.v1.Config.traffic_interval:type_name -> google.protobuf.Duration
-	26, // 18: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	24, // 19: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
-	27, // 20: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
-	14, // 21: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
-	28, // 22: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
-	5,  // 23: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
-	15, // 24: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
-	29, // 25: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
-	16, // 26: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
-	30, // 27: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
-	31, // 28: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
-	32, // 29: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
-	13, // 30: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
-	0,  // 31: openshell.session.v1.SessionService.RenewToken:input_type -> openshell.session.v1.RenewTokenRequest
-	7,  // 32: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
-	9,  // 33: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
-	33, // 34: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
-	17, // 35: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
-	34, // 36: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
-	35, // 37: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
-	36, // 38: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
-	37, // 39: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
-	1,  // 40: openshell.session.v1.SessionService.RenewToken:output_type -> openshell.session.v1.RenewTokenResponse
-	32, // [32:41] is the sub-list for method output_type
-	23, // [23:32] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	24, // 18: openshell.session.v1.Config.ask_timeout:type_name -> google.protobuf.Duration
+	26, // 19: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	24, // 20: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	27, // 21: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
+	14, // 22: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
+	28, // 23: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
+	5,  // 24: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
+	15, // 25: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
+	29, // 26: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
+	16, // 27: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
+	30, // 28: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
+	31, // 29: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
+	32, // 30: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
+	13, // 31: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
+	0,  // 32: openshell.session.v1.SessionService.RenewToken:input_type -> openshell.session.v1.RenewTokenRequest
+	7,  // 33: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
+	9,  // 34: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
+	33, // 35: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
+	17, // 36: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
+	34, // 37: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
+	35, // 38: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
+	36, // 39: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
+	37, // 40: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
+	1,  // 41: openshell.session.v1.SessionService.RenewToken:output_type -> openshell.session.v1.RenewTokenResponse
+	33, // [33:42] is the sub-list for method output_type
+	24, // [24:33] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_openshell_session_v1_session_proto_init() }
