@@ -4,7 +4,7 @@ SRT := @anthropic-ai/sandbox-runtime@0.0.83
 
 PREFIX ?= /usr/local
 
-.PHONY: install uninstall dist test-packages test-sdks bench-copy build demo test-tools test test-engines vm-kernel bench bench-program bench-drivers bench-fleet bench-prover lint generate generate-go clean
+.PHONY: install uninstall dist test-packages test-sdks bench-copy build demo test-tools test test-engines test-fresh-debian fuzz vm-kernel bench bench-program bench-drivers bench-fleet bench-prover lint generate generate-go clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -48,6 +48,12 @@ test-sdks: build test-tools
 test-engines:
 	@scripts/install-packages.sh test
 	@scripts/test-engines.sh "$(ENGINE)"
+
+test-fresh-debian:
+	@scripts/test-fresh-debian.sh $(TARGETS)
+
+fuzz: test-tools
+	@scripts/fuzz.sh "$(ONLY)"
 
 vm-kernel:
 	@scripts/build-vm-kernel.sh

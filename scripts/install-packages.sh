@@ -36,9 +36,10 @@ case ${1:-} in
   bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
   bench-fleet) needs=('postgresql:/usr/lib/postgresql/*/bin/initdb') ;;
   bench-prover) needs=("${z3[@]}" z3:/usr/bin/z3) ;;
+  fresh-debian) needs=(debootstrap:/usr/sbin/debootstrap) ;;
   lint) needs=("${node[@]}" "${venv[@]}" shellcheck:/usr/bin/shellcheck) ;;
   *)
-    echo "usage: $0 demo|test|engines|vm|vm-kernel|libkrun|bench|bench-fleet|bench-prover|lint" >&2
+    echo "usage: $0 demo|test|engines|vm|vm-kernel|libkrun|bench|bench-fleet|bench-prover|fresh-debian|lint" >&2
     exit 2
     ;;
 esac
