@@ -46,7 +46,7 @@ func compareDrivers(ctx context.Context, bin string) (err error) {
 		{"openshell run", run()},
 		{"openshell run --from, cached", run("--from", saved)},
 	}} {
-		if err := compareStart(ctx, user, starts); err != nil {
+		if _, err := compareStart(ctx, user, starts); err != nil {
 			return err
 		}
 	}

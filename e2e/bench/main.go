@@ -1,8 +1,12 @@
-// Command bench measures start-up and traffic beside no sandbox, bubblewrap and srt,
-// in one interleaved run on a private network. As `bench prover` it measures the boundary
-// check beside Z3's string theory, and as `bench drivers`, Docker and images beside the local driver.
-// `bench fleet` measures one gateway with many supervisors beside one with few, and `bench copy`, upload,
-// download and exec beside tar and a pipe. Only the ratios mean anything.
+// Command bench measures OpenShell beside its peers, which take turns within one run on a private
+// network. Only the ratios mean anything.
+//
+//	bench FOLDER-OF-THE-PROGRAMS SRT [PART...]
+//
+// takes the named parts, or all of them, and draws the headline ratios in the SVG file that
+// OPENSHELL_BENCH_CHART names. `bench prover` measures the boundary check beside Z3's string theory,
+// `bench drivers` Docker and images beside the local driver, `bench fleet` a gateway with many
+// supervisors beside one with few, and `bench copy` upload, download and exec beside tar and a pipe.
 package main
 
 import (
@@ -14,6 +18,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -43,6 +48,7 @@ func shrink() {
 	startRounds, trafficRounds, closeRounds, ruleCounts, trailSizes = 1, 1, 1, ruleCounts[:1], [2]int{1000, 10_000}
 	fleetSizes, changeRounds = [2]int{2, 20}, 3
 	copyRounds, bigBytes, treeFiles = 1, 4<<20, 100
+	coldRounds, trackedFiles, sourceFiles, idleSandboxes, idleTime = 1, 100, 2, 2, time.Second
 }
 
 // contender is one way of running a command. The first of a list is the yardstick.
@@ -59,6 +65,8 @@ func main() {
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == "client":
 		err = client(context.Background())
+	case len(os.Args) > 2 && os.Args[1] == "stopwatch":
+		err = stopwatch(os.Args[2:])
 	case len(os.Args) == 2 && os.Args[1] == "flood":
 		_, err = requestRate(context.Background())
 	case len(os.Args) == 3 && os.Args[1] == "prover":
@@ -78,13 +86,13 @@ func main() {
 			os.Exit(status)
 		}
 		err = compareCopies(context.Background(), os.Args[2])
-	case len(os.Args) == 3:
+	case len(os.Args) >= 3:
 		if inside, status := testnet.Enter(); !inside {
 			os.Exit(status)
 		}
-		err = bench(context.Background(), os.Args[1], os.Args[2])
+		err = bench(context.Background(), os.Args[1], os.Args[2], os.Args[3:])
 	default:
-		err = errors.New("usage: bench FOLDER-OF-THE-PROGRAMS SRT, or bench prover|drivers|fleet|copy FOLDER-OF-THE-PROGRAMS (or run `make bench`)")
+		err = errors.New("usage: bench FOLDER-OF-THE-PROGRAMS SRT [PART...], or bench prover|drivers|fleet|copy FOLDER-OF-THE-PROGRAMS (or run `make bench`)")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -92,38 +100,75 @@ func main() {
 	}
 }
 
-func bench(ctx context.Context, bin, srtProgram string) (err error) {
+// site is where the parts are measured: one user, with a server and a client for it.
+type site struct {
+	*harness.User
+	// openshell and client are the paths of programs.
+	openshell, client string
+	srt               contender
+}
+
+// A part can be taken alone, and leaves no sandbox behind.
+type part struct {
+	name string
+	take func(context.Context, *site) error
+}
+
+var parts = []part{
+	{"start", compareStarts},
+	{"cold", compareColdStarts},
+	{"commands", compareCommands},
+	{"files", compareFileWork},
+	{"idle", measureIdle},
+	{"traffic", func(ctx context.Context, s *site) error {
+		return compareTraffic(ctx, s.User, s.client, trafficRounds, []contender{
+			{"direct", []string{"env"}},
+			{"openshell, inspected", []string{s.openshell, "run", "--policy", "inspect.yaml", "--"}},
+			{"openshell, tls: skip", []string{s.openshell, "run", "--policy", "skip.yaml", "--"}},
+			{"srt, not inspected", s.srt.prefix},
+		})
+	}},
+	{"recorded", func(ctx context.Context, s *site) error { return countRecorded(ctx, s.User, s.client) }},
+	{"queries", func(ctx context.Context, s *site) error { return compareQueries(ctx, s.User) }},
+}
+
+func chooseParts(names []string) ([]part, error) {
+	var known []string
+	for _, p := range parts {
+		known = append(known, p.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("no part is named %q; there are %s", name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return len(names) > 0 && !slices.Contains(names, p.name) }), nil
+}
+
+func bench(ctx context.Context, bin, srtProgram string, names []string) (err error) {
+	chosen, err := chooseParts(names)
+	if err != nil {
+		return err
+	}
 	user, err := harness.NewUser(bin)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, user.Close(ctx)) }()
-	clientProgram, err := furnish(user)
-	if err != nil {
+	s := &site{User: user, openshell: filepath.Join(bin, "openshell"), srt: contender{"srt", []string{srtProgram, "--settings", "srt.json"}}}
+	if s.client, err = furnish(user); err != nil {
 		return err
 	}
-	openshell := filepath.Join(bin, "openshell")
-	srt := contender{"srt", []string{srtProgram, "--settings", "srt.json"}}
 	fmt.Printf("%s/%s, %d cores, uid %d\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), os.Geteuid())
-	if err := compareStart(ctx, user, []contender{
-		{"bubblewrap", []string{"bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"}},
-		{"openshell run", []string{openshell, "run", "--"}},
-		srt,
-	}); err != nil {
-		return err
+	for _, p := range chosen {
+		if err := p.take(ctx, s); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
+		}
 	}
-	if err := compareTraffic(ctx, user, clientProgram, trafficRounds, []contender{
-		{"direct", []string{"env"}},
-		{"openshell, inspected", []string{openshell, "run", "--policy", "inspect.yaml", "--"}},
-		{"openshell, tls: skip", []string{openshell, "run", "--policy", "skip.yaml", "--"}},
-		{"srt, not inspected", srt.prefix},
-	}); err != nil {
-		return err
+	if file := os.Getenv("OPENSHELL_BENCH_CHART"); file != "" {
+		return os.WriteFile(file, drawChart(headlines), 0o644)
 	}
-	if err := countRecorded(ctx, user, clientProgram); err != nil {
-		return err
-	}
-	return compareQueries(ctx, user)
+	return nil
 }
 
 // furnish starts the server, and puts the client and its policies in the project.
@@ -151,29 +196,6 @@ func (c contender) run(ctx context.Context, user *harness.User, argv ...string) 
 		return nil, fmt.Errorf("%s: %w: %s", c.name, err, exit.Stderr)
 	}
 	return out, err
-}
-
-func compareStart(ctx context.Context, user *harness.User, contenders []contender) error {
-	samples := make([][]float64, len(contenders))
-	// Round zero warms caches, and starts the gateway.
-	for round := range 1 + startRounds {
-		for i, c := range contenders {
-			began := time.Now()
-			if _, err := c.run(ctx, user, "true"); err != nil {
-				return err
-			}
-			if round > 0 {
-				samples[i] = append(samples[i], milliseconds(time.Since(began)))
-			}
-		}
-	}
-	table := newTable()
-	fmt.Fprintf(table, "Run `true` (median of %d)\t\n", startRounds)
-	for i, c := range contenders {
-		fmt.Fprintf(table, "%s\t%.1f ms (%.1fx)\n", c.name, median(samples[i]), median(samples[i])/median(samples[0]))
-	}
-	fmt.Fprintln(table)
-	return table.Flush()
 }
 
 func compareTraffic(ctx context.Context, user *harness.User, clientProgram string, rounds int, contenders []contender) error {
