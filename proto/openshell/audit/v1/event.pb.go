@@ -1154,11 +1154,15 @@ func (x *Transfer) GetDurationMillis() int64 {
 
 // Who connected to what.
 type Flow struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Executable    string                 `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
-	Pid           int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
-	Host          string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
-	Port          uint32                 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Executable string                 `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
+	Pid        int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	Host       string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	Port       uint32                 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"`
+	// The executables of its parents, nearest first and each once. Only the event that opens a connection has them.
+	Ancestors []string `protobuf:"bytes,5,rep,name=ancestors,proto3" json:"ancestors,omitempty"`
+	// Set if none of them was left out.
+	AllAncestors  bool `protobuf:"varint,6,opt,name=all_ancestors,json=allAncestors,proto3" json:"all_ancestors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1219,6 +1223,20 @@ func (x *Flow) GetPort() uint32 {
 		return x.Port
 	}
 	return 0
+}
+
+func (x *Flow) GetAncestors() []string {
+	if x != nil {
+		return x.Ancestors
+	}
+	return nil
+}
+
+func (x *Flow) GetAllAncestors() bool {
+	if x != nil {
+		return x.AllAncestors
+	}
+	return false
 }
 
 type Network struct {
@@ -2234,14 +2252,16 @@ const file_openshell_audit_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"bytes_sent\x18\x06 \x01(\x03R\tbytesSent\x12%\n" +
 	"\x0ebytes_received\x18\a \x01(\x03R\rbytesReceived\x12'\n" +
-	"\x0fduration_millis\x18\b \x01(\x03R\x0edurationMillis\"`\n" +
+	"\x0fduration_millis\x18\b \x01(\x03R\x0edurationMillis\"\xa3\x01\n" +
 	"\x04Flow\x12\x1e\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\tR\n" +
 	"executable\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
-	"\x04port\x18\x04 \x01(\rR\x04port\"\x8d\x03\n" +
+	"\x04port\x18\x04 \x01(\rR\x04port\x12\x1c\n" +
+	"\tancestors\x18\x05 \x03(\tR\tancestors\x12#\n" +
+	"\rall_ancestors\x18\x06 \x01(\bR\fallAncestors\"\x8d\x03\n" +
 	"\aNetwork\x12@\n" +
 	"\bactivity\x18\x01 \x01(\x0e2$.openshell.audit.v1.Network.ActivityR\bactivity\x12,\n" +
 	"\x04flow\x18\x02 \x01(\v2\x18.openshell.audit.v1.FlowR\x04flow\x128\n" +

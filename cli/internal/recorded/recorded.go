@@ -1,0 +1,288 @@
+// Package recorded folds a sandbox's audit events into its distinct traffic, in bounded memory.
+//
+// The trail has no queries, headers or bodies, and no requests at all for a connection that was
+// not inspected. Every string here is the workload's to choose: escape it on display.
+package recorded
+
+import (
+	"iter"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/policy"
+	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+)
+
+const (
+	// maxBytes bounds the flows and requests that are kept: some 200,000 of ordinary length.
+	maxBytes = 64 << 20
+	// entryBytes is what a flow or a request costs besides its text.
+	entryBytes = 256
+	// maxOpen bounds the connections whose requests can be traced to their ancestors.
+	maxOpen = 1 << 14
+	// maxListed bounds each small set, such as a flow's addresses.
+	maxListed = 32
+	// A supervisor cuts longer fields short, and puts a mark in place of a key's placeholder.
+	clippedAt = 1024
+	redacted  = "[CREDENTIAL]"
+	// ongoing starts the message about a request that has yet to end.
+	ongoing = "under way: "
+)
+
+// Traffic is what a trail shows. The zero Traffic is empty and ready for [Traffic.Add].
+type Traffic struct {
+	// Flows are in the order in which they were first seen.
+	Flows []*Flow
+	// From and Until are the times of the first and the last event of any kind.
+	From, Until time.Time
+	// Gaps are the trail's own notices of events that were trimmed, dropped or lost.
+	Gaps []string
+	// Overflow counts the events whose flow or request did not fit in memory.
+	Overflow int
+
+	size     int
+	flows    map[string]*Flow
+	requests map[requestKey]*Request
+	open     map[connection]*Flow
+}
+
+// A Count says how often something was tried, and what came of it.
+type Count struct {
+	// Audited traffic passed only because its endpoint does not enforce. Failed traffic was allowed, but not carried.
+	Allowed, Audited, Denied, Failed int
+	// Cause is that of the last denial.
+	Cause policy.Cause
+	Last  time.Time
+	// pending marks a count that the request's own event will repeat.
+	pending bool
+}
+
+// Passed is how often the policy let it through.
+func (c Count) Passed() int { return c.Allowed + c.Audited + c.Failed }
+
+// A Flow is all the connections of one program, under the same ancestors, to one host and port.
+type Flow struct {
+	Program   string
+	Ancestors []string
+	// AllAncestors is false if the trail names only some of them, or none.
+	AllAncestors bool
+	Host         string
+	Port         uint16
+	// Count is of connections. It is zero if they were opened before the trail begins.
+	Count
+	// Listed are the patterns under `binaries` that let it through.
+	Listed []string
+	// Addresses were really dialled. There are none if it was denied or went through an outer proxy.
+	Addresses []netip.Addr
+	// Providers are those whose keys went out.
+	Providers []string
+	// Unseen is set if it carried, or tried to carry, something that Requests does not have.
+	Unseen   bool
+	Requests []*Request
+}
+
+// Used reports whether the policy let any of the flow through.
+func (f *Flow) Used() bool {
+	return f.Passed() > 0 || f.Unseen || slices.ContainsFunc(f.Requests, func(r *Request) bool { return r.Passed() > 0 })
+}
+
+// Inexact reports whether the program's path is not the real one, since it was cut short or was not UTF-8.
+func (f *Flow) Inexact() bool { return inexact(f.Program) }
+
+// Server returns the host and port.
+func (f *Flow) Server() string { return net.JoinHostPort(f.Host, strconv.Itoa(int(f.Port))) }
+
+// A Request is all of a flow's requests with one method and path.
+type Request struct {
+	// Path is canonical, unless the request was denied as malformed.
+	Method, Path string
+	Count
+	// Upgraded is set if the server switched protocols, as for a WebSocket.
+	Upgraded bool
+}
+
+// Inexact reports whether the path is not the real one, since it was cut short or held a key's placeholder.
+func (r *Request) Inexact() bool { return inexact(r.Path) || strings.Contains(r.Path, redacted) }
+
+func inexact(field string) bool {
+	return len(field) > clippedAt-len("...")-len(ongoing+"OPTIONS ") && strings.HasSuffix(field, "...") || strings.Contains(field, "\uFFFD")
+}
+
+type requestKey struct {
+	flow         *Flow
+	method, path string
+}
+
+// A connection is as much as a request's event says of the one that carried it.
+type connection struct {
+	stream, program, host string
+	pid                   int32
+	port                  uint32
+}
+
+// Read folds events, such as those of the SDK's Sandbox.Events, until they end.
+func Read(events iter.Seq2[*auditv1.Event, error]) (*Traffic, error) {
+	t := new(Traffic)
+	for event, err := range events {
+		if err != nil {
+			return nil, err
+		}
+		t.Add(event)
+	}
+	return t, nil
+}
+
+// Add takes the next event of one sandbox.
+func (t *Traffic) Add(event *auditv1.Event) {
+	notice := event.GetDiagnostic().GetTarget() == "audit"
+	if notice || strings.HasPrefix(event.GetFinding().GetType(), "openshell.audit.") {
+		t.Gaps = include(t.Gaps, safetext.Clip(event.GetMessage(), clippedAt))
+	}
+	if notice {
+		return // its time is that of an event that is gone
+	}
+	at := event.GetTime().AsTime()
+	if t.From.IsZero() || at.Before(t.From) {
+		t.From = at
+	}
+	if at.After(t.Until) {
+		t.Until = at
+	}
+	if http := event.GetHttp(); http != nil {
+		t.addHTTP(event, http)
+	} else if network := event.GetNetwork(); network != nil {
+		t.addNetwork(event, network)
+	}
+}
+
+func (t *Traffic) addHTTP(event *auditv1.Event, http *auditv1.Http) {
+	flow := t.flowOf(event, http.GetFlow(), http.GetDecision(), http.GetTransfer())
+	if request := t.requestOf(flow, http.GetMethod(), http.GetPath()); request != nil {
+		request.count(event, http.GetDecision())
+		request.Upgraded = request.Upgraded || http.GetTransfer().GetStatus() == 101
+	}
+}
+
+func (t *Traffic) addNetwork(event *auditv1.Event, network *auditv1.Network) {
+	decision, activity := network.GetDecision(), network.GetActivity()
+	denied := decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED
+	if activity == auditv1.Network_ACTIVITY_OTHER || denied && activity != auditv1.Network_ACTIVITY_OPEN {
+		return // a WebSocket's message, or the end of what a new policy forbade
+	}
+	flow := t.flowOf(event, network.GetFlow(), decision, network.GetTransfer())
+	if flow == nil {
+		return
+	}
+	switch underWay, isRequest := strings.CutPrefix(event.GetMessage(), ongoing); {
+	case activity == auditv1.Network_ACTIVITY_OPEN:
+		flow.count(event, decision)
+	case activity == auditv1.Network_ACTIVITY_FAIL:
+		// If it was a request that failed, the event does not say which.
+		flow.Failed, flow.Last, flow.Unseen = flow.Failed+1, event.GetTime().AsTime(), true
+	case activity == auditv1.Network_ACTIVITY_CLOSE:
+		flow.Unseen = flow.Unseen || network.GetTransfer() != nil && decision.GetEngine() == policy.EngineOPA
+	case isRequest:
+		// Its own event comes at its end, which may be to come. Until then it counts once.
+		method, path, _ := strings.Cut(underWay, " ")
+		if request := t.requestOf(flow, method, path); request != nil && request.Passed() == 0 {
+			request.count(event, decision)
+			request.pending = true
+		}
+	}
+}
+
+func (c *Count) count(event *auditv1.Event, decision *auditv1.Decision) {
+	if c.pending && decision.GetVerdict() != auditv1.Verdict_VERDICT_DENIED {
+		c.Allowed, c.Audited, c.pending = 0, 0, false
+	}
+	switch c.Last = event.GetTime().AsTime(); decision.GetVerdict() {
+	case auditv1.Verdict_VERDICT_ALLOWED:
+		c.Allowed++
+	case auditv1.Verdict_VERDICT_AUDITED:
+		c.Audited++
+	default:
+		c.Denied, c.Cause = c.Denied+1, policy.Cause(decision.GetCause())
+	}
+}
+
+// flowOf returns nil if there is no room, and for a host port that the owner opened, of which no policy speaks.
+func (t *Traffic) flowOf(event *auditv1.Event, f *auditv1.Flow, decision *auditv1.Decision, transfer *auditv1.Transfer) *Flow {
+	if decision.GetEngine() == "owner" {
+		return nil
+	}
+	conn := connection{event.GetOrigin().GetStream(), f.GetExecutable(), f.GetHost(), f.GetPid(), f.GetPort()}
+	flow := t.open[conn]
+	if flow == nil || f.GetAllAncestors() || len(f.GetAncestors()) > 0 {
+		if flow = t.intern(f); flow == nil {
+			return nil
+		}
+		if t.open == nil || len(t.open) == maxOpen {
+			t.open = map[connection]*Flow{}
+		}
+		t.open[conn] = flow
+	}
+	if listed := decision.GetGrant().GetBinary(); listed != "" {
+		flow.Listed = include(flow.Listed, listed)
+	}
+	if addr, err := netip.ParseAddr(transfer.GetIp()); err == nil && !transfer.GetProxied() {
+		flow.Addresses = include(flow.Addresses, addr)
+	}
+	for _, provider := range transfer.GetProviders() {
+		flow.Providers = include(flow.Providers, provider)
+	}
+	return flow
+}
+
+func (t *Traffic) intern(f *auditv1.Flow) *Flow {
+	flow := &Flow{Program: f.GetExecutable(), Ancestors: f.GetAncestors(), AllAncestors: f.GetAllAncestors(), Host: f.GetHost(), Port: uint16(f.GetPort())}
+	key := strings.Join(append([]string{flow.Server(), strconv.FormatBool(flow.AllAncestors), flow.Program}, flow.Ancestors...), "\x00")
+	if known := t.flows[key]; known != nil {
+		return known
+	}
+	if !t.reserve(2 * len(key)) {
+		return nil
+	}
+	if t.flows == nil {
+		t.flows, t.requests = map[string]*Flow{}, map[requestKey]*Request{}
+	}
+	t.flows[key], t.Flows = flow, append(t.Flows, flow)
+	return flow
+}
+
+func (t *Traffic) requestOf(flow *Flow, method, path string) *Request {
+	if flow == nil {
+		return nil
+	}
+	key := requestKey{flow, method, path}
+	if known := t.requests[key]; known != nil {
+		return known
+	}
+	if !t.reserve(len(method) + len(path)) {
+		flow.Unseen = true
+		return nil
+	}
+	request := &Request{Method: method, Path: path}
+	t.requests[key], flow.Requests = request, append(flow.Requests, request)
+	return request
+}
+
+func (t *Traffic) reserve(text int) bool {
+	if t.size+text+entryBytes > maxBytes {
+		t.Overflow++
+		return false
+	}
+	t.size += text + entryBytes
+	return true
+}
+
+func include[T comparable](set []T, item T) []T {
+	if len(set) < maxListed && !slices.Contains(set, item) {
+		return append(set, item)
+	}
+	return set
+}
