@@ -7,10 +7,13 @@ import (
 	"github.com/openshell/openshell/internal/telemetry"
 )
 
-// Current returns where traces go, whom to trust, and how to resolve names.
+// MemoryVariable bounds the memory of each supervisor.
+const MemoryVariable = "OPENSHELL_SUPERVISOR_MEMORY"
+
+// Current returns where traces go, whom to trust, how to resolve names, and how much memory to use.
 func Current() []string {
 	env := telemetry.ForChild()
-	for _, name := range []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN", "RES_OPTIONS"} {
+	for _, name := range []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "LOCALDOMAIN", "RES_OPTIONS", MemoryVariable} {
 		if value, set := os.LookupEnv(name); set {
 			env = append(env, name+"="+value)
 		}
