@@ -10,6 +10,7 @@ import (
 	v1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -93,18 +94,461 @@ func (x *CheckBoundaryRequest) GetProfiles() []string {
 	return nil
 }
 
+type Boundary struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// A policy file, with its start-up sections filled in.
+	Policy        string                 `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	Hash          string                 `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	Author        string                 `protobuf:"bytes,4,opt,name=author,proto3" json:"author,omitempty"`
+	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Boundary) Reset() {
+	*x = Boundary{}
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Boundary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Boundary) ProtoMessage() {}
+
+func (x *Boundary) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Boundary.ProtoReflect.Descriptor instead.
+func (*Boundary) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_boundary_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Boundary) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Boundary) GetPolicy() string {
+	if x != nil {
+		return x.Policy
+	}
+	return ""
+}
+
+func (x *Boundary) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *Boundary) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *Boundary) GetUpdateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdateTime
+	}
+	return nil
+}
+
+type BoundaryStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The scope's own. Unset if it has none.
+	Boundary *Boundary `protobuf:"bytes,1,opt,name=boundary,proto3" json:"boundary,omitempty"`
+	// For a workspace, the gateway's, which binds it too.
+	GatewayBoundary *Boundary `protobuf:"bytes,2,opt,name=gateway_boundary,json=gatewayBoundary,proto3" json:"gateway_boundary,omitempty"`
+	// The first 1,000 of the scope's sandboxes that are not proved to be within every boundary that binds them.
+	Outside       []*OutsideSandbox `protobuf:"bytes,3,rep,name=outside,proto3" json:"outside,omitempty"`
+	OutsideCount  int32             `protobuf:"varint,4,opt,name=outside_count,json=outsideCount,proto3" json:"outside_count,omitempty"`
+	Warnings      []string          `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoundaryStatus) Reset() {
+	*x = BoundaryStatus{}
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoundaryStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoundaryStatus) ProtoMessage() {}
+
+func (x *BoundaryStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoundaryStatus.ProtoReflect.Descriptor instead.
+func (*BoundaryStatus) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_boundary_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BoundaryStatus) GetBoundary() *Boundary {
+	if x != nil {
+		return x.Boundary
+	}
+	return nil
+}
+
+func (x *BoundaryStatus) GetGatewayBoundary() *Boundary {
+	if x != nil {
+		return x.GatewayBoundary
+	}
+	return nil
+}
+
+func (x *BoundaryStatus) GetOutside() []*OutsideSandbox {
+	if x != nil {
+		return x.Outside
+	}
+	return nil
+}
+
+func (x *BoundaryStatus) GetOutsideCount() int32 {
+	if x != nil {
+		return x.OutsideCount
+	}
+	return 0
+}
+
+func (x *BoundaryStatus) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type OutsideSandbox struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its resource name.
+	Sandbox string `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// What it can do that a boundary does not allow, or why that is not known. It may quote a workload: escape it on display.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// A revocation left it outside, so all its traffic is denied.
+	TrafficStopped bool `protobuf:"varint,3,opt,name=traffic_stopped,json=trafficStopped,proto3" json:"traffic_stopped,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *OutsideSandbox) Reset() {
+	*x = OutsideSandbox{}
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutsideSandbox) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutsideSandbox) ProtoMessage() {}
+
+func (x *OutsideSandbox) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutsideSandbox.ProtoReflect.Descriptor instead.
+func (*OutsideSandbox) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_boundary_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *OutsideSandbox) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *OutsideSandbox) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *OutsideSandbox) GetTrafficStopped() bool {
+	if x != nil {
+		return x.TrafficStopped
+	}
+	return false
+}
+
+type SetBoundaryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// A policy file.
+	Policy        string `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetBoundaryRequest) Reset() {
+	*x = SetBoundaryRequest{}
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetBoundaryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetBoundaryRequest) ProtoMessage() {}
+
+func (x *SetBoundaryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetBoundaryRequest.ProtoReflect.Descriptor instead.
+func (*SetBoundaryRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_boundary_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SetBoundaryRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *SetBoundaryRequest) GetPolicy() string {
+	if x != nil {
+		return x.Policy
+	}
+	return ""
+}
+
+type GetBoundaryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetBoundaryRequest) Reset() {
+	*x = GetBoundaryRequest{}
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetBoundaryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetBoundaryRequest) ProtoMessage() {}
+
+func (x *GetBoundaryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetBoundaryRequest.ProtoReflect.Descriptor instead.
+func (*GetBoundaryRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_boundary_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetBoundaryRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+type DeleteBoundaryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteBoundaryRequest) Reset() {
+	*x = DeleteBoundaryRequest{}
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteBoundaryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteBoundaryRequest) ProtoMessage() {}
+
+func (x *DeleteBoundaryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteBoundaryRequest.ProtoReflect.Descriptor instead.
+func (*DeleteBoundaryRequest) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_boundary_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DeleteBoundaryRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+type DeleteBoundaryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if there was none.
+	Deleted       bool     `protobuf:"varint,1,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Warnings      []string `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteBoundaryResponse) Reset() {
+	*x = DeleteBoundaryResponse{}
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteBoundaryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteBoundaryResponse) ProtoMessage() {}
+
+func (x *DeleteBoundaryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_boundary_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteBoundaryResponse.ProtoReflect.Descriptor instead.
+func (*DeleteBoundaryResponse) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_boundary_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DeleteBoundaryResponse) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
+}
+
+func (x *DeleteBoundaryResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 var File_openshell_gateway_v1_boundary_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_boundary_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/gateway/v1/boundary.proto\x12\x14openshell.gateway.v1\x1a\"openshell/prover/v1/boundary.proto\"\x84\x01\n" +
+	"#openshell/gateway/v1/boundary.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"openshell/prover/v1/boundary.proto\"\x84\x01\n" +
 	"\x14CheckBoundaryRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12\x1c\n" +
 	"\tcandidate\x18\x02 \x01(\tR\tcandidate\x12\x1a\n" +
 	"\bboundary\x18\x03 \x01(\tR\bboundary\x12\x1a\n" +
-	"\bprofiles\x18\x04 \x03(\tR\bprofiles2s\n" +
+	"\bprofiles\x18\x04 \x03(\tR\bprofiles\"\xa1\x01\n" +
+	"\bBoundary\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
+	"\x06policy\x18\x02 \x01(\tR\x06policy\x12\x12\n" +
+	"\x04hash\x18\x03 \x01(\tR\x04hash\x12\x16\n" +
+	"\x06author\x18\x04 \x01(\tR\x06author\x12;\n" +
+	"\vupdate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"updateTime\"\x98\x02\n" +
+	"\x0eBoundaryStatus\x12:\n" +
+	"\bboundary\x18\x01 \x01(\v2\x1e.openshell.gateway.v1.BoundaryR\bboundary\x12I\n" +
+	"\x10gateway_boundary\x18\x02 \x01(\v2\x1e.openshell.gateway.v1.BoundaryR\x0fgatewayBoundary\x12>\n" +
+	"\aoutside\x18\x03 \x03(\v2$.openshell.gateway.v1.OutsideSandboxR\aoutside\x12#\n" +
+	"\routside_count\x18\x04 \x01(\x05R\foutsideCount\x12\x1a\n" +
+	"\bwarnings\x18\x05 \x03(\tR\bwarnings\"k\n" +
+	"\x0eOutsideSandbox\x12\x18\n" +
+	"\asandbox\x18\x01 \x01(\tR\asandbox\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12'\n" +
+	"\x0ftraffic_stopped\x18\x03 \x01(\bR\x0etrafficStopped\"B\n" +
+	"\x12SetBoundaryRequest\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
+	"\x06policy\x18\x02 \x01(\tR\x06policy\"*\n" +
+	"\x12GetBoundaryRequest\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\"-\n" +
+	"\x15DeleteBoundaryRequest\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\"N\n" +
+	"\x16DeleteBoundaryResponse\x12\x18\n" +
+	"\adeleted\x18\x01 \x01(\bR\adeleted\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings2\x9e\x03\n" +
 	"\x0fBoundaryService\x12`\n" +
-	"\rCheckBoundary\x12*.openshell.gateway.v1.CheckBoundaryRequest\x1a#.openshell.prover.v1.BoundaryReportB\xe4\x01\n" +
+	"\rCheckBoundary\x12*.openshell.gateway.v1.CheckBoundaryRequest\x1a#.openshell.prover.v1.BoundaryReport\x12]\n" +
+	"\vSetBoundary\x12(.openshell.gateway.v1.SetBoundaryRequest\x1a$.openshell.gateway.v1.BoundaryStatus\x12]\n" +
+	"\vGetBoundary\x12(.openshell.gateway.v1.GetBoundaryRequest\x1a$.openshell.gateway.v1.BoundaryStatus\x12k\n" +
+	"\x0eDeleteBoundary\x12+.openshell.gateway.v1.DeleteBoundaryRequest\x1a,.openshell.gateway.v1.DeleteBoundaryResponseB\xe4\x01\n" +
 	"\x18com.openshell.gateway.v1B\rBoundaryProtoP\x01ZGgithub.com/openshell/openshell/proto/openshell/gateway/v1;gatewayv1\xa2\x02\x03OGX\xaa\x02\x14Openshell.Gateway.V1\xca\x02\x14Openshell\\Gateway\\V1\xe2\x02 Openshell\\Gateway\\V1\\GPBMetadata\xea\x02\x16Openshell::Gateway::V1b\x06proto3"
 
 var (
@@ -119,19 +563,37 @@ func file_openshell_gateway_v1_boundary_proto_rawDescGZIP() []byte {
 	return file_openshell_gateway_v1_boundary_proto_rawDescData
 }
 
-var file_openshell_gateway_v1_boundary_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_openshell_gateway_v1_boundary_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_openshell_gateway_v1_boundary_proto_goTypes = []any{
-	(*CheckBoundaryRequest)(nil), // 0: openshell.gateway.v1.CheckBoundaryRequest
-	(*v1.BoundaryReport)(nil),    // 1: openshell.prover.v1.BoundaryReport
+	(*CheckBoundaryRequest)(nil),   // 0: openshell.gateway.v1.CheckBoundaryRequest
+	(*Boundary)(nil),               // 1: openshell.gateway.v1.Boundary
+	(*BoundaryStatus)(nil),         // 2: openshell.gateway.v1.BoundaryStatus
+	(*OutsideSandbox)(nil),         // 3: openshell.gateway.v1.OutsideSandbox
+	(*SetBoundaryRequest)(nil),     // 4: openshell.gateway.v1.SetBoundaryRequest
+	(*GetBoundaryRequest)(nil),     // 5: openshell.gateway.v1.GetBoundaryRequest
+	(*DeleteBoundaryRequest)(nil),  // 6: openshell.gateway.v1.DeleteBoundaryRequest
+	(*DeleteBoundaryResponse)(nil), // 7: openshell.gateway.v1.DeleteBoundaryResponse
+	(*timestamppb.Timestamp)(nil),  // 8: google.protobuf.Timestamp
+	(*v1.BoundaryReport)(nil),      // 9: openshell.prover.v1.BoundaryReport
 }
 var file_openshell_gateway_v1_boundary_proto_depIdxs = []int32{
-	0, // 0: openshell.gateway.v1.BoundaryService.CheckBoundary:input_type -> openshell.gateway.v1.CheckBoundaryRequest
-	1, // 1: openshell.gateway.v1.BoundaryService.CheckBoundary:output_type -> openshell.prover.v1.BoundaryReport
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8, // 0: openshell.gateway.v1.Boundary.update_time:type_name -> google.protobuf.Timestamp
+	1, // 1: openshell.gateway.v1.BoundaryStatus.boundary:type_name -> openshell.gateway.v1.Boundary
+	1, // 2: openshell.gateway.v1.BoundaryStatus.gateway_boundary:type_name -> openshell.gateway.v1.Boundary
+	3, // 3: openshell.gateway.v1.BoundaryStatus.outside:type_name -> openshell.gateway.v1.OutsideSandbox
+	0, // 4: openshell.gateway.v1.BoundaryService.CheckBoundary:input_type -> openshell.gateway.v1.CheckBoundaryRequest
+	4, // 5: openshell.gateway.v1.BoundaryService.SetBoundary:input_type -> openshell.gateway.v1.SetBoundaryRequest
+	5, // 6: openshell.gateway.v1.BoundaryService.GetBoundary:input_type -> openshell.gateway.v1.GetBoundaryRequest
+	6, // 7: openshell.gateway.v1.BoundaryService.DeleteBoundary:input_type -> openshell.gateway.v1.DeleteBoundaryRequest
+	9, // 8: openshell.gateway.v1.BoundaryService.CheckBoundary:output_type -> openshell.prover.v1.BoundaryReport
+	2, // 9: openshell.gateway.v1.BoundaryService.SetBoundary:output_type -> openshell.gateway.v1.BoundaryStatus
+	2, // 10: openshell.gateway.v1.BoundaryService.GetBoundary:output_type -> openshell.gateway.v1.BoundaryStatus
+	7, // 11: openshell.gateway.v1.BoundaryService.DeleteBoundary:output_type -> openshell.gateway.v1.DeleteBoundaryResponse
+	8, // [8:12] is the sub-list for method output_type
+	4, // [4:8] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_boundary_proto_init() }
@@ -145,7 +607,7 @@ func file_openshell_gateway_v1_boundary_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_boundary_proto_rawDesc), len(file_openshell_gateway_v1_boundary_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

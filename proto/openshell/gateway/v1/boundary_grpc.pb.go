@@ -20,17 +20,29 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	BoundaryService_CheckBoundary_FullMethodName = "/openshell.gateway.v1.BoundaryService/CheckBoundary"
+	BoundaryService_CheckBoundary_FullMethodName  = "/openshell.gateway.v1.BoundaryService/CheckBoundary"
+	BoundaryService_SetBoundary_FullMethodName    = "/openshell.gateway.v1.BoundaryService/SetBoundary"
+	BoundaryService_GetBoundary_FullMethodName    = "/openshell.gateway.v1.BoundaryService/GetBoundary"
+	BoundaryService_DeleteBoundary_FullMethodName = "/openshell.gateway.v1.BoundaryService/DeleteBoundary"
 )
 
 // BoundaryServiceClient is the client API for BoundaryService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Puts a caller's own policies to the gateway's provers. Nothing is stored, so a call is safe to repeat.
+// A boundary is a policy with the most that a sandbox may be allowed. The gateway and each workspace
+// can have one, and both bind. A call that would take a sandbox outside fails with FAILED_PRECONDITION
+// and the reason OUTSIDE_BOUNDARY, or BOUNDARY_UNDECIDED if the prover could not tell.
+//
+// A `scope` is "global" or workspaces/{workspace}. Every call is safe to repeat.
 type BoundaryServiceClient interface {
-	// Says whether everything that the candidate allows, the boundary allows too. It takes at most 30 s.
+	// Says whether everything that the candidate allows, the boundary allows too. It stores nothing, and takes at most 30 s.
 	CheckBoundary(ctx context.Context, in *CheckBoundaryRequest, opts ...grpc.CallOption) (*v1.BoundaryReport, error)
+	// Sets or replaces the scope's boundary. Sandboxes that are outside it run on, and can only be narrowed.
+	SetBoundary(ctx context.Context, in *SetBoundaryRequest, opts ...grpc.CallOption) (*BoundaryStatus, error)
+	// It is no error if there is none.
+	GetBoundary(ctx context.Context, in *GetBoundaryRequest, opts ...grpc.CallOption) (*BoundaryStatus, error)
+	DeleteBoundary(ctx context.Context, in *DeleteBoundaryRequest, opts ...grpc.CallOption) (*DeleteBoundaryResponse, error)
 }
 
 type boundaryServiceClient struct {
@@ -51,14 +63,53 @@ func (c *boundaryServiceClient) CheckBoundary(ctx context.Context, in *CheckBoun
 	return out, nil
 }
 
+func (c *boundaryServiceClient) SetBoundary(ctx context.Context, in *SetBoundaryRequest, opts ...grpc.CallOption) (*BoundaryStatus, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BoundaryStatus)
+	err := c.cc.Invoke(ctx, BoundaryService_SetBoundary_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *boundaryServiceClient) GetBoundary(ctx context.Context, in *GetBoundaryRequest, opts ...grpc.CallOption) (*BoundaryStatus, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BoundaryStatus)
+	err := c.cc.Invoke(ctx, BoundaryService_GetBoundary_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *boundaryServiceClient) DeleteBoundary(ctx context.Context, in *DeleteBoundaryRequest, opts ...grpc.CallOption) (*DeleteBoundaryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteBoundaryResponse)
+	err := c.cc.Invoke(ctx, BoundaryService_DeleteBoundary_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BoundaryServiceServer is the server API for BoundaryService service.
 // All implementations must embed UnimplementedBoundaryServiceServer
 // for forward compatibility.
 //
-// Puts a caller's own policies to the gateway's provers. Nothing is stored, so a call is safe to repeat.
+// A boundary is a policy with the most that a sandbox may be allowed. The gateway and each workspace
+// can have one, and both bind. A call that would take a sandbox outside fails with FAILED_PRECONDITION
+// and the reason OUTSIDE_BOUNDARY, or BOUNDARY_UNDECIDED if the prover could not tell.
+//
+// A `scope` is "global" or workspaces/{workspace}. Every call is safe to repeat.
 type BoundaryServiceServer interface {
-	// Says whether everything that the candidate allows, the boundary allows too. It takes at most 30 s.
+	// Says whether everything that the candidate allows, the boundary allows too. It stores nothing, and takes at most 30 s.
 	CheckBoundary(context.Context, *CheckBoundaryRequest) (*v1.BoundaryReport, error)
+	// Sets or replaces the scope's boundary. Sandboxes that are outside it run on, and can only be narrowed.
+	SetBoundary(context.Context, *SetBoundaryRequest) (*BoundaryStatus, error)
+	// It is no error if there is none.
+	GetBoundary(context.Context, *GetBoundaryRequest) (*BoundaryStatus, error)
+	DeleteBoundary(context.Context, *DeleteBoundaryRequest) (*DeleteBoundaryResponse, error)
 	mustEmbedUnimplementedBoundaryServiceServer()
 }
 
@@ -71,6 +122,15 @@ type UnimplementedBoundaryServiceServer struct{}
 
 func (UnimplementedBoundaryServiceServer) CheckBoundary(context.Context, *CheckBoundaryRequest) (*v1.BoundaryReport, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckBoundary not implemented")
+}
+func (UnimplementedBoundaryServiceServer) SetBoundary(context.Context, *SetBoundaryRequest) (*BoundaryStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetBoundary not implemented")
+}
+func (UnimplementedBoundaryServiceServer) GetBoundary(context.Context, *GetBoundaryRequest) (*BoundaryStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetBoundary not implemented")
+}
+func (UnimplementedBoundaryServiceServer) DeleteBoundary(context.Context, *DeleteBoundaryRequest) (*DeleteBoundaryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteBoundary not implemented")
 }
 func (UnimplementedBoundaryServiceServer) mustEmbedUnimplementedBoundaryServiceServer() {}
 func (UnimplementedBoundaryServiceServer) testEmbeddedByValue()                         {}
@@ -111,6 +171,60 @@ func _BoundaryService_CheckBoundary_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BoundaryService_SetBoundary_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetBoundaryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BoundaryServiceServer).SetBoundary(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BoundaryService_SetBoundary_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BoundaryServiceServer).SetBoundary(ctx, req.(*SetBoundaryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BoundaryService_GetBoundary_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetBoundaryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BoundaryServiceServer).GetBoundary(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BoundaryService_GetBoundary_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BoundaryServiceServer).GetBoundary(ctx, req.(*GetBoundaryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BoundaryService_DeleteBoundary_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteBoundaryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BoundaryServiceServer).DeleteBoundary(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BoundaryService_DeleteBoundary_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BoundaryServiceServer).DeleteBoundary(ctx, req.(*DeleteBoundaryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // BoundaryService_ServiceDesc is the grpc.ServiceDesc for BoundaryService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -121,6 +235,18 @@ var BoundaryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckBoundary",
 			Handler:    _BoundaryService_CheckBoundary_Handler,
+		},
+		{
+			MethodName: "SetBoundary",
+			Handler:    _BoundaryService_SetBoundary_Handler,
+		},
+		{
+			MethodName: "GetBoundary",
+			Handler:    _BoundaryService_GetBoundary_Handler,
+		},
+		{
+			MethodName: "DeleteBoundary",
+			Handler:    _BoundaryService_DeleteBoundary_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -179,7 +179,9 @@ type PathRule struct {
 	Path     string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Writable bool                   `protobuf:"varint,2,opt,name=writable,proto3" json:"writable,omitempty"`
 	// We added it, not the user, so its absence is not worth a finding.
-	Optional      bool `protobuf:"varint,3,opt,name=optional,proto3" json:"optional,omitempty"`
+	Optional bool `protobuf:"varint,3,opt,name=optional,proto3" json:"optional,omitempty"`
+	// Folders, one for each boundary that allows the path only as their child. It is not granted if a symlink leads it out of one.
+	Beneath       []string `protobuf:"bytes,4,rep,name=beneath,proto3" json:"beneath,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,6 +235,13 @@ func (x *PathRule) GetOptional() bool {
 		return x.Optional
 	}
 	return false
+}
+
+func (x *PathRule) GetBeneath() []string {
+	if x != nil {
+		return x.Beneath
+	}
+	return nil
 }
 
 // The file rules that are really in force.
@@ -385,11 +394,12 @@ const file_openshell_runtime_v1_workload_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +
 	"\tFileRules\x124\n" +
 	"\x05paths\x18\x01 \x03(\v2\x1e.openshell.runtime.v1.PathRuleR\x05paths\x12)\n" +
-	"\x10hard_requirement\x18\x02 \x01(\bR\x0fhardRequirement\"V\n" +
+	"\x10hard_requirement\x18\x02 \x01(\bR\x0fhardRequirement\"p\n" +
 	"\bPathRule\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
 	"\bwritable\x18\x02 \x01(\bR\bwritable\x12\x1a\n" +
-	"\boptional\x18\x03 \x01(\bR\boptional\"\xfa\x01\n" +
+	"\boptional\x18\x03 \x01(\bR\boptional\x12\x18\n" +
+	"\abeneath\x18\x04 \x03(\tR\abeneath\"\xfa\x01\n" +
 	"\vConfinement\x12!\n" +
 	"\flandlock_abi\x18\x01 \x01(\rR\vlandlockAbi\x128\n" +
 	"\aapplied\x18\x02 \x03(\v2\x1e.openshell.runtime.v1.PathRuleR\aapplied\x12;\n" +
