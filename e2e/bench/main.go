@@ -41,7 +41,7 @@ network_policies:
 )
 
 // closeRounds is for contenders that differ by less than one round does from the next.
-var startRounds, trafficRounds, closeRounds = 21, 3, 11
+var startRounds, trafficRounds, closeRounds = 21, 5, 11
 
 // shrink does just enough of each measure to show that it works.
 func shrink() {
@@ -63,12 +63,10 @@ func main() {
 		shrink()
 	}
 	switch {
-	case len(os.Args) == 2 && os.Args[1] == "client":
-		err = client(context.Background())
+	case len(os.Args) == 3 && os.Args[1] == "client":
+		err = client(context.Background(), os.Args[2])
 	case len(os.Args) > 2 && os.Args[1] == "stopwatch":
 		err = stopwatch(os.Args[2:])
-	case len(os.Args) == 2 && os.Args[1] == "flood":
-		_, err = requestRate(context.Background())
 	case len(os.Args) == 3 && os.Args[1] == "prover":
 		err = compareProver(context.Background(), os.Args[2])
 	case len(os.Args) == 3 && os.Args[1] == "drivers":
@@ -120,14 +118,12 @@ var parts = []part{
 	{"commands", compareCommands},
 	{"files", compareFileWork},
 	{"idle", measureIdle},
-	{"traffic", func(ctx context.Context, s *site) error {
-		return compareTraffic(ctx, s.User, s.client, trafficRounds, []contender{
-			{"direct", []string{"env"}},
-			{"openshell, inspected", []string{s.openshell, "run", "--policy", "inspect.yaml", "--"}},
-			{"openshell, tls: skip", []string{s.openshell, "run", "--policy", "skip.yaml", "--"}},
-			{"srt, not inspected", s.srt.prefix},
-		})
-	}},
+	{connecting.name, connecting.compareWithPeers},
+	{requesting.name, requesting.compareWithPeers},
+	{flooding.name, flooding.compareWithPeers},
+	{downloading.name, downloading.compareWithPeers},
+	{crowding.name, crowding.compareWithPeers},
+	{"decision", compareDecisions},
 	{"recorded", func(ctx context.Context, s *site) error { return countRecorded(ctx, s.User, s.client) }},
 	{"queries", func(ctx context.Context, s *site) error { return compareQueries(ctx, s.User) }},
 }
@@ -196,39 +192,6 @@ func (c contender) run(ctx context.Context, user *harness.User, argv ...string) 
 		return nil, fmt.Errorf("%s: %w: %s", c.name, err, exit.Stderr)
 	}
 	return out, err
-}
-
-func compareTraffic(ctx context.Context, user *harness.User, clientProgram string, rounds int, contenders []contender) error {
-	samples := make([][len(measures)][]float64, len(contenders))
-	for range rounds {
-		for i, c := range contenders {
-			out, err := c.run(ctx, user, clientProgram, "client")
-			if err != nil {
-				return err
-			}
-			var got [len(measures)]float64
-			if _, err := fmt.Sscan(string(out), &got[0], &got[1], &got[2], &got[3]); err != nil {
-				return fmt.Errorf("%s printed %q: %w", c.name, out, err)
-			}
-			for m, value := range got {
-				samples[i][m] = append(samples[i][m], value)
-			}
-		}
-	}
-	table := newTable()
-	fmt.Fprintf(table, "HTTPS (median of %d)", rounds)
-	for _, m := range measures {
-		fmt.Fprintf(table, "\t%s", m.name)
-	}
-	for i, c := range contenders {
-		fmt.Fprintf(table, "\n%s", c.name)
-		for m, measure := range measures {
-			value := median(samples[i][m])
-			fmt.Fprintf(table, "\t"+measure.format+" (%.2fx)", value, value/median(samples[0][m]))
-		}
-	}
-	fmt.Fprintln(table)
-	return table.Flush()
 }
 
 func newTable() *tabwriter.Writer { return tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0) }

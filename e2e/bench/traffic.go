@@ -2,129 +2,119 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"strconv"
-	"sync/atomic"
-	"time"
+	"os"
+	"path/filepath"
+	"slices"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/openshell/openshell/e2e/internal/harness"
 )
 
-const (
-	replyBytes = 1 << 10
-	bulkBytes  = 1 << 30
+const profileTemplate = `id: bench
+display_name: Benchmark
+credentials: [{name: key, env_vars: [` + keyVariable + `], auth_style: bearer}]
+endpoints: [{host: ` + host + `, port: 443, protocol: rest, enforcement: enforce, access: read-only}]
+binaries: [%q]
+`
 
-	loadConnections = 16
-	loadTime        = 3 * time.Second
+// inspected are the flags of `openshell run` under which requests are judged and get a key, and replies are masked.
+var inspected = []string{"--policy", "inspect.yaml", "--provider", "bench"}
+
+// A measure is what the client does in one run.
+type measure struct {
+	name, title, format string
+	take                func(context.Context) (float64, error)
+	// charted is the title of its panel, if it has one.
+	charted string
+}
+
+var (
+	connecting = measure{"connect", "New connection and request", "%.2f ms",
+		func(ctx context.Context) (float64, error) { return latency(ctx, 200, true) }, "Time for a new TLS connection and a request (shorter is better)"}
+	requesting = measure{"request", "Request on an open connection", "%.3f ms",
+		func(ctx context.Context) (float64, error) { return latency(ctx, 2000, false) }, ""}
+	flooding    = measure{"rate", "Requests/s, 16 connections", "%.0f", requestRate, "Requests a second on 16 connections (longer is better)"}
+	downloading = measure{"bulk", "Bulk", "%.0f MB/s", bulkRate, ""}
+	crowding    = measure{"crowd", "2,000 connections open at once, all served", "%.2f s", crowd, ""}
+
+	measures = []measure{connecting, requesting, flooding, downloading, crowding}
 )
 
-var measures = [...]struct {
-	name, format string
-	take         func(context.Context) (float64, error)
-}{
-	{"New connection and request", "%.2f ms", func(ctx context.Context) (float64, error) { return latency(ctx, 200, true) }},
-	{"Request on an open one", "%.2f ms", func(ctx context.Context) (float64, error) { return latency(ctx, 2000, false) }},
-	{"Requests/s, 16 connections", "%.0f", requestRate},
-	{"Bulk", "%.0f MB/s", bulkRate},
-}
-
-// served counts the requests that reached the server.
-var served atomic.Int64
-
-// server replies with as many bytes as the path says.
-func server() http.Handler {
-	block := make([]byte, 64<<10)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		served.Add(1)
-		size, _ := strconv.Atoi(r.URL.Path[1:])
-		w.Header().Set("Content-Length", strconv.Itoa(size))
-		for ; size > 0; size -= len(block) {
-			if _, err := w.Write(block[:min(size, len(block))]); err != nil {
-				return
-			}
-		}
-	})
-}
-
-// client is an ordinary Go HTTP/1.1 client. It prints one number for each measure.
-func client(ctx context.Context) error {
-	for _, measure := range measures {
-		value, err := measure.take(ctx)
-		if err != nil {
-			return fmt.Errorf("%s: %w", measure.name, err)
-		}
-		fmt.Println(value)
-	}
-	return nil
-}
-
-func newTransport() *http.Transport {
-	protocols := new(http.Protocols)
-	protocols.SetHTTP1(true)
-	return &http.Transport{Proxy: http.ProxyFromEnvironment, Protocols: protocols}
-}
-
-func fetch(ctx context.Context, transport *http.Transport, size int64) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://%s/%d", host, size), nil)
-	if err != nil {
+func (m measure) compareWithPeers(ctx context.Context, s *site) (err error) {
+	if err := provide(ctx, s.User, s.client); err != nil {
 		return err
 	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return err
+	contenders := []contender{
+		{"direct", []string{"env"}},
+		{"openshell, inspected", slices.Concat([]string{s.openshell, "run"}, inspected, []string{"--"})},
+		{"openshell, tls: skip", []string{s.openshell, "run", "--policy", "skip.yaml", "--"}},
 	}
-	defer response.Body.Close()
-	got, err := io.Copy(io.Discard, response.Body)
-	if err == nil && (response.StatusCode != http.StatusOK || got != size) {
-		return fmt.Errorf("got %s and %d bytes, not %d", response.Status, got, size)
+	// The peers' own limits on connections are not what is measured.
+	if m.name != crowding.name {
+		squid, stop, startErr := startSquid(ctx, s.User)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+		contenders = append(contenders, squid, contender{"srt, not inspected", s.srt.prefix})
+	}
+	ratios, err := m.compare(ctx, s.User, s.client, trafficRounds, contenders)
+	if m.charted != "" {
+		headline(m.charted, ratios...)
 	}
 	return err
 }
 
-func latency(ctx context.Context, count int, reconnect bool) (float64, error) {
-	transport := newTransport()
-	defer transport.CloseIdleConnections()
-	samples := make([]float64, count)
-	for i := range samples {
-		began := time.Now()
-		if err := fetch(ctx, transport, replyBytes); err != nil {
-			return 0, err
-		}
-		samples[i] = milliseconds(time.Since(began))
-		if reconnect {
-			transport.CloseIdleConnections()
+func compareTraffic(ctx context.Context, user *harness.User, clientProgram string, rounds int, contenders []contender) error {
+	for _, m := range []measure{connecting, requesting, flooding, downloading} {
+		if _, err := m.compare(ctx, user, clientProgram, rounds, contenders); err != nil {
+			return err
 		}
 	}
-	return median(samples), nil
+	return nil
 }
 
-func requestRate(ctx context.Context) (float64, error) {
-	var done atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	began := time.Now()
-	for range loadConnections {
-		group.Go(func() error {
-			transport := newTransport()
-			defer transport.CloseIdleConnections()
-			for time.Since(began) < loadTime {
-				if err := fetch(ctx, transport, replyBytes); err != nil {
-					return err
-				}
-				done.Add(1)
+// compare prints each contender's median, and returns its ratio to the first one's.
+func (m measure) compare(ctx context.Context, user *harness.User, clientProgram string, rounds int, contenders []contender) ([]bar, error) {
+	samples := make([][]float64, len(contenders))
+	for range rounds {
+		for i, c := range contenders {
+			out, err := c.run(ctx, user, clientProgram, "client", m.name)
+			if err != nil {
+				return nil, err
 			}
-			return nil
-		})
+			var value float64
+			if _, err := fmt.Sscan(string(out), &value); err != nil {
+				return nil, fmt.Errorf("%s printed %q: %w", c.name, out, err)
+			}
+			samples[i] = append(samples[i], value)
+		}
 	}
-	err := group.Wait()
-	return float64(done.Load()) / time.Since(began).Seconds(), err
+	var ratios []bar
+	table := newTable()
+	fmt.Fprintf(table, "%s (median of %d)\t\n", m.title, rounds)
+	for i, c := range contenders {
+		ratios = append(ratios, bar{c.name, median(samples[i]) / median(samples[0])})
+		fmt.Fprintf(table, "%s\t"+m.format+" (%.2fx)\n", c.name, median(samples[i]), ratios[i].ratio)
+	}
+	fmt.Fprintln(table)
+	return ratios, table.Flush()
 }
 
-func bulkRate(ctx context.Context) (float64, error) {
-	transport := newTransport()
-	defer transport.CloseIdleConnections()
-	began := time.Now()
-	err := fetch(ctx, transport, bulkBytes)
-	return bulkBytes / 1e6 / time.Since(began).Seconds(), err
+// provide makes the provider that [inspected] names, unless an earlier part has.
+func provide(ctx context.Context, user *harness.User, clientProgram string) error {
+	profile := filepath.Join(user.Project, "profile.yaml")
+	if _, err := os.Stat(profile); err == nil {
+		return nil
+	}
+	if err := os.WriteFile(profile, fmt.Appendf(nil, profileTemplate, clientProgram), 0o644); err != nil {
+		return err
+	}
+	openshell := contender{"openshell", []string{"env", keyVariable + "=" + apiKey, filepath.Join(user.Bin, "openshell")}}
+	_, err := openshell.run(ctx, user, "profile", "import", "-f", profile)
+	if err == nil {
+		_, err = openshell.run(ctx, user, "provider", "create", "--name", "bench", "--type", "bench", "--from-existing")
+	}
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -24,13 +25,16 @@ var trailSizes = [2]int{100_000, 1_000_000}
 // countRecorded fails unless every request at the supervisor's full rate has its event.
 func countRecorded(ctx context.Context, user *harness.User, clientProgram string) error {
 	openshell := contender{"openshell", []string{filepath.Join(user.Bin, "openshell")}}
+	if err := provide(ctx, user, clientProgram); err != nil {
+		return err
+	}
 	before, began := served.Load(), time.Now()
-	if _, err := openshell.run(ctx, user, "run", "--policy", "inspect.yaml", "--", clientProgram, "flood"); err != nil {
+	if _, err := openshell.run(ctx, user, slices.Concat([]string{"run"}, inspected, []string{"--", clientProgram, "client", flooding.name})...); err != nil {
 		return err
 	}
 	events, err := openshell.run(ctx, user, "audit", "export", "--class", "http,finding", "--since", began.UTC().Format(time.RFC3339Nano))
 	requests, recorded := served.Load()-before, int64(bytes.Count(events, []byte(`"class_uid":4002`)))
-	fmt.Printf("\nAt the full rate: %d requests in %v, %d recorded\n\n", requests, loadTime, recorded)
+	fmt.Printf("At the full rate: %d requests in %v, %d recorded\n\n", requests, loadTime, recorded)
 	if err == nil && (recorded != requests || bytes.Contains(events, []byte("openshell.audit."))) {
 		return errors.New("events were dropped")
 	}

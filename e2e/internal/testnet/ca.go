@@ -56,3 +56,9 @@ func (ca *CA) sign(template *x509.Certificate) ([]byte, error) {
 	template.BasicConstraintsValid = true
 	return x509.CreateCertificate(rand.Reader, template, ca.certificate, &ca.key.PublicKey, ca.key)
 }
+
+// KeyPEM is the authority's key, for a program that issues certificates itself.
+func (ca *CA) KeyPEM() ([]byte, error) {
+	der, err := x509.MarshalPKCS8PrivateKey(ca.key)
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+}
