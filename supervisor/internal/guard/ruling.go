@@ -108,6 +108,9 @@ func (r Ruling) grant() *auditv1.Grant {
 func (r Ruling) event(activity auditv1.Network_Activity) *auditv1.Event {
 	clip := func(s string) string { return safetext.Clip(s, maxFieldBytes) }
 	flow := &auditv1.Flow{Executable: clip(r.Executable), Pid: r.PID, Host: clip(r.Host), Port: uint32(r.Port)}
+	if r.Method == "" && activity == auditv1.Network_ACTIVITY_OPEN {
+		r.noteAncestors(flow)
+	}
 	decision := &auditv1.Decision{
 		Rule: r.Rule, Engine: r.Engine, Reason: clip(r.Reason), Cause: string(r.Cause), Grant: r.grant(),
 	}
