@@ -36,6 +36,8 @@ var (
 	ErrSuperseded = errors.New("superseded")
 	// ErrNotApprovable means that nobody can approve the proposal as things are.
 	ErrNotApprovable = errors.New("not approvable")
+	// ErrStaleRevision means that the policy has changed since the revision that a change rests on.
+	ErrStaleRevision = errors.New("stale revision")
 
 	// ErrConfiguration means that [Connect] cannot use the options, the variables or the registration.
 	ErrConfiguration = errors.New("bad configuration")
@@ -57,6 +59,7 @@ var sentinelsByReason = map[string]error{
 	"RATE_LIMITED":            ErrRateLimited,
 	"PROPOSAL_SUPERSEDED":     ErrSuperseded,
 	"PROPOSAL_NOT_APPROVABLE": ErrNotApprovable,
+	"STALE_POLICY_REVISION":   ErrStaleRevision,
 	reasonConfiguration:       ErrConfiguration,
 	reasonSandboxFailed:       ErrSandboxFailed,
 	reasonNotInForce:          ErrNotInForce,

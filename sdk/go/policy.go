@@ -24,7 +24,22 @@ func (s *Sandbox) PolicyAt(ctx context.Context, version int64) (*gatewayv1.Polic
 // A sandbox that is not running loads it at its next start, and a warning says so. If
 // only the wait fails, the change is stored, and is returned with the error.
 func (s *Sandbox) SetPolicy(ctx context.Context, policy string) (*gatewayv1.PolicyChange, error) {
-	change, err := s.client.Policies.SetPolicy(ctx, &gatewayv1.SetPolicyRequest{Scope: s.name, Policy: policy})
+	return s.setPolicy(ctx, &gatewayv1.SetPolicyRequest{Scope: s.name, Policy: policy})
+}
+
+// SetPolicyIfRevision is [Sandbox.SetPolicy], but only while the sandbox's latest revision has that
+// version, so that it overwrites no approval made meanwhile. Otherwise the error is [ErrStaleRevision].
+func (s *Sandbox) SetPolicyIfRevision(ctx context.Context, policy string, version int64) (*gatewayv1.PolicyChange, error) {
+	return s.setPolicy(ctx, &gatewayv1.SetPolicyRequest{Scope: s.name, Policy: policy, IfRevision: &version})
+}
+
+// ValidatePolicy returns what [Sandbox.SetPolicy] would, with the effective policy, and stores nothing.
+func (s *Sandbox) ValidatePolicy(ctx context.Context, policy string) (*gatewayv1.PolicyChange, error) {
+	return s.client.Policies.SetPolicy(ctx, &gatewayv1.SetPolicyRequest{Scope: s.name, Policy: policy, ValidateOnly: true})
+}
+
+func (s *Sandbox) setPolicy(ctx context.Context, request *gatewayv1.SetPolicyRequest) (*gatewayv1.PolicyChange, error) {
+	change, err := s.client.Policies.SetPolicy(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -71,14 +71,14 @@ func findRevision(tx store.Tx, scope store.Scope, version int64) (*store.Revisio
 }
 
 func (s *server) SetPolicy(ctx context.Context, request *gatewayv1.SetPolicyRequest) (*gatewayv1.PolicyChange, error) {
-	return s.changePolicy(ctx, request.GetScope(), policies.Change{Document: new(request.GetPolicy())})
+	return s.changePolicy(ctx, request.GetScope(), request.IfRevision, policies.Change{Document: new(request.GetPolicy()), DryRun: request.GetValidateOnly()})
 }
 
 func (s *server) UpdatePolicy(ctx context.Context, request *gatewayv1.UpdatePolicyRequest) (*gatewayv1.PolicyChange, error) {
 	if request.GetScope() == globalScope {
 		return nil, fault.InvalidRequest.New("the global policy cannot be edited in parts; replace it with `openshell policy set --global`")
 	}
-	return s.changePolicy(ctx, request.GetScope(), policies.Change{DryRun: request.GetValidateOnly(), Update: &policy.Update{
+	return s.changePolicy(ctx, request.GetScope(), nil, policies.Change{DryRun: request.GetValidateOnly(), Update: &policy.Update{
 		AddEndpoints: request.GetAddEndpoints(), Binaries: request.GetBinaries(), RuleName: request.GetRuleName(),
 		AddAllow: request.GetAddAllow(), AddDeny: request.GetAddDeny(),
 		RemoveEndpoints: request.GetRemoveEndpoints(), RemoveRules: request.GetRemoveRules(),
@@ -87,12 +87,12 @@ func (s *server) UpdatePolicy(ctx context.Context, request *gatewayv1.UpdatePoli
 }
 
 func (s *server) DeleteGlobalPolicy(ctx context.Context, _ *gatewayv1.DeleteGlobalPolicyRequest) (*gatewayv1.DeleteGlobalPolicyResponse, error) {
-	change, err := s.changePolicy(ctx, globalScope, policies.Change{Lift: true})
+	change, err := s.changePolicy(ctx, globalScope, nil, policies.Change{Lift: true})
 	return &gatewayv1.DeleteGlobalPolicyResponse{Deleted: !change.GetUnchanged(), Warnings: change.GetWarnings()}, err
 }
 
 // changePolicy reads and writes in one transaction, so concurrent edits lose nothing.
-func (s *server) changePolicy(ctx context.Context, scope string, change policies.Change) (*gatewayv1.PolicyChange, error) {
+func (s *server) changePolicy(ctx context.Context, scope string, ifRevision *int64, change policies.Change) (*gatewayv1.PolicyChange, error) {
 	transact := s.DB.WriteSynced
 	if change.DryRun {
 		transact = s.DB.Read
@@ -103,6 +103,9 @@ func (s *server) changePolicy(ctx context.Context, scope string, change policies
 		if change.Sandbox, err = findScope(tx, scope); err != nil {
 			return err
 		}
+		if err := checkRevision(tx, change.Sandbox, ifRevision); err != nil {
+			return err
+		}
 		outcome, err := s.Policies.Admit(tx, change)
 		if err != nil {
 			return err
@@ -111,6 +114,37 @@ func (s *server) changePolicy(ctx context.Context, scope string, change policies
 		if outcome.Revision != nil {
 			result.Revision, result.Policy = outcome.Revision.Info, outcome.Revision.Policy
 		}
-		return nil
+		if !change.DryRun {
+			return nil
+		}
+		result.PublicCidrs = s.Policies.PublicCIDRs
+		if result.Grants, err = policies.Grants(tx, policies.ScopeOf(change.Sandbox), outcome.Revision); err != nil {
+			return err
+		}
+		result.Effective, _, err = s.Policies.Effective(tx, policies.ScopeOf(change.Sandbox), outcome.Revision, change.Sandbox)
+		return err
 	})
+}
+
+// checkRevision refuses a change that rests on another revision than the scope's latest.
+func checkRevision(tx store.Tx, sandbox *store.Sandbox, expected *int64) error {
+	if expected == nil {
+		return nil
+	}
+	if *expected < 0 {
+		return fault.InvalidRequest.New("--if-revision cannot be %d; give the version that `openshell policy get` shows, or 0 for no policy", *expected)
+	}
+	state, err := tx.ScopeState(policies.ScopeOf(sandbox))
+	if err != nil || state.PolicyVersion == *expected {
+		return err
+	}
+	if state.PolicyVersion == 0 {
+		return fault.StaleRevision.New("there is no global policy now, so revision %d is not the latest and nothing was changed; to set one, use --if-revision 0", *expected)
+	}
+	target := "--global"
+	if sandbox != nil {
+		target = sandbox.Name
+	}
+	return fault.StaleRevision.New("the policy is at revision %d, not %d, so nothing was changed; read it with `openshell policy get %s --base`, "+
+		"make your change on that, and use --if-revision %[1]d", state.PolicyVersion, *expected, target)
 }

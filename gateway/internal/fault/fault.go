@@ -52,6 +52,7 @@ var (
 	InUse            = Kind{codes.FailedPrecondition, "IN_USE"}
 	SecretMissing    = Kind{codes.FailedPrecondition, "SECRET_MISSING"}
 	StaleVersion     = Kind{codes.Aborted, "STALE_RESOURCE_VERSION"}
+	StaleRevision    = Kind{codes.Aborted, "STALE_POLICY_REVISION"}
 	NoRelay          = Kind{codes.NotFound, "RELAY_NOT_FOUND"}
 	SandboxExists    = Kind{codes.AlreadyExists, "SANDBOX_EXISTS"}
 	NotRunning       = Kind{codes.FailedPrecondition, "SANDBOX_NOT_RUNNING"}

@@ -117,6 +117,7 @@ func (k *Keeper) Config(tx store.Tx, sandbox *store.Sandbox) (*sessionv1.Config,
 		PolicyVersion: revision.Info.GetVersion(), PolicyHash: revision.Info.GetHash(), PolicyGlobal: scope == store.Global,
 		Settings: settings.InForce(resolved), RetainLastValid: k.RetainLastValid, PublicCidrs: k.PublicCIDRs,
 		InternalRestricted: k.Floor != nil, InternalCidrs: k.Floor.CIDRs(), ClosedCidrs: k.Floor.ClosedCIDRs(),
+		AskTimeout: sandbox.Resource.GetSpec().GetAskTimeout(), Learn: sandbox.Resource.GetSpec().GetLearn() && scope != store.Global,
 	}
 	if timeout := sandbox.Resource.GetSpec().GetIdleTimeout(); timeout != nil {
 		config.TrafficInterval = durationpb.New(timeout.AsDuration() / 4)

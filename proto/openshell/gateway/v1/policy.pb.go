@@ -185,7 +185,9 @@ type Policy struct {
 	// Only if asked for.
 	Grants []*Grant `protobuf:"bytes,7,rep,name=grants,proto3" json:"grants,omitempty"`
 	// How the running sandbox differs from the policy that applies, until its next start.
-	Warnings      []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// By rule, and then by time. A rule that holds the grants of several approvals has one for each.
+	Approvals     []*RuleApproval `protobuf:"bytes,9,rep,name=approvals,proto3" json:"approvals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -276,6 +278,103 @@ func (x *Policy) GetWarnings() []string {
 	return nil
 }
 
+func (x *Policy) GetApprovals() []*RuleApproval {
+	if x != nil {
+		return x.Approvals
+	}
+	return nil
+}
+
+// Says that a rule's grants, or some of them, came from an approval.
+type RuleApproval struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The rule's key.
+	Rule     string `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	Approver string `protobuf:"bytes,2,opt,name=approver,proto3" json:"approver,omitempty"`
+	// Unset for an approval from before such times were kept.
+	ApproveTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=approve_time,json=approveTime,proto3" json:"approve_time,omitempty"`
+	// Unset if it lasts.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The rule has other grants too.
+	Partial bool `protobuf:"varint,5,opt,name=partial,proto3" json:"partial,omitempty"`
+	// Its time is over. A rule of the current policy then stays only for the limits that it puts on others.
+	Expired       bool `protobuf:"varint,6,opt,name=expired,proto3" json:"expired,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuleApproval) Reset() {
+	*x = RuleApproval{}
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuleApproval) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuleApproval) ProtoMessage() {}
+
+func (x *RuleApproval) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuleApproval.ProtoReflect.Descriptor instead.
+func (*RuleApproval) Descriptor() ([]byte, []int) {
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RuleApproval) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *RuleApproval) GetApprover() string {
+	if x != nil {
+		return x.Approver
+	}
+	return ""
+}
+
+func (x *RuleApproval) GetApproveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ApproveTime
+	}
+	return nil
+}
+
+func (x *RuleApproval) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *RuleApproval) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+func (x *RuleApproval) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
+}
+
 // One atom of permission, and where it came from.
 type Grant struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -283,17 +382,19 @@ type Grant struct {
 	Host   string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	Port   uint32                 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
 	// Empty for the connection itself.
-	Request       string                 `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
-	Origin        string                 `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
-	Author        string                 `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	Request    string                 `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	Origin     string                 `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	Author     string                 `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// When it was written or approved, if that is known.
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +406,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[2]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +419,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Grant) GetBinary() string {
@@ -370,6 +471,13 @@ func (x *Grant) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Grant) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
 type GetPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -382,7 +490,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[3]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -394,7 +502,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[3]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -407,7 +515,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetPolicyRequest) GetScope() string {
@@ -436,14 +544,17 @@ type SetPolicyRequest struct {
 	Scope  string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
 	Policy string                 `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Stores it only if the scope's latest revision is this one. Zero stands for none.
-	IfRevision    *int64 `protobuf:"varint,3,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
+	// Otherwise the call fails with ABORTED and the reason STALE_POLICY_REVISION.
+	IfRevision *int64 `protobuf:"varint,3,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
+	// Returns the result and stores nothing.
+	ValidateOnly  bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetPolicyRequest) Reset() {
 	*x = SetPolicyRequest{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[4]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +566,7 @@ func (x *SetPolicyRequest) String() string {
 func (*SetPolicyRequest) ProtoMessage() {}
 
 func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[4]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +579,7 @@ func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{4}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SetPolicyRequest) GetScope() string {
@@ -492,6 +603,13 @@ func (x *SetPolicyRequest) GetIfRevision() int64 {
 	return 0
 }
 
+func (x *SetPolicyRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
 // The strings have the syntax of the flags of `openshell policy update`.
 type UpdatePolicyRequest struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -513,7 +631,7 @@ type UpdatePolicyRequest struct {
 
 func (x *UpdatePolicyRequest) Reset() {
 	*x = UpdatePolicyRequest{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[5]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +643,7 @@ func (x *UpdatePolicyRequest) String() string {
 func (*UpdatePolicyRequest) ProtoMessage() {}
 
 func (x *UpdatePolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[5]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +656,7 @@ func (x *UpdatePolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePolicyRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePolicyRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{5}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *UpdatePolicyRequest) GetScope() string {
@@ -624,15 +742,21 @@ type PolicyChange struct {
 	Revision  *PolicyRevision `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	Unchanged bool            `protobuf:"varint,2,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	// The resulting base policy, in YAML.
-	Policy        string   `protobuf:"bytes,3,opt,name=policy,proto3" json:"policy,omitempty"`
-	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Policy   string   `protobuf:"bytes,3,opt,name=policy,proto3" json:"policy,omitempty"`
+	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The rest comes only with validate_only, and is what it takes to judge traffic under the result.
+	// As in Policy.
+	Effective string   `protobuf:"bytes,5,opt,name=effective,proto3" json:"effective,omitempty"`
+	Grants    []*Grant `protobuf:"bytes,6,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Internal ranges that the gateway treats as public.
+	PublicCidrs   []string `protobuf:"bytes,7,rep,name=public_cidrs,json=publicCidrs,proto3" json:"public_cidrs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PolicyChange) Reset() {
 	*x = PolicyChange{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[6]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +768,7 @@ func (x *PolicyChange) String() string {
 func (*PolicyChange) ProtoMessage() {}
 
 func (x *PolicyChange) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[6]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +781,7 @@ func (x *PolicyChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyChange.ProtoReflect.Descriptor instead.
 func (*PolicyChange) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{6}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PolicyChange) GetRevision() *PolicyRevision {
@@ -688,6 +812,27 @@ func (x *PolicyChange) GetWarnings() []string {
 	return nil
 }
 
+func (x *PolicyChange) GetEffective() string {
+	if x != nil {
+		return x.Effective
+	}
+	return ""
+}
+
+func (x *PolicyChange) GetGrants() []*Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *PolicyChange) GetPublicCidrs() []string {
+	if x != nil {
+		return x.PublicCidrs
+	}
+	return nil
+}
+
 type DeleteGlobalPolicyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -696,7 +841,7 @@ type DeleteGlobalPolicyRequest struct {
 
 func (x *DeleteGlobalPolicyRequest) Reset() {
 	*x = DeleteGlobalPolicyRequest{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[7]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +853,7 @@ func (x *DeleteGlobalPolicyRequest) String() string {
 func (*DeleteGlobalPolicyRequest) ProtoMessage() {}
 
 func (x *DeleteGlobalPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[7]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +866,7 @@ func (x *DeleteGlobalPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGlobalPolicyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteGlobalPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{7}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{8}
 }
 
 type DeleteGlobalPolicyResponse struct {
@@ -736,7 +881,7 @@ type DeleteGlobalPolicyResponse struct {
 
 func (x *DeleteGlobalPolicyResponse) Reset() {
 	*x = DeleteGlobalPolicyResponse{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[8]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +893,7 @@ func (x *DeleteGlobalPolicyResponse) String() string {
 func (*DeleteGlobalPolicyResponse) ProtoMessage() {}
 
 func (x *DeleteGlobalPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[8]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +906,7 @@ func (x *DeleteGlobalPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGlobalPolicyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteGlobalPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{8}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DeleteGlobalPolicyResponse) GetDeleted() bool {
@@ -790,7 +935,7 @@ type ListPolicyRevisionsRequest struct {
 
 func (x *ListPolicyRevisionsRequest) Reset() {
 	*x = ListPolicyRevisionsRequest{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[9]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +947,7 @@ func (x *ListPolicyRevisionsRequest) String() string {
 func (*ListPolicyRevisionsRequest) ProtoMessage() {}
 
 func (x *ListPolicyRevisionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[9]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +960,7 @@ func (x *ListPolicyRevisionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPolicyRevisionsRequest.ProtoReflect.Descriptor instead.
 func (*ListPolicyRevisionsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{9}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListPolicyRevisionsRequest) GetScope() string {
@@ -849,7 +994,7 @@ type ListPolicyRevisionsResponse struct {
 
 func (x *ListPolicyRevisionsResponse) Reset() {
 	*x = ListPolicyRevisionsResponse{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[10]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1006,7 @@ func (x *ListPolicyRevisionsResponse) String() string {
 func (*ListPolicyRevisionsResponse) ProtoMessage() {}
 
 func (x *ListPolicyRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[10]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1019,7 @@ func (x *ListPolicyRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPolicyRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*ListPolicyRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{10}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListPolicyRevisionsResponse) GetRevisions() []*PolicyRevision {
@@ -901,7 +1046,7 @@ type WaitPolicyRevisionRequest struct {
 
 func (x *WaitPolicyRevisionRequest) Reset() {
 	*x = WaitPolicyRevisionRequest{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[11]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1058,7 @@ func (x *WaitPolicyRevisionRequest) String() string {
 func (*WaitPolicyRevisionRequest) ProtoMessage() {}
 
 func (x *WaitPolicyRevisionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[11]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1071,7 @@ func (x *WaitPolicyRevisionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitPolicyRevisionRequest.ProtoReflect.Descriptor instead.
 func (*WaitPolicyRevisionRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{11}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WaitPolicyRevisionRequest) GetScope() string {
@@ -955,7 +1100,7 @@ type WaitPolicyRevisionResponse struct {
 
 func (x *WaitPolicyRevisionResponse) Reset() {
 	*x = WaitPolicyRevisionResponse{}
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[12]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1112,7 @@ func (x *WaitPolicyRevisionResponse) String() string {
 func (*WaitPolicyRevisionResponse) ProtoMessage() {}
 
 func (x *WaitPolicyRevisionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[12]
+	mi := &file_openshell_gateway_v1_policy_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1125,7 @@ func (x *WaitPolicyRevisionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitPolicyRevisionResponse.ProtoReflect.Descriptor instead.
 func (*WaitPolicyRevisionResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{12}
+	return file_openshell_gateway_v1_policy_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WaitPolicyRevisionResponse) GetRevision() *PolicyRevision {
@@ -1018,7 +1163,7 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\x06author\x18\x05 \x01(\tR\x06author\x12;\n" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x127\n" +
-	"\tload_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bloadTime\"\xb5\x02\n" +
+	"\tload_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bloadTime\"\xf7\x02\n" +
 	"\x06Policy\x12@\n" +
 	"\brevision\x18\x01 \x01(\v2$.openshell.gateway.v1.PolicyRevisionR\brevision\x12\x16\n" +
 	"\x06global\x18\x02 \x01(\bR\x06global\x12\x12\n" +
@@ -1027,7 +1172,16 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\x0eactive_version\x18\x05 \x01(\x03R\ractiveVersion\x12'\n" +
 	"\x0fconfig_revision\x18\x06 \x01(\x03R\x0econfigRevision\x123\n" +
 	"\x06grants\x18\a \x03(\v2\x1b.openshell.gateway.v1.GrantR\x06grants\x12\x1a\n" +
-	"\bwarnings\x18\b \x03(\tR\bwarnings\"\xce\x01\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\x12@\n" +
+	"\tapprovals\x18\t \x03(\v2\".openshell.gateway.v1.RuleApprovalR\tapprovals\"\xee\x01\n" +
+	"\fRuleApproval\x12\x12\n" +
+	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x1a\n" +
+	"\bapprover\x18\x02 \x01(\tR\bapprover\x12=\n" +
+	"\fapprove_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vapproveTime\x12;\n" +
+	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x18\n" +
+	"\apartial\x18\x05 \x01(\bR\apartial\x12\x18\n" +
+	"\aexpired\x18\x06 \x01(\bR\aexpired\"\x8b\x02\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06binary\x18\x01 \x01(\tR\x06binary\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1036,16 +1190,19 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\x06origin\x18\x05 \x01(\tR\x06origin\x12\x16\n" +
 	"\x06author\x18\x06 \x01(\tR\x06author\x12;\n" +
 	"\vexpire_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"i\n" +
+	"expireTime\x12;\n" +
+	"\vcreate_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\"i\n" +
 	"\x10GetPolicyRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12%\n" +
-	"\x0einclude_grants\x18\x03 \x01(\bR\rincludeGrants\"v\n" +
+	"\x0einclude_grants\x18\x03 \x01(\bR\rincludeGrants\"\x9b\x01\n" +
 	"\x10SetPolicyRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12$\n" +
 	"\vif_revision\x18\x03 \x01(\x03H\x00R\n" +
-	"ifRevision\x88\x01\x01B\x0e\n" +
+	"ifRevision\x88\x01\x01\x12#\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnlyB\x0e\n" +
 	"\f_if_revision\"\x8f\x03\n" +
 	"\x13UpdatePolicyRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12#\n" +
@@ -1061,12 +1218,15 @@ const file_openshell_gateway_v1_policy_proto_rawDesc = "" +
 	"\rendpoint_path\x18\n" +
 	" \x01(\tH\x00R\fendpointPath\x88\x01\x01\x12#\n" +
 	"\rvalidate_only\x18\v \x01(\bR\fvalidateOnlyB\x10\n" +
-	"\x0e_endpoint_path\"\xa2\x01\n" +
+	"\x0e_endpoint_path\"\x98\x02\n" +
 	"\fPolicyChange\x12@\n" +
 	"\brevision\x18\x01 \x01(\v2$.openshell.gateway.v1.PolicyRevisionR\brevision\x12\x1c\n" +
 	"\tunchanged\x18\x02 \x01(\bR\tunchanged\x12\x16\n" +
 	"\x06policy\x18\x03 \x01(\tR\x06policy\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"\x1b\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12\x1c\n" +
+	"\teffective\x18\x05 \x01(\tR\teffective\x123\n" +
+	"\x06grants\x18\x06 \x03(\v2\x1b.openshell.gateway.v1.GrantR\x06grants\x12!\n" +
+	"\fpublic_cidrs\x18\a \x03(\tR\vpublicCidrs\"\x1b\n" +
 	"\x19DeleteGlobalPolicyRequest\"R\n" +
 	"\x1aDeleteGlobalPolicyResponse\x12\x18\n" +
 	"\adeleted\x18\x01 \x01(\bR\adeleted\x12\x1a\n" +
@@ -1114,51 +1274,57 @@ func file_openshell_gateway_v1_policy_proto_rawDescGZIP() []byte {
 }
 
 var file_openshell_gateway_v1_policy_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_openshell_gateway_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_openshell_gateway_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_openshell_gateway_v1_policy_proto_goTypes = []any{
 	(RevisionState)(0),                  // 0: openshell.gateway.v1.RevisionState
 	(*PolicyRevision)(nil),              // 1: openshell.gateway.v1.PolicyRevision
 	(*Policy)(nil),                      // 2: openshell.gateway.v1.Policy
-	(*Grant)(nil),                       // 3: openshell.gateway.v1.Grant
-	(*GetPolicyRequest)(nil),            // 4: openshell.gateway.v1.GetPolicyRequest
-	(*SetPolicyRequest)(nil),            // 5: openshell.gateway.v1.SetPolicyRequest
-	(*UpdatePolicyRequest)(nil),         // 6: openshell.gateway.v1.UpdatePolicyRequest
-	(*PolicyChange)(nil),                // 7: openshell.gateway.v1.PolicyChange
-	(*DeleteGlobalPolicyRequest)(nil),   // 8: openshell.gateway.v1.DeleteGlobalPolicyRequest
-	(*DeleteGlobalPolicyResponse)(nil),  // 9: openshell.gateway.v1.DeleteGlobalPolicyResponse
-	(*ListPolicyRevisionsRequest)(nil),  // 10: openshell.gateway.v1.ListPolicyRevisionsRequest
-	(*ListPolicyRevisionsResponse)(nil), // 11: openshell.gateway.v1.ListPolicyRevisionsResponse
-	(*WaitPolicyRevisionRequest)(nil),   // 12: openshell.gateway.v1.WaitPolicyRevisionRequest
-	(*WaitPolicyRevisionResponse)(nil),  // 13: openshell.gateway.v1.WaitPolicyRevisionResponse
-	(*timestamppb.Timestamp)(nil),       // 14: google.protobuf.Timestamp
+	(*RuleApproval)(nil),                // 3: openshell.gateway.v1.RuleApproval
+	(*Grant)(nil),                       // 4: openshell.gateway.v1.Grant
+	(*GetPolicyRequest)(nil),            // 5: openshell.gateway.v1.GetPolicyRequest
+	(*SetPolicyRequest)(nil),            // 6: openshell.gateway.v1.SetPolicyRequest
+	(*UpdatePolicyRequest)(nil),         // 7: openshell.gateway.v1.UpdatePolicyRequest
+	(*PolicyChange)(nil),                // 8: openshell.gateway.v1.PolicyChange
+	(*DeleteGlobalPolicyRequest)(nil),   // 9: openshell.gateway.v1.DeleteGlobalPolicyRequest
+	(*DeleteGlobalPolicyResponse)(nil),  // 10: openshell.gateway.v1.DeleteGlobalPolicyResponse
+	(*ListPolicyRevisionsRequest)(nil),  // 11: openshell.gateway.v1.ListPolicyRevisionsRequest
+	(*ListPolicyRevisionsResponse)(nil), // 12: openshell.gateway.v1.ListPolicyRevisionsResponse
+	(*WaitPolicyRevisionRequest)(nil),   // 13: openshell.gateway.v1.WaitPolicyRevisionRequest
+	(*WaitPolicyRevisionResponse)(nil),  // 14: openshell.gateway.v1.WaitPolicyRevisionResponse
+	(*timestamppb.Timestamp)(nil),       // 15: google.protobuf.Timestamp
 }
 var file_openshell_gateway_v1_policy_proto_depIdxs = []int32{
 	0,  // 0: openshell.gateway.v1.PolicyRevision.state:type_name -> openshell.gateway.v1.RevisionState
-	14, // 1: openshell.gateway.v1.PolicyRevision.create_time:type_name -> google.protobuf.Timestamp
-	14, // 2: openshell.gateway.v1.PolicyRevision.load_time:type_name -> google.protobuf.Timestamp
+	15, // 1: openshell.gateway.v1.PolicyRevision.create_time:type_name -> google.protobuf.Timestamp
+	15, // 2: openshell.gateway.v1.PolicyRevision.load_time:type_name -> google.protobuf.Timestamp
 	1,  // 3: openshell.gateway.v1.Policy.revision:type_name -> openshell.gateway.v1.PolicyRevision
-	3,  // 4: openshell.gateway.v1.Policy.grants:type_name -> openshell.gateway.v1.Grant
-	14, // 5: openshell.gateway.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 6: openshell.gateway.v1.PolicyChange.revision:type_name -> openshell.gateway.v1.PolicyRevision
-	1,  // 7: openshell.gateway.v1.ListPolicyRevisionsResponse.revisions:type_name -> openshell.gateway.v1.PolicyRevision
-	1,  // 8: openshell.gateway.v1.WaitPolicyRevisionResponse.revision:type_name -> openshell.gateway.v1.PolicyRevision
-	4,  // 9: openshell.gateway.v1.PolicyService.GetPolicy:input_type -> openshell.gateway.v1.GetPolicyRequest
-	5,  // 10: openshell.gateway.v1.PolicyService.SetPolicy:input_type -> openshell.gateway.v1.SetPolicyRequest
-	6,  // 11: openshell.gateway.v1.PolicyService.UpdatePolicy:input_type -> openshell.gateway.v1.UpdatePolicyRequest
-	8,  // 12: openshell.gateway.v1.PolicyService.DeleteGlobalPolicy:input_type -> openshell.gateway.v1.DeleteGlobalPolicyRequest
-	10, // 13: openshell.gateway.v1.PolicyService.ListPolicyRevisions:input_type -> openshell.gateway.v1.ListPolicyRevisionsRequest
-	12, // 14: openshell.gateway.v1.PolicyService.WaitPolicyRevision:input_type -> openshell.gateway.v1.WaitPolicyRevisionRequest
-	2,  // 15: openshell.gateway.v1.PolicyService.GetPolicy:output_type -> openshell.gateway.v1.Policy
-	7,  // 16: openshell.gateway.v1.PolicyService.SetPolicy:output_type -> openshell.gateway.v1.PolicyChange
-	7,  // 17: openshell.gateway.v1.PolicyService.UpdatePolicy:output_type -> openshell.gateway.v1.PolicyChange
-	9,  // 18: openshell.gateway.v1.PolicyService.DeleteGlobalPolicy:output_type -> openshell.gateway.v1.DeleteGlobalPolicyResponse
-	11, // 19: openshell.gateway.v1.PolicyService.ListPolicyRevisions:output_type -> openshell.gateway.v1.ListPolicyRevisionsResponse
-	13, // 20: openshell.gateway.v1.PolicyService.WaitPolicyRevision:output_type -> openshell.gateway.v1.WaitPolicyRevisionResponse
-	15, // [15:21] is the sub-list for method output_type
-	9,  // [9:15] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	4,  // 4: openshell.gateway.v1.Policy.grants:type_name -> openshell.gateway.v1.Grant
+	3,  // 5: openshell.gateway.v1.Policy.approvals:type_name -> openshell.gateway.v1.RuleApproval
+	15, // 6: openshell.gateway.v1.RuleApproval.approve_time:type_name -> google.protobuf.Timestamp
+	15, // 7: openshell.gateway.v1.RuleApproval.expire_time:type_name -> google.protobuf.Timestamp
+	15, // 8: openshell.gateway.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	15, // 9: openshell.gateway.v1.Grant.create_time:type_name -> google.protobuf.Timestamp
+	1,  // 10: openshell.gateway.v1.PolicyChange.revision:type_name -> openshell.gateway.v1.PolicyRevision
+	4,  // 11: openshell.gateway.v1.PolicyChange.grants:type_name -> openshell.gateway.v1.Grant
+	1,  // 12: openshell.gateway.v1.ListPolicyRevisionsResponse.revisions:type_name -> openshell.gateway.v1.PolicyRevision
+	1,  // 13: openshell.gateway.v1.WaitPolicyRevisionResponse.revision:type_name -> openshell.gateway.v1.PolicyRevision
+	5,  // 14: openshell.gateway.v1.PolicyService.GetPolicy:input_type -> openshell.gateway.v1.GetPolicyRequest
+	6,  // 15: openshell.gateway.v1.PolicyService.SetPolicy:input_type -> openshell.gateway.v1.SetPolicyRequest
+	7,  // 16: openshell.gateway.v1.PolicyService.UpdatePolicy:input_type -> openshell.gateway.v1.UpdatePolicyRequest
+	9,  // 17: openshell.gateway.v1.PolicyService.DeleteGlobalPolicy:input_type -> openshell.gateway.v1.DeleteGlobalPolicyRequest
+	11, // 18: openshell.gateway.v1.PolicyService.ListPolicyRevisions:input_type -> openshell.gateway.v1.ListPolicyRevisionsRequest
+	13, // 19: openshell.gateway.v1.PolicyService.WaitPolicyRevision:input_type -> openshell.gateway.v1.WaitPolicyRevisionRequest
+	2,  // 20: openshell.gateway.v1.PolicyService.GetPolicy:output_type -> openshell.gateway.v1.Policy
+	8,  // 21: openshell.gateway.v1.PolicyService.SetPolicy:output_type -> openshell.gateway.v1.PolicyChange
+	8,  // 22: openshell.gateway.v1.PolicyService.UpdatePolicy:output_type -> openshell.gateway.v1.PolicyChange
+	10, // 23: openshell.gateway.v1.PolicyService.DeleteGlobalPolicy:output_type -> openshell.gateway.v1.DeleteGlobalPolicyResponse
+	12, // 24: openshell.gateway.v1.PolicyService.ListPolicyRevisions:output_type -> openshell.gateway.v1.ListPolicyRevisionsResponse
+	14, // 25: openshell.gateway.v1.PolicyService.WaitPolicyRevision:output_type -> openshell.gateway.v1.WaitPolicyRevisionResponse
+	20, // [20:26] is the sub-list for method output_type
+	14, // [14:20] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_policy_proto_init() }
@@ -1166,15 +1332,15 @@ func file_openshell_gateway_v1_policy_proto_init() {
 	if File_openshell_gateway_v1_policy_proto != nil {
 		return
 	}
-	file_openshell_gateway_v1_policy_proto_msgTypes[4].OneofWrappers = []any{}
 	file_openshell_gateway_v1_policy_proto_msgTypes[5].OneofWrappers = []any{}
+	file_openshell_gateway_v1_policy_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_gateway_v1_policy_proto_rawDesc), len(file_openshell_gateway_v1_policy_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

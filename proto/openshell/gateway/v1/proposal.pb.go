@@ -158,7 +158,9 @@ type Proposal struct {
 	// Set while traffic waits for the decision: when the last of it gives up.
 	WaitEndTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=wait_end_time,json=waitEndTime,proto3" json:"wait_end_time,omitempty"`
 	// When its approval lapses, if it does.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// That time has come. The state stays APPROVED, and it can be approved again.
+	Expired       bool `protobuf:"varint,21,opt,name=expired,proto3" json:"expired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +333,13 @@ func (x *Proposal) GetExpireTime() *timestamppb.Timestamp {
 		return x.ExpireTime
 	}
 	return nil
+}
+
+func (x *Proposal) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
 }
 
 // Something about a destination that a person should look at.
@@ -650,7 +659,10 @@ type ApproveProposalRequest struct {
 	// Fails with PROPOSAL_NOT_APPROVABLE if it has been rejected, rather than overturning that.
 	UnlessRejected bool `protobuf:"varint,2,opt,name=unless_rejected,json=unlessRejected,proto3" json:"unless_rejected,omitempty"`
 	// How long the grant lasts. Unset means the default that the settings give.
-	Ttl           *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Given for a proposal that is approved already, it counts anew from now.
+	Ttl *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// The grant lasts whatever the default. Not with a ttl, nor where the settings give a longest life.
+	Permanent     bool `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +716,13 @@ func (x *ApproveProposalRequest) GetTtl() *durationpb.Duration {
 		return x.Ttl
 	}
 	return nil
+}
+
+func (x *ApproveProposalRequest) GetPermanent() bool {
+	if x != nil {
+		return x.Permanent
+	}
+	return false
 }
 
 type RejectProposalRequest struct {
@@ -834,8 +853,11 @@ type ApproveAllProposalsRequest struct {
 	Parent string                 `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
 	// Also takes those with security flags or findings.
 	IncludeFlagged bool `protobuf:"varint,2,opt,name=include_flagged,json=includeFlagged,proto3" json:"include_flagged,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// As in ApproveProposalRequest.
+	Ttl           *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Permanent     bool                 `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApproveAllProposalsRequest) Reset() {
@@ -882,12 +904,28 @@ func (x *ApproveAllProposalsRequest) GetIncludeFlagged() bool {
 	return false
 }
 
+func (x *ApproveAllProposalsRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *ApproveAllProposalsRequest) GetPermanent() bool {
+	if x != nil {
+		return x.Permanent
+	}
+	return false
+}
+
 type ApproveAllProposalsResponse struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	ApprovedIds []string               `protobuf:"bytes,1,rep,name=approved_ids,json=approvedIds,proto3" json:"approved_ids,omitempty"`
 	Skipped     []*SkippedProposal     `protobuf:"bytes,2,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	// The sandbox's own latest revision, new or not.
-	Revision      *PolicyRevision `protobuf:"bytes,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision *PolicyRevision `protobuf:"bytes,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// When these approvals lapse, if they do.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -939,6 +977,13 @@ func (x *ApproveAllProposalsResponse) GetSkipped() []*SkippedProposal {
 func (x *ApproveAllProposalsResponse) GetRevision() *PolicyRevision {
 	if x != nil {
 		return x.Revision
+	}
+	return nil
+}
+
+func (x *ApproveAllProposalsResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
 	}
 	return nil
 }
@@ -1096,13 +1141,15 @@ type ProposalDecision struct {
 	Time       *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	ProposalId string                 `protobuf:"bytes,2,opt,name=proposal_id,json=proposalId,proto3" json:"proposal_id,omitempty"`
 	RuleName   string                 `protobuf:"bytes,3,opt,name=rule_name,json=ruleName,proto3" json:"rule_name,omitempty"`
-	// approved, auto_approved, rejected, withdrawn or cleared.
+	// approved, auto_approved, renewed, expired, rejected, withdrawn or cleared.
 	Action string `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
-	// Empty in auto mode.
+	// Empty in auto mode, and for an expiry.
 	Actor  string `protobuf:"bytes,5,opt,name=actor,proto3" json:"actor,omitempty"`
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The revision that it made, if any.
 	PolicyVersion int64 `protobuf:"varint,7,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	// When the approval lapses or lapsed, if it does.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1184,6 +1231,13 @@ func (x *ProposalDecision) GetPolicyVersion() int64 {
 		return x.PolicyVersion
 	}
 	return 0
+}
+
+func (x *ProposalDecision) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
 }
 
 type ListProposalDecisionsRequest struct {
@@ -1303,7 +1357,7 @@ var File_openshell_gateway_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!openshell/gateway/v1/policy.proto\x1a\x1eopenshell/prover/v1/risk.proto\"\x96\a\n" +
+	"#openshell/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!openshell/gateway/v1/policy.proto\x1a\x1eopenshell/prover/v1/risk.proto\"\xb0\a\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
 	"\x05state\x18\x02 \x01(\x0e2#.openshell.gateway.v1.ProposalStateR\x05state\x12<\n" +
@@ -1332,7 +1386,8 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\vtraceparent\x18\x12 \x01(\tR\vtraceparent\x12>\n" +
 	"\rwait_end_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vwaitEndTime\x12;\n" +
 	"\vexpire_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"6\n" +
+	"expireTime\x12\x18\n" +
+	"\aexpired\x18\x15 \x01(\bR\aexpired\"6\n" +
 	"\fSecurityFlag\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04note\x18\x02 \x01(\tR\x04note\"\xec\x02\n" +
@@ -1358,11 +1413,12 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\tproposals\x18\x01 \x03(\v2\x1e.openshell.gateway.v1.ProposalR\tproposals\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12%\n" +
 	"\x0epolicy_version\x18\x03 \x01(\x03R\rpolicyVersion\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"\x82\x01\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"\xa0\x01\n" +
 	"\x16ApproveProposalRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x0funless_rejected\x18\x02 \x01(\bR\x0eunlessRejected\x12+\n" +
-	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"C\n" +
+	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1c\n" +
+	"\tpermanent\x18\x04 \x01(\bR\tpermanent\"C\n" +
 	"\x15RejectProposalRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc8\x01\n" +
@@ -1370,14 +1426,18 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\bproposal\x18\x01 \x01(\v2\x1e.openshell.gateway.v1.ProposalR\bproposal\x12\x1c\n" +
 	"\tunchanged\x18\x02 \x01(\bR\tunchanged\x12@\n" +
 	"\brevision\x18\x03 \x01(\v2$.openshell.gateway.v1.PolicyRevisionR\brevision\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"]\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"\xa8\x01\n" +
 	"\x1aApproveAllProposalsRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12'\n" +
-	"\x0finclude_flagged\x18\x02 \x01(\bR\x0eincludeFlagged\"\xc3\x01\n" +
+	"\x0finclude_flagged\x18\x02 \x01(\bR\x0eincludeFlagged\x12+\n" +
+	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1c\n" +
+	"\tpermanent\x18\x04 \x01(\bR\tpermanent\"\x80\x02\n" +
 	"\x1bApproveAllProposalsResponse\x12!\n" +
 	"\fapproved_ids\x18\x01 \x03(\tR\vapprovedIds\x12?\n" +
 	"\askipped\x18\x02 \x03(\v2%.openshell.gateway.v1.SkippedProposalR\askipped\x12@\n" +
-	"\brevision\x18\x03 \x01(\v2$.openshell.gateway.v1.PolicyRevisionR\brevision\"V\n" +
+	"\brevision\x18\x03 \x01(\v2$.openshell.gateway.v1.PolicyRevisionR\brevision\x12;\n" +
+	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"V\n" +
 	"\x0fSkippedProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\trule_name\x18\x02 \x01(\tR\bruleName\x12\x16\n" +
@@ -1385,7 +1445,7 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\x15ClearProposalsRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\"=\n" +
 	"\x16ClearProposalsResponse\x12#\n" +
-	"\rcleared_count\x18\x01 \x01(\x05R\fclearedCount\"\xed\x01\n" +
+	"\rcleared_count\x18\x01 \x01(\x05R\fclearedCount\"\xaa\x02\n" +
 	"\x10ProposalDecision\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1f\n" +
 	"\vproposal_id\x18\x02 \x01(\tR\n" +
@@ -1394,7 +1454,9 @@ const file_openshell_gateway_v1_proposal_proto_rawDesc = "" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x14\n" +
 	"\x05actor\x18\x05 \x01(\tR\x05actor\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12%\n" +
-	"\x0epolicy_version\x18\a \x01(\x03R\rpolicyVersion\"r\n" +
+	"\x0epolicy_version\x18\a \x01(\x03R\rpolicyVersion\x12;\n" +
+	"\vexpire_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"r\n" +
 	"\x1cListProposalDecisionsRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -1475,27 +1537,30 @@ var file_openshell_gateway_v1_proposal_proto_depIdxs = []int32{
 	20, // 12: openshell.gateway.v1.ApproveProposalRequest.ttl:type_name -> google.protobuf.Duration
 	2,  // 13: openshell.gateway.v1.ProposalChange.proposal:type_name -> openshell.gateway.v1.Proposal
 	21, // 14: openshell.gateway.v1.ProposalChange.revision:type_name -> openshell.gateway.v1.PolicyRevision
-	12, // 15: openshell.gateway.v1.ApproveAllProposalsResponse.skipped:type_name -> openshell.gateway.v1.SkippedProposal
-	21, // 16: openshell.gateway.v1.ApproveAllProposalsResponse.revision:type_name -> openshell.gateway.v1.PolicyRevision
-	18, // 17: openshell.gateway.v1.ProposalDecision.time:type_name -> google.protobuf.Timestamp
-	15, // 18: openshell.gateway.v1.ListProposalDecisionsResponse.decisions:type_name -> openshell.gateway.v1.ProposalDecision
-	5,  // 19: openshell.gateway.v1.ProposalService.ListProposals:input_type -> openshell.gateway.v1.ListProposalsRequest
-	7,  // 20: openshell.gateway.v1.ProposalService.ApproveProposal:input_type -> openshell.gateway.v1.ApproveProposalRequest
-	8,  // 21: openshell.gateway.v1.ProposalService.RejectProposal:input_type -> openshell.gateway.v1.RejectProposalRequest
-	10, // 22: openshell.gateway.v1.ProposalService.ApproveAllProposals:input_type -> openshell.gateway.v1.ApproveAllProposalsRequest
-	13, // 23: openshell.gateway.v1.ProposalService.ClearProposals:input_type -> openshell.gateway.v1.ClearProposalsRequest
-	16, // 24: openshell.gateway.v1.ProposalService.ListProposalDecisions:input_type -> openshell.gateway.v1.ListProposalDecisionsRequest
-	6,  // 25: openshell.gateway.v1.ProposalService.ListProposals:output_type -> openshell.gateway.v1.ListProposalsResponse
-	9,  // 26: openshell.gateway.v1.ProposalService.ApproveProposal:output_type -> openshell.gateway.v1.ProposalChange
-	9,  // 27: openshell.gateway.v1.ProposalService.RejectProposal:output_type -> openshell.gateway.v1.ProposalChange
-	11, // 28: openshell.gateway.v1.ProposalService.ApproveAllProposals:output_type -> openshell.gateway.v1.ApproveAllProposalsResponse
-	14, // 29: openshell.gateway.v1.ProposalService.ClearProposals:output_type -> openshell.gateway.v1.ClearProposalsResponse
-	17, // 30: openshell.gateway.v1.ProposalService.ListProposalDecisions:output_type -> openshell.gateway.v1.ListProposalDecisionsResponse
-	25, // [25:31] is the sub-list for method output_type
-	19, // [19:25] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	20, // 15: openshell.gateway.v1.ApproveAllProposalsRequest.ttl:type_name -> google.protobuf.Duration
+	12, // 16: openshell.gateway.v1.ApproveAllProposalsResponse.skipped:type_name -> openshell.gateway.v1.SkippedProposal
+	21, // 17: openshell.gateway.v1.ApproveAllProposalsResponse.revision:type_name -> openshell.gateway.v1.PolicyRevision
+	18, // 18: openshell.gateway.v1.ApproveAllProposalsResponse.expire_time:type_name -> google.protobuf.Timestamp
+	18, // 19: openshell.gateway.v1.ProposalDecision.time:type_name -> google.protobuf.Timestamp
+	18, // 20: openshell.gateway.v1.ProposalDecision.expire_time:type_name -> google.protobuf.Timestamp
+	15, // 21: openshell.gateway.v1.ListProposalDecisionsResponse.decisions:type_name -> openshell.gateway.v1.ProposalDecision
+	5,  // 22: openshell.gateway.v1.ProposalService.ListProposals:input_type -> openshell.gateway.v1.ListProposalsRequest
+	7,  // 23: openshell.gateway.v1.ProposalService.ApproveProposal:input_type -> openshell.gateway.v1.ApproveProposalRequest
+	8,  // 24: openshell.gateway.v1.ProposalService.RejectProposal:input_type -> openshell.gateway.v1.RejectProposalRequest
+	10, // 25: openshell.gateway.v1.ProposalService.ApproveAllProposals:input_type -> openshell.gateway.v1.ApproveAllProposalsRequest
+	13, // 26: openshell.gateway.v1.ProposalService.ClearProposals:input_type -> openshell.gateway.v1.ClearProposalsRequest
+	16, // 27: openshell.gateway.v1.ProposalService.ListProposalDecisions:input_type -> openshell.gateway.v1.ListProposalDecisionsRequest
+	6,  // 28: openshell.gateway.v1.ProposalService.ListProposals:output_type -> openshell.gateway.v1.ListProposalsResponse
+	9,  // 29: openshell.gateway.v1.ProposalService.ApproveProposal:output_type -> openshell.gateway.v1.ProposalChange
+	9,  // 30: openshell.gateway.v1.ProposalService.RejectProposal:output_type -> openshell.gateway.v1.ProposalChange
+	11, // 31: openshell.gateway.v1.ProposalService.ApproveAllProposals:output_type -> openshell.gateway.v1.ApproveAllProposalsResponse
+	14, // 32: openshell.gateway.v1.ProposalService.ClearProposals:output_type -> openshell.gateway.v1.ClearProposalsResponse
+	17, // 33: openshell.gateway.v1.ProposalService.ListProposalDecisions:output_type -> openshell.gateway.v1.ListProposalDecisionsResponse
+	28, // [28:34] is the sub-list for method output_type
+	22, // [22:28] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_openshell_gateway_v1_proposal_proto_init() }

@@ -1097,14 +1097,16 @@ func (x *Config) GetLearn() bool {
 }
 
 type Grant struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Binary        string                 `protobuf:"bytes,1,opt,name=binary,proto3" json:"binary,omitempty"`
-	Host          string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
-	Port          uint32                 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
-	Request       string                 `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
-	Origin        string                 `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
-	Author        string                 `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Binary  string                 `protobuf:"bytes,1,opt,name=binary,proto3" json:"binary,omitempty"`
+	Host    string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	Port    uint32                 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	Request string                 `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	Origin  string                 `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	Author  string                 `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
+	// The supervisor ends the grant then, by itself.
 	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1184,6 +1186,13 @@ func (x *Grant) GetAuthor() string {
 func (x *Grant) GetExpireTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *Grant) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
 	}
 	return nil
 }
@@ -1634,7 +1643,7 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
 	"\x0eAttachersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x02\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06binary\x18\x01 \x01(\tR\x06binary\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1643,7 +1652,9 @@ const file_openshell_session_v1_session_proto_rawDesc = "" +
 	"\x06origin\x18\x05 \x01(\tR\x06origin\x12\x16\n" +
 	"\x06author\x18\x06 \x01(\tR\x06author\x12;\n" +
 	"\vexpire_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\x1b\n" +
+	"expireTime\x12;\n" +
+	"\vcreate_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\"\x1b\n" +
 	"\tOpenRelay\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
 	"\bShutdown\x12/\n" +
@@ -1747,33 +1758,34 @@ var file_openshell_session_v1_session_proto_depIdxs = []int32{
 	24, // 17: openshell.session.v1.Config.traffic_interval:type_name -> google.protobuf.Duration
 	24, // 18: openshell.session.v1.Config.ask_timeout:type_name -> google.protobuf.Duration
 	26, // 19: openshell.session.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	24, // 20: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
-	27, // 21: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
-	14, // 22: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
-	28, // 23: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
-	5,  // 24: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
-	15, // 25: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
-	29, // 26: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
-	16, // 27: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
-	30, // 28: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
-	31, // 29: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
-	32, // 30: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
-	13, // 31: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
-	0,  // 32: openshell.session.v1.SessionService.RenewToken:input_type -> openshell.session.v1.RenewTokenRequest
-	7,  // 33: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
-	9,  // 34: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
-	33, // 35: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
-	17, // 36: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
-	34, // 37: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
-	35, // 38: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
-	36, // 39: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
-	37, // 40: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
-	1,  // 41: openshell.session.v1.SessionService.RenewToken:output_type -> openshell.session.v1.RenewTokenResponse
-	33, // [33:42] is the sub-list for method output_type
-	24, // [24:33] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	26, // 20: openshell.session.v1.Grant.create_time:type_name -> google.protobuf.Timestamp
+	24, // 21: openshell.session.v1.Shutdown.grace:type_name -> google.protobuf.Duration
+	27, // 22: openshell.session.v1.RelayedOutput.output:type_name -> openshell.process.v1.Output
+	14, // 23: openshell.session.v1.RelayedOutput.error:type_name -> openshell.session.v1.RelayError
+	28, // 24: openshell.session.v1.ReportEventsRequest.events:type_name -> openshell.audit.v1.Event
+	5,  // 25: openshell.session.v1.SessionService.OpenSession:input_type -> openshell.session.v1.SupervisorMessage
+	15, // 26: openshell.session.v1.SessionService.GetConfig:input_type -> openshell.session.v1.GetConfigRequest
+	29, // 27: openshell.session.v1.SessionService.LeaseCredentials:input_type -> openshell.session.v1.LeaseCredentialsRequest
+	16, // 28: openshell.session.v1.SessionService.ReportEvents:input_type -> openshell.session.v1.ReportEventsRequest
+	30, // 29: openshell.session.v1.SessionService.ReportDrafts:input_type -> openshell.session.v1.ReportDraftsRequest
+	31, // 30: openshell.session.v1.SessionService.SubmitProposals:input_type -> openshell.session.v1.SubmitProposalsRequest
+	32, // 31: openshell.session.v1.SessionService.GetProposal:input_type -> openshell.session.v1.GetProposalRequest
+	13, // 32: openshell.session.v1.SessionService.RelayExec:input_type -> openshell.session.v1.RelayedOutput
+	0,  // 33: openshell.session.v1.SessionService.RenewToken:input_type -> openshell.session.v1.RenewTokenRequest
+	7,  // 34: openshell.session.v1.SessionService.OpenSession:output_type -> openshell.session.v1.GatewayMessage
+	9,  // 35: openshell.session.v1.SessionService.GetConfig:output_type -> openshell.session.v1.Config
+	33, // 36: openshell.session.v1.SessionService.LeaseCredentials:output_type -> openshell.session.v1.CredentialLease
+	17, // 37: openshell.session.v1.SessionService.ReportEvents:output_type -> openshell.session.v1.ReportEventsResponse
+	34, // 38: openshell.session.v1.SessionService.ReportDrafts:output_type -> openshell.session.v1.ReportDraftsResponse
+	35, // 39: openshell.session.v1.SessionService.SubmitProposals:output_type -> openshell.session.v1.SubmitProposalsResponse
+	36, // 40: openshell.session.v1.SessionService.GetProposal:output_type -> openshell.gateway.v1.Proposal
+	37, // 41: openshell.session.v1.SessionService.RelayExec:output_type -> openshell.process.v1.Input
+	1,  // 42: openshell.session.v1.SessionService.RenewToken:output_type -> openshell.session.v1.RenewTokenResponse
+	34, // [34:43] is the sub-list for method output_type
+	25, // [25:34] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_openshell_session_v1_session_proto_init() }
