@@ -17,6 +17,7 @@ import (
 
 // Welcome loads the policy before the workload can start, so that its first connection meets it.
 func (s *supervisor) Welcome(ctx context.Context, welcome *sessionv1.Welcome) {
+	s.guard.Questions.SetTimeout(welcome.GetConfig().GetAskTimeout().AsDuration())
 	s.Configure(ctx, welcome.GetConfig())
 	if workload := welcome.GetWorkload(); workload != nil {
 		select {

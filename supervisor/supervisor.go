@@ -108,7 +108,7 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 		return err
 	}
 	s.drafts, s.advisor = drafts.NewTray(), advisor.New(s.session, s.journal)
-	s.guard.OnDenial = s.drafts.Add
+	s.guard.OnDenial, s.guard.Questions = s.drafts.Add, drafts.NewQuestions(s.drafts, s.session.Ask)
 	if file := boot.GetHoldFile(); file != "" {
 		if remote == nil {
 			return errors.New("the driver gave a hold_file without a remote_runtime, and only streams can be cut off; leave it out")

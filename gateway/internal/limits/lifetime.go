@@ -11,6 +11,7 @@ import (
 
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/proposal"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -31,6 +32,9 @@ func checkLifetimes(spec *gatewayv1.SandboxSpec) error {
 			return fault.InvalidRequest.New("%s is out of range; give between a second and 365 days, or leave it out for none", flag)
 		}
 		return nil
+	}
+	if d := spec.GetAskTimeout(); d != nil && (!d.IsValid() || d.AsDuration() < shortestLifetime || d.AsDuration() > proposal.LongestWait) {
+		return fault.InvalidRequest.New("--ask-timeout is out of range; give between a second and an hour")
 	}
 	return cmp.Or(check("--ttl", spec.GetTtl()), check("--idle-timeout", spec.GetIdleTimeout()))
 }

@@ -143,6 +143,9 @@ func ruleOf(p *store.Proposal) (proposal.Rule, error) {
 
 // shown fills in what is worked out from the rule each time, so that it is never out of date.
 func (d *Desk) shown(p *store.Proposal) *gatewayv1.Proposal {
+	if !isAwaited(p) {
+		p.WaitEndTime = nil
+	}
 	rule, err := ruleOf(p)
 	if err != nil {
 		return p.Proposal

@@ -30,8 +30,15 @@ func (d *Desk) TakeDrafts(ctx context.Context, uid string, drafts []*sessionv1.D
 	if len(drafts) > maxDraftsAtOnce {
 		return fault.InvalidRequest.New("%d drafts were sent; send at most %d", len(drafts), maxDraftsAtOnce)
 	}
+	_, err := d.takeDrafts(ctx, uid, drafts)
+	return err
+}
+
+// takeDrafts returns the ids of the proposals that the drafts count towards.
+func (d *Desk) takeDrafts(ctx context.Context, uid string, drafts []*sessionv1.Draft) (ids []string, err error) {
 	var open []string
-	err := within(ctx, d.config.DB.Write, uid, func(k docket) error {
+	err = within(ctx, d.config.DB.Write, uid, func(k docket) error {
+		ids, open = nil, nil
 		counts, err := k.CountOpenProposals(k.scope, mechanistic)
 		if err != nil {
 			return err
@@ -46,7 +53,10 @@ func (d *Desk) TakeDrafts(ctx context.Context, uid string, drafts []*sessionv1.D
 			if err != nil {
 				return err
 			}
-			if p != nil && p.GetState() == pending {
+			if p == nil {
+				continue
+			}
+			if ids = append(ids, p.GetId()); p.GetState() == pending {
 				open = append(open, p.GetId())
 			}
 		}
@@ -55,7 +65,7 @@ func (d *Desk) TakeDrafts(ctx context.Context, uid string, drafts []*sessionv1.D
 	if err == nil {
 		d.tryAuto(ctx, uid, open)
 	}
-	return err
+	return ids, err
 }
 
 func readRule(document string) (proposal.Rule, error) {

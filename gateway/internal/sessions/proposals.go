@@ -11,6 +11,11 @@ import (
 
 // ReportDrafts takes the rules that the caller drafted from denials.
 func (h *Hub) ReportDrafts(ctx context.Context, request *sessionv1.ReportDraftsRequest) (*sessionv1.ReportDraftsResponse, error) {
+	if question := request.GetQuestion(); question != nil {
+		run := authz.Caller(ctx).Run
+		answer, err := h.config.Proposals.Ask(ctx, store.Scope{Workspace: run.Workspace, ID: run.SandboxUID}, question)
+		return &sessionv1.ReportDraftsResponse{Answer: answer}, err
+	}
 	return &sessionv1.ReportDraftsResponse{}, h.config.Proposals.TakeDrafts(ctx, authz.Caller(ctx).Run.SandboxUID, request.GetDrafts())
 }
 

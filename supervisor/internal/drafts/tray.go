@@ -1,6 +1,6 @@
 // Package drafts turns denials into draft rules and takes them to the gateway. Adding a
 // denial never blocks enforcement: repeats are counted, and what finds no room has no draft
-// until it happens again.
+// until it happens again. Under --ask, [Questions] has traffic wait for the decision on its draft.
 package drafts
 
 import (
@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/openshell/openshell/internal/proposal"
-	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 )
@@ -30,8 +29,10 @@ const (
 type Tray struct {
 	filled, urgent chan struct{}
 
-	mu      sync.Mutex
-	policy  *policy.Policy
+	mu     sync.Mutex
+	policy *policy.Policy
+	// changed is closed when the policy is replaced.
+	changed chan struct{}
 	filling *batch
 	// sending is the last batch that was taken.
 	sending *batch
@@ -47,14 +48,21 @@ type batch struct {
 
 // NewTray returns a tray that drafts nothing until it has a policy.
 func NewTray() *Tray {
-	return &Tray{filled: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
+	return &Tray{filled: make(chan struct{}, 1), urgent: make(chan struct{}, 1), changed: make(chan struct{})}
 }
 
-// SetPolicy names the effective policy that drafts must fit. It may be nil.
+// SetPolicy names the effective policy that drafts must fit, once it is in force. It may be nil.
 func (t *Tray) SetPolicy(effective *policy.Policy) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.policy = effective
+	close(t.changed)
+	t.policy, t.changed = effective, make(chan struct{})
+}
+
+func (t *Tray) current() (effective *policy.Policy, changed <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.policy, t.changed
 }
 
 // Add counts one denial.
@@ -75,7 +83,7 @@ func (t *Tray) Add(denial proposal.Denial) {
 		}
 		b.denials = append(b.denials, denial)
 		b.perHost[denial.Host]++
-		b.traces[denial] = telemetry.Mark("", "denial", "server.address", denial.Host, "process.executable.path", denial.Binary)
+		b.traces[denial] = markDenial(denial)
 	}
 	b.hits[denial]++
 }
@@ -109,18 +117,12 @@ func (t *Tray) Ship(ctx context.Context, report func(context.Context, []*session
 }
 
 func (b *batch) draft(effective *policy.Policy) (drafts []*sessionv1.Draft) {
-	if effective == nil {
-		return nil
-	}
 	bytes := 0
 	for _, denial := range b.denials {
-		rule, rationale, ok := proposal.Draft(effective, denial)
-		if !ok {
-			continue
-		}
-		document := rule.Document()
-		if size := len(document) + len(rationale); len(document) <= proposal.MaxBytes && bytes+size <= maxReportBytes {
-			drafts, bytes = append(drafts, &sessionv1.Draft{Rule: document, Rationale: rationale, Hits: b.hits[denial], Traceparent: b.traces[denial]}), bytes+size
+		_, draft := draftOf(effective, denial)
+		if size := len(draft.GetRule()) + len(draft.GetRationale()); draft != nil && bytes+size <= maxReportBytes {
+			draft.Hits, draft.Traceparent = b.hits[denial], b.traces[denial]
+			drafts, bytes = append(drafts, draft), bytes+size
 		}
 	}
 	return drafts

@@ -15,6 +15,7 @@ import (
 	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
+	"github.com/openshell/openshell/supervisor/internal/drafts"
 	"github.com/openshell/openshell/supervisor/internal/journal"
 	"github.com/openshell/openshell/supervisor/internal/keys"
 )
@@ -26,6 +27,8 @@ const closeWait = 2 * time.Second
 type Guard struct {
 	// OnDenial, if it is set before first use, is told of each denial. It must not block.
 	OnDenial func(proposal.Denial)
+	// Questions, if it is set before first use, may let what no rule covers wait for an answer.
+	Questions *drafts.Questions
 
 	journal  *journal.Journal
 	resolver egress.Resolver
@@ -89,12 +92,21 @@ func (g *Guard) Load(ctx context.Context, revision Revision) {
 
 // Admit runs the connection gate and the address check, and records the ruling.
 // The pass is nil if the flow is refused; otherwise it lasts until ctx ends at the
-// latest, and must be released.
+// latest, and must be released. A pass that comes with a denial is [Pass.Held].
 func (g *Guard) Admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
 	if ruling, refused := g.Unrecordable(Ruling{Flow: flow}); refused {
 		return nil, ruling
 	}
-	pass, ruling := g.admit(ctx, flow)
+	var pass *Pass
+	ruling := g.admit(ctx, flow, func(route *egress.Route, conn *gate.Connection, ruling Ruling) {
+		pass = newPass(ctx, g)
+		pass.seat(route, conn, ruling)
+	})
+	if pass == nil {
+		if place := g.Questions.Join(ruling.denial()); place != nil {
+			return g.holdConnection(ctx, ruling, place), ruling
+		}
+	}
 	g.Record(ruling)
 	return pass, ruling
 }
@@ -107,37 +119,40 @@ func (g *Guard) Unrecordable(r Ruling) (_ Ruling, refused bool) {
 	return r.Refuse("audit", CodeUnrecordable, "the audit trail cannot take more events, and audit_spool_full is block; see `openshell audit status`"), true
 }
 
-func (g *Guard) admit(ctx context.Context, flow Flow) (*Pass, Ruling) {
-	for {
-		g.mu.Lock()
-		rev := g.current
-		g.mu.Unlock()
+func (g *Guard) revision() *Revision {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.current
+}
 
+// admit calls seat, with mu held, unless it denies the flow.
+func (g *Guard) admit(ctx context.Context, flow Flow, seat func(*egress.Route, *gate.Connection, Ruling)) Ruling {
+	for {
+		rev := g.revision()
 		conn, ruling := rev.connect(ctx, flow)
 		if ruling.Denied() {
-			return nil, ruling
+			return ruling
 		}
 		route, vetted, err := g.resolver.Resolve(ctx, flow.Host, flow.Port, conn)
 		if err != nil {
-			return nil, ruling.Fail(CodeUnreachable, err)
+			return ruling.Fail(CodeUnreachable, err)
 		}
 		if route == nil {
 			ruling.Decision = vetted
-			return nil, ruling
+			return ruling
 		}
 		if ruling = g.checkInspectable(ruling, conn, route); ruling.Denied() {
 			g.journal.Finding("openshell.credentials.traffic_uninspectable", "Traffic to a host that gets credentials cannot be inspected",
 				map[string]string{"host": flow.Host, "binary": flow.Executable})
-			return nil, ruling
+			return ruling
 		}
 
 		g.mu.Lock()
 		// A revision that arrived during the lookup has not seen this flow, so it decides afresh.
 		if g.current == rev {
-			pass := newPass(ctx, g, route, conn, ruling)
-			g.passes[pass] = struct{}{}
+			seat(route, conn, ruling)
 			g.mu.Unlock()
-			return pass, ruling
+			return ruling
 		}
 		g.mu.Unlock()
 	}

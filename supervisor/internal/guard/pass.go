@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/policy"
@@ -20,6 +21,11 @@ type Pass struct {
 	revoke   context.CancelFunc
 	released chan struct{}
 	release  sync.Once
+	settled  chan struct{}
+	// expected is the mode until there is a route.
+	expected gate.Mode
+	// unread is what the bodies of held requests may take of the connection's buffer.
+	unread atomic.Int64
 
 	mu        sync.Mutex
 	conn      *gate.Connection
@@ -53,12 +59,9 @@ type Request struct {
 	Read func(endpoint *policy.Endpoint, query string) *gate.Message
 }
 
-func newPass(ctx context.Context, g *Guard, route *egress.Route, conn *gate.Connection, ruling Ruling) *Pass {
+func newPass(ctx context.Context, g *Guard) *Pass {
 	ctx, revoke := context.WithCancel(ctx)
-	return &Pass{
-		Route: route, guard: g, ctx: ctx, revoke: revoke, released: make(chan struct{}),
-		conn: conn, ruling: ruling, exchanges: map[*Exchange]struct{}{},
-	}
+	return &Pass{guard: g, ctx: ctx, revoke: revoke, released: make(chan struct{}), settled: settledAlready, exchanges: map[*Exchange]struct{}{}}
 }
 
 // Context ends when the pass is revoked or released.
@@ -76,6 +79,13 @@ func (p *Pass) Ruling() Ruling {
 func (p *Pass) Mode() gate.Mode {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.mode()
+}
+
+func (p *Pass) mode() gate.Mode {
+	if p.Route == nil {
+		return p.expected
+	}
 	return p.conn.Mode()
 }
 
@@ -83,7 +93,7 @@ func (p *Pass) Mode() gate.Mode {
 func (p *Pass) HTTPOnly() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.httpOnly(p.conn.Mode())
+	return p.httpOnly(p.mode())
 }
 
 // httpOnly holds on the web's ports too, unless the endpoint is opaque. One address there
@@ -114,6 +124,7 @@ func (p *Pass) Tally() *Tally {
 func (p *Pass) Release() {
 	p.release.Do(func() {
 		p.revoke()
+		<-p.settled
 		p.mu.Lock()
 		closed := p.ruling
 		closed.Tally = p.tally

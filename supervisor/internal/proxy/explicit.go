@@ -82,7 +82,7 @@ func (p *Proxy) handleProxied(w http.ResponseWriter, r *http.Request, c *httpCon
 	}
 	defer c.done()
 	if _, err := io.WriteString(client, established); err == nil {
-		p.tunnel(pass, client)
+		p.serve(pass, client)
 	}
 }
 

@@ -36,6 +36,7 @@ const (
 	// Each HTTP/2 connection may hold a window of request bodies, so there are fewer of those.
 	maxHTTP2Connections = 512
 	http2Window         = 256 << 10
+	http2StreamWindow   = http2Window / 4
 
 	maxHeaderBytes = 16 << 10
 	// headerTimeout is the only limit on time: a body or an idle connection may take for ever.
@@ -77,7 +78,7 @@ func New(config Config) *Proxy {
 	p.server = &http.Server{
 		Handler:                      http.HandlerFunc(p.handle),
 		Protocols:                    protocols,
-		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: http2Window, MaxReceiveBufferPerStream: http2Window / 4},
+		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: http2Window, MaxReceiveBufferPerStream: http2StreamWindow},
 		MaxHeaderBytes:               maxHeaderBytes,
 		ReadHeaderTimeout:            headerTimeout,
 		DisableGeneralOptionsHandler: true,
@@ -155,7 +156,7 @@ func (p *Proxy) Open(ctx context.Context, attempt *runtimev1.ConnectAttempt) (ca
 		defer p.connections.Release(1)
 		defer pass.Release()
 		if conn != nil {
-			p.tunnel(pass, newClientConn(conn))
+			p.serve(pass, newClientConn(conn))
 		}
 	}, runtimev1.ConnectVerdict_OUTCOME_ALLOWED
 }

@@ -54,6 +54,9 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 
 // forward takes one request through the request gate to its server.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pass *guard.Pass, tls bool) {
+	if pass.Held() && !c.awaitAdmission(w, r, pass) {
+		return
+	}
 	if ruling, refused := p.Guard.Unrecordable(pass.Ruling()); refused {
 		c.refuse(w, ruling)
 		return
@@ -81,7 +84,13 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pas
 	}
 	exchange, ruling := pass.Begin(request, cancel)
 	if exchange == nil {
-		p.Guard.Record(ruling)
+		if hold := pass.Hold(ruling, windowShare(r), http2Window-http2StreamWindow); hold != nil {
+			exchange, ruling = hold.Wait(request, cancel, func() (context.Context, func()) { return c.watch(ctx, r, body.charged == 0) })
+		} else {
+			p.Guard.Record(ruling)
+		}
+	}
+	if exchange == nil {
 		c.refuse(w, ruling)
 		return
 	}

@@ -9,6 +9,7 @@ package sessionv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -95,7 +96,10 @@ func (x *Draft) GetTraceparent() string {
 type ReportDraftsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 256.
-	Drafts        []*Draft `protobuf:"bytes,1,rep,name=drafts,proto3" json:"drafts,omitempty"`
+	Drafts []*Draft `protobuf:"bytes,1,rep,name=drafts,proto3" json:"drafts,omitempty"`
+	// In place of drafts. The call then lasts until there is an answer, and its end
+	// tells the gateway that nothing waits any more.
+	Question      *Question `protobuf:"bytes,2,opt,name=question,proto3" json:"question,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -137,8 +141,17 @@ func (x *ReportDraftsRequest) GetDrafts() []*Draft {
 	return nil
 }
 
+func (x *ReportDraftsRequest) GetQuestion() *Question {
+	if x != nil {
+		return x.Question
+	}
+	return nil
+}
+
 type ReportDraftsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if there was a question.
+	Answer        *Answer `protobuf:"bytes,1,opt,name=answer,proto3" json:"answer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +186,121 @@ func (*ReportDraftsResponse) Descriptor() ([]byte, []int) {
 	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *ReportDraftsResponse) GetAnswer() *Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+// A draft that traffic waits for.
+type Question struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Draft *Draft                 `protobuf:"bytes,1,opt,name=draft,proto3" json:"draft,omitempty"`
+	// How much longer it waits.
+	Wait          *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Question) Reset() {
+	*x = Question{}
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Question) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Question) ProtoMessage() {}
+
+func (x *Question) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Question.ProtoReflect.Descriptor instead.
+func (*Question) Descriptor() ([]byte, []int) {
+	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Question) GetDraft() *Draft {
+	if x != nil {
+		return x.Draft
+	}
+	return nil
+}
+
+func (x *Question) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why the traffic is not to wait any longer. Empty if the policy has the rule.
+	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// The sandbox's revision that has it.
+	PolicyVersion int64 `protobuf:"varint,2,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Answer) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *Answer) GetPolicyVersion() int64 {
+	if x != nil {
+		return x.PolicyVersion
+	}
+	return 0
+}
+
 type SubmitProposalsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 16, each a policy file that holds one network rule.
@@ -184,7 +312,7 @@ type SubmitProposalsRequest struct {
 
 func (x *SubmitProposalsRequest) Reset() {
 	*x = SubmitProposalsRequest{}
-	mi := &file_openshell_session_v1_proposal_proto_msgTypes[3]
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -196,7 +324,7 @@ func (x *SubmitProposalsRequest) String() string {
 func (*SubmitProposalsRequest) ProtoMessage() {}
 
 func (x *SubmitProposalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_proposal_proto_msgTypes[3]
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -209,7 +337,7 @@ func (x *SubmitProposalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitProposalsRequest.ProtoReflect.Descriptor instead.
 func (*SubmitProposalsRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{3}
+	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SubmitProposalsRequest) GetRules() []string {
@@ -237,7 +365,7 @@ type SubmitProposalsResponse struct {
 
 func (x *SubmitProposalsResponse) Reset() {
 	*x = SubmitProposalsResponse{}
-	mi := &file_openshell_session_v1_proposal_proto_msgTypes[4]
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +377,7 @@ func (x *SubmitProposalsResponse) String() string {
 func (*SubmitProposalsResponse) ProtoMessage() {}
 
 func (x *SubmitProposalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_proposal_proto_msgTypes[4]
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +390,7 @@ func (x *SubmitProposalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitProposalsResponse.ProtoReflect.Descriptor instead.
 func (*SubmitProposalsResponse) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{4}
+	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SubmitProposalsResponse) GetAcceptedIds() []string {
@@ -290,7 +418,7 @@ type GetProposalRequest struct {
 
 func (x *GetProposalRequest) Reset() {
 	*x = GetProposalRequest{}
-	mi := &file_openshell_session_v1_proposal_proto_msgTypes[5]
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -302,7 +430,7 @@ func (x *GetProposalRequest) String() string {
 func (*GetProposalRequest) ProtoMessage() {}
 
 func (x *GetProposalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_openshell_session_v1_proposal_proto_msgTypes[5]
+	mi := &file_openshell_session_v1_proposal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -315,7 +443,7 @@ func (x *GetProposalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProposalRequest.ProtoReflect.Descriptor instead.
 func (*GetProposalRequest) Descriptor() ([]byte, []int) {
-	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{5}
+	return file_openshell_session_v1_proposal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetProposalRequest) GetId() string {
@@ -336,15 +464,23 @@ var File_openshell_session_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_openshell_session_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"#openshell/session/v1/proposal.proto\x12\x14openshell.session.v1\"o\n" +
+	"#openshell/session/v1/proposal.proto\x12\x14openshell.session.v1\x1a\x1egoogle/protobuf/duration.proto\"o\n" +
 	"\x05Draft\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x1c\n" +
 	"\trationale\x18\x02 \x01(\tR\trationale\x12\x12\n" +
 	"\x04hits\x18\x03 \x01(\x03R\x04hits\x12 \n" +
-	"\vtraceparent\x18\x04 \x01(\tR\vtraceparent\"J\n" +
+	"\vtraceparent\x18\x04 \x01(\tR\vtraceparent\"\x86\x01\n" +
 	"\x13ReportDraftsRequest\x123\n" +
-	"\x06drafts\x18\x01 \x03(\v2\x1b.openshell.session.v1.DraftR\x06drafts\"\x16\n" +
-	"\x14ReportDraftsResponse\"L\n" +
+	"\x06drafts\x18\x01 \x03(\v2\x1b.openshell.session.v1.DraftR\x06drafts\x12:\n" +
+	"\bquestion\x18\x02 \x01(\v2\x1e.openshell.session.v1.QuestionR\bquestion\"L\n" +
+	"\x14ReportDraftsResponse\x124\n" +
+	"\x06answer\x18\x01 \x01(\v2\x1c.openshell.session.v1.AnswerR\x06answer\"l\n" +
+	"\bQuestion\x121\n" +
+	"\x05draft\x18\x01 \x01(\v2\x1b.openshell.session.v1.DraftR\x05draft\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"I\n" +
+	"\x06Answer\x12\x18\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\x12%\n" +
+	"\x0epolicy_version\x18\x02 \x01(\x03R\rpolicyVersion\"L\n" +
 	"\x16SubmitProposalsRequest\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12\x1c\n" +
 	"\trationale\x18\x02 \x01(\tR\trationale\"X\n" +
@@ -368,22 +504,29 @@ func file_openshell_session_v1_proposal_proto_rawDescGZIP() []byte {
 	return file_openshell_session_v1_proposal_proto_rawDescData
 }
 
-var file_openshell_session_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_openshell_session_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_openshell_session_v1_proposal_proto_goTypes = []any{
 	(*Draft)(nil),                   // 0: openshell.session.v1.Draft
 	(*ReportDraftsRequest)(nil),     // 1: openshell.session.v1.ReportDraftsRequest
 	(*ReportDraftsResponse)(nil),    // 2: openshell.session.v1.ReportDraftsResponse
-	(*SubmitProposalsRequest)(nil),  // 3: openshell.session.v1.SubmitProposalsRequest
-	(*SubmitProposalsResponse)(nil), // 4: openshell.session.v1.SubmitProposalsResponse
-	(*GetProposalRequest)(nil),      // 5: openshell.session.v1.GetProposalRequest
+	(*Question)(nil),                // 3: openshell.session.v1.Question
+	(*Answer)(nil),                  // 4: openshell.session.v1.Answer
+	(*SubmitProposalsRequest)(nil),  // 5: openshell.session.v1.SubmitProposalsRequest
+	(*SubmitProposalsResponse)(nil), // 6: openshell.session.v1.SubmitProposalsResponse
+	(*GetProposalRequest)(nil),      // 7: openshell.session.v1.GetProposalRequest
+	(*durationpb.Duration)(nil),     // 8: google.protobuf.Duration
 }
 var file_openshell_session_v1_proposal_proto_depIdxs = []int32{
 	0, // 0: openshell.session.v1.ReportDraftsRequest.drafts:type_name -> openshell.session.v1.Draft
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 1: openshell.session.v1.ReportDraftsRequest.question:type_name -> openshell.session.v1.Question
+	4, // 2: openshell.session.v1.ReportDraftsResponse.answer:type_name -> openshell.session.v1.Answer
+	0, // 3: openshell.session.v1.Question.draft:type_name -> openshell.session.v1.Draft
+	8, // 4: openshell.session.v1.Question.wait:type_name -> google.protobuf.Duration
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_openshell_session_v1_proposal_proto_init() }
@@ -397,7 +540,7 @@ func file_openshell_session_v1_proposal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_openshell_session_v1_proposal_proto_rawDesc), len(file_openshell_session_v1_proposal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
