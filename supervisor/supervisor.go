@@ -19,6 +19,7 @@ import (
 
 	"github.com/openshell/openshell/internal/egress"
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/supervisorenv"
 	"github.com/openshell/openshell/internal/telemetry"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	runtimev1 "github.com/openshell/openshell/proto/openshell/runtime/v1"
@@ -29,6 +30,7 @@ import (
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/journal"
 	"github.com/openshell/openshell/supervisor/internal/keys"
+	"github.com/openshell/openshell/supervisor/internal/memory"
 	"github.com/openshell/openshell/supervisor/internal/proxy"
 	"github.com/openshell/openshell/supervisor/internal/session"
 	"github.com/openshell/openshell/supervisor/internal/standin"
@@ -54,6 +56,7 @@ type supervisor struct {
 	channel *channel.Channel
 	drafts  *drafts.Tray
 	advisor *advisor.Advisor
+	memory  *memory.Keeper
 
 	// hostAddress, if it is valid, is what host.openshell.internal stands for.
 	hostAddress netip.Addr
@@ -91,6 +94,11 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 			return fmt.Errorf("the driver's address for the host: %w", err)
 		}
 	}
+	bound, err := memory.ParseBound(os.Getenv(supervisorenv.MemoryVariable))
+	if err != nil {
+		return err
+	}
+	s.memory = memory.NewKeeper(bound, func(message string) { s.journal.Warn("memory", message) })
 	outerProxy, err := egress.NewOuterProxy(boot.GetOuterProxy())
 	if err != nil {
 		return err
@@ -141,6 +149,7 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	// Once the gateway has disowned us, there is nobody to say goodbye to.
 	heard, disowned := context.WithCancel(ctx)
 	defer disowned()
+	background.Go(func() { s.memory.Run(ctx) })
 	background.Go(func() { s.journal.Ship(heard, s.session.StoreEvents) })
 	background.Go(func() { s.drafts.Ship(heard, s.session.ReportDrafts) })
 	background.Go(func() {
