@@ -108,7 +108,7 @@ func (j *Journal) push(event *auditv1.Event, drop bool) {
 		return
 	}
 	j.spooled = j.numbered
-	if j.queue.add(j.frame, j.numbered); len(j.queue.segments) > 1 {
+	if j.queue.add(j.frame, j.numbered) {
 		nudge(j.urgent)
 	}
 	nudge(j.queued)

@@ -33,7 +33,8 @@ func (q *queue) full() bool { return q.all >= q.limit || q.memory >= maxMemoryBy
 func (q *queue) nearlyFull() bool { return q.all >= q.limit/4*3 || q.memory >= maxMemoryBytes/4*3 }
 
 // add writes at once, so that the event outlasts this process. It does not wait for the disk.
-func (q *queue) add(frame []byte, sequence uint64) {
+// It reports whether that has filled a segment.
+func (q *queue) add(frame []byte, sequence uint64) (filled bool) {
 	if n := len(q.segments); n == 0 || q.segments[n-1].sealed {
 		q.begin(sequence)
 	}
@@ -51,6 +52,7 @@ func (q *queue) add(frame []byte, sequence uint64) {
 	if s.events == spool.MaxEvents || s.size >= spool.MaxBytes {
 		s.seal()
 	}
+	return s.sealed
 }
 
 func (q *queue) begin(first uint64) {

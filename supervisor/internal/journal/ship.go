@@ -72,7 +72,8 @@ func (j *Journal) acknowledge(s *segment) {
 	if len(j.queue.segments) > 0 {
 		nudge(j.queued)
 	}
-	if len(j.queue.segments) > 1 {
+	// What came while the last batch was on its way is no reason for haste, unless it fills a segment.
+	if len(j.queue.segments) > 0 && j.queue.segments[0].sealed {
 		nudge(j.urgent)
 	}
 	close(j.progress)
