@@ -16,6 +16,14 @@ const (
 // token finds either form, with its colons perhaps percent-encoded. The group is the handle.
 var token = regexp.MustCompile(`(?:openshell(?::|%3[Aa])resolve(?::|%3[Aa])env(?::|%3[Aa])|[A-Za-z0-9_.~-]*` + aliasMarker + `)([A-Za-z0-9_]*)`)
 
+// plainHandle reads text that is one placeholder as it was handed out, for which [token] is too slow.
+func plainHandle(text string) (handle string, plain bool) {
+	handle, plain = strings.CutPrefix(text, marker)
+	return handle, plain && !strings.ContainsFunc(handle, func(r rune) bool {
+		return r != '_' && (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z')
+	})
+}
+
 // hasMarker spots what is left of a placeholder however it is percent-encoded.
 func hasMarker(s string) bool {
 	if len(s) < len(marker) {

@@ -61,9 +61,11 @@ func (b binding) serves(server Server) bool {
 	if !slices.Contains(b.ports, uint32(server.Port)) {
 		return false
 	}
-	host, err := pattern.ParseHost(server.Host)
-	if err != nil || !host.Exact() || !b.host.Overlaps(host) {
-		return false
+	// Most bindings name the very host, which then needs no parsing.
+	if !b.host.Exact() || b.host.String() != server.Host {
+		if host, err := pattern.ParseHost(server.Host); err != nil || !host.Exact() || !b.host.Overlaps(host) {
+			return false
+		}
 	}
 	if len(b.ranges) == 0 {
 		return b.host.String() != ""

@@ -72,14 +72,15 @@ func (u *Use) resolve(handle string, at place) (string, *Error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	k := r.keys[placeholder]
+	reaches := k != nil && k.reachesTo(u.to)
 	switch {
 	case k == nil:
 		return "", &Error{Code: CodeUnavailable, Reason: "the placeholder is of no provider that is attached now; it may have been saved from another sandbox or an earlier attach, so take it afresh from its variable"}
 	case u.to.Opaque:
 		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "no key goes to an endpoint with tls: skip or protocol: tcp"}
-	case !k.reachesTo(u.to) && (&key{reaches: k.reaches[:min(1, len(k.reaches))]}).reachesTo(u.to):
+	case !reaches && (&key{reaches: k.reaches[:min(1, len(k.reaches))]}).reachesTo(u.to):
 		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "the credential was entered before its profile had this destination; enter it again with `openshell provider update`"}
-	case !k.reachesTo(u.to):
+	case !reaches:
 		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "the credential is not bound to this host, port and path"}
 	case !u.to.Protected:
 		return "", &Error{Code: CodeMismatch, Provider: k.provider, Reason: "a credential goes to a public address only over TLS; use https"}
@@ -217,6 +218,13 @@ func (u *Use) header(name, value string) (string, *Error) {
 	}
 	if !twoParts {
 		word, rest = "", word
+	}
+	if handle, plain := plainHandle(rest); plain && !hasMarker(word) {
+		key, err := u.resolve(handle, place{kind: inHeader, name: name})
+		if err != nil {
+			return "", err
+		}
+		return strings.Replace(value, rest, key, 1), nil
 	}
 	if hasMarker(word) || token.FindString(rest) != rest {
 		return "", errMisplaced

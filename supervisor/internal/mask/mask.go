@@ -30,7 +30,7 @@ const (
 )
 
 // Mask is immutable. A nil one changes nothing.
-type Mask struct{ patterns [][]byte }
+type Mask struct{ searches []*search }
 
 // New returns a mask for the keys, or nil if none is long enough.
 func New(keys ...string) *Mask {
@@ -49,16 +49,16 @@ func New(keys ...string) *Mask {
 			}
 		}
 	}
-	m := &Mask{}
+	var patterns [][]byte
 	for _, form := range slices.Compact(slices.Sorted(slices.Values(forms))) {
 		if len(form) >= minBytes {
-			m.patterns = append(m.patterns, []byte(form))
+			patterns = append(patterns, []byte(form))
 		}
 	}
-	if len(m.patterns) == 0 {
+	if len(patterns) == 0 {
 		return nil
 	}
-	return m
+	return &Mask{[]*search{newSearch(patterns)}}
 }
 
 // escapings returns a key with each choice of its punctuation escaped, in URL and in JSON
@@ -89,7 +89,7 @@ func Join(masks ...*Mask) *Mask {
 		if joined == nil {
 			joined = m
 		} else if m != nil {
-			joined = &Mask{slices.Concat(joined.patterns, m.patterns)}
+			joined = &Mask{slices.Concat(joined.searches, m.searches)}
 		}
 	}
 	return joined
@@ -97,7 +97,7 @@ func Join(masks ...*Mask) *Mask {
 
 // Text masks a whole string.
 func (m *Mask) Text(s string) string {
-	if m == nil || len(s) < minBytes {
+	if m == nil || len(s) < minBytes || m.find([]byte(s)) == nil {
 		return s
 	}
 	return string(m.Stream().Next([]byte(s), true))
@@ -112,8 +112,10 @@ func (m *Mask) Header(header http.Header) {
 		for i, value := range values {
 			values[i] = m.Text(value)
 		}
-		if slices.ContainsFunc(m.patterns, func(pattern []byte) bool {
-			return len(name) >= len(pattern) && strings.Contains(strings.ToLower(name), strings.ToLower(string(pattern)))
+		if slices.ContainsFunc(m.searches, func(s *search) bool {
+			return slices.ContainsFunc(s.patterns, func(pattern []byte) bool {
+				return len(name) >= len(pattern) && strings.Contains(strings.ToLower(name), strings.ToLower(string(pattern)))
+			})
 		}) {
 			delete(header, name)
 		}
@@ -149,7 +151,10 @@ func (s *Stream) Next(chunk []byte, last bool) []byte {
 	if len(s.carry) > 0 {
 		window = slices.Concat(s.carry, chunk)
 	}
-	matches := append(s.mask.find(window), span{0, s.covered})
+	matches := s.mask.find(window)
+	if s.covered > 0 {
+		matches = append(matches, span{0, s.covered})
+	}
 	carryAt, hold := len(window), false
 	if !last {
 		carryAt, hold = s.mask.possibleStart(window)
@@ -191,7 +196,11 @@ func (r *reader) Read(p []byte) (int, error) {
 		if r.stream.mask == nil {
 			return n, r.err
 		}
-		r.ready = slices.Clone(passed)
+		if len(passed) > len(p) {
+			r.ready = passed // It has what was held back, so it is no part of p.
+		} else if len(passed) > 0 {
+			return copy(p, passed), r.err
+		}
 	}
 	n := copy(p, r.ready)
 	if r.ready = r.ready[n:]; len(r.ready) > 0 {
@@ -200,25 +209,9 @@ func (r *reader) Read(p []byte) (int, error) {
 	return n, r.err
 }
 
-type span struct{ start, end int }
-
-// find returns every occurrence; those of one pattern that overlap are joined.
 func (m *Mask) find(data []byte) (matches []span) {
-	for _, pattern := range m.patterns {
-		first := len(matches)
-		for from := 0; ; {
-			i := bytes.Index(data[from:], pattern)
-			if i < 0 {
-				break
-			}
-			match := span{from + i, from + i + len(pattern)}
-			if n := len(matches) - 1; n >= first && matches[n].end >= match.start {
-				matches[n].end = match.end
-			} else {
-				matches = append(matches, match)
-			}
-			from = match.start + 1
-		}
+	for _, s := range m.searches {
+		matches = s.find(matches, data)
 	}
 	return matches
 }
@@ -226,11 +219,13 @@ func (m *Mask) find(data []byte) (matches []span) {
 // possibleStart returns where the longest unfinished key could begin, and whether enough of one is there to wait for.
 func (m *Mask) possibleStart(data []byte) (at int, hold bool) {
 	at = len(data)
-	for _, pattern := range m.patterns {
-		for i := max(0, len(data)-len(pattern)+1); i < len(data); i++ {
-			if data[i] == pattern[0] && bytes.HasPrefix(pattern, data[i:]) {
-				at, hold = min(at, i), hold || len(data)-i > min(maxPassed, len(pattern)/4)
-				break
+	for _, s := range m.searches {
+		for _, pattern := range s.patterns {
+			for i := max(0, len(data)-len(pattern)+1); i < len(data); i++ {
+				if data[i] == pattern[0] && bytes.HasPrefix(pattern, data[i:]) {
+					at, hold = min(at, i), hold || len(data)-i > min(maxPassed, len(pattern)/4)
+					break
+				}
 			}
 		}
 	}

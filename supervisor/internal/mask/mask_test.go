@@ -55,11 +55,13 @@ func TestKeySplitAcrossReads(t *testing.T) {
 
 // However data is cut up, the result is that of masking it whole, but for the first few bytes of a key.
 func checkPieces(t interface{ Fatalf(string, ...any) }, keys []string, data []byte, size func() int) {
-	m := &Mask{}
+	var patterns [][]byte
 	whole, mayPass := bytes.Clone(data), make([]bool, len(data))
 	for _, k := range keys {
-		m.patterns = append(m.patterns, []byte(k))
+		patterns = append(patterns, []byte(k))
 	}
+	// The first has a search of its own, as after Join.
+	m := &Mask{[]*search{newSearch(patterns[:1]), newSearch(patterns[min(1, len(patterns)-1):])}}
 	must := make([]bool, len(data))
 	for _, k := range keys {
 		for at := range data {
@@ -90,6 +92,15 @@ func TestPiecesMaskAsTheWholeDoes(t *testing.T) {
 		keys := rapid.SliceOfN(rapid.StringMatching(`[ab]{6,18}`), 1, 3).Draw(t, "keys")
 		parts := rapid.SliceOf(rapid.OneOf(rapid.SampledFrom(keys), rapid.StringMatching(`[abc]{1,5}`))).Draw(t, "parts")
 		checkPieces(t, keys, []byte(strings.Join(parts, "")), func() int { return rapid.IntRange(1, 20).Draw(t, "size") })
+	})
+}
+
+// Long keys and pieces, so that the search takes long strides.
+func TestAKeyIsFoundAtAnyOffset(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		keys := rapid.SliceOfN(rapid.StringMatching(`[a-z]{40}[a-z]{0,90}`), 1, 3).Draw(t, "keys")
+		parts := rapid.SliceOfN(rapid.OneOf(rapid.SampledFrom(keys), rapid.StringMatching(`[a-z]{1,70}`)), 1, 10).Draw(t, "parts")
+		checkPieces(t, keys, []byte(strings.Join(parts, "")), func() int { return rapid.IntRange(1, 500).Draw(t, "size") })
 	})
 }
 
