@@ -166,6 +166,7 @@ func (p *Proxy) terminateTLS(l leg) {
 	conn := tls.Server(l.client, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		return &tls.Config{
 			Certificates: []tls.Certificate{*leaf}, NextProtos: chooseProtocol(hello.SupportedProtos), SessionTicketsDisabled: true,
+			CurvePreferences: chooseCurves(hello.SupportedCurves),
 		}, nil
 	}})
 	ctx, cancel := context.WithTimeout(l.pass.Context(), handshakeTimeout)
@@ -196,4 +197,15 @@ func chooseProtocol(offered []string) []string {
 		}
 	}
 	return offered[:min(len(offered), 1)]
+}
+
+var classicCurves = []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384, tls.CurveP521}
+
+// chooseCurves spares both ends a post-quantum exchange, unless the client has no other. That guards
+// against a recording, and this leg stays in one kernel or inside the channel's own TLS. The server's leg keeps it.
+func chooseCurves(offered []tls.CurveID) []tls.CurveID {
+	if slices.ContainsFunc(offered, func(curve tls.CurveID) bool { return slices.Contains(classicCurves, curve) }) {
+		return classicCurves
+	}
+	return nil
 }
