@@ -43,6 +43,9 @@ func (p *Proxy) tunnel(pass *guard.Pass, client *clientConn) {
 }
 
 func (p *Proxy) dispatch(l leg) {
+	if l.pass.Held() && !p.holdLeg(l) {
+		return
+	}
 	if len(l.client.ahead) == 0 && !l.pass.HTTPOnly() && timedOut(l.client.readAhead(silenceWait)) {
 		if server := p.awaitGreeting(l); server != nil {
 			p.relay(l, server)
@@ -173,7 +176,9 @@ func (p *Proxy) terminateTLS(l leg) {
 	err = conn.HandshakeContext(ctx)
 	cancel()
 	if err != nil {
-		p.Guard.Record(admitted.Fail(guard.CodeTLS, fmt.Errorf("the client gave up on TLS (%w); if it brings its own roots, add $SSL_CERT_FILE to them or write `tls: skip`", err)))
+		if !admitted.Denied() { // a held flow gets its verdict as it ends
+			p.Guard.Record(admitted.Fail(guard.CodeTLS, fmt.Errorf("the client gave up on TLS (%w); if it brings its own roots, add $SSL_CERT_FILE to them or write `tls: skip`", err)))
+		}
 		return
 	}
 	defer conn.Close()
