@@ -1,10 +1,8 @@
 package guard
 
 import (
-	"cmp"
 	"strings"
 
-	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -78,9 +76,7 @@ func (g *Guard) Record(r Ruling) {
 	}
 	if r.Denied() && g.OnDenial != nil {
 		// First, so that whoever can read the denial can have its draft.
-		g.OnDenial(proposal.Denial{
-			Cause: r.Cause, Binary: r.Executable, Host: r.Host, Port: r.Port, Method: cmp.Or(r.Override, r.Method), Path: r.Path, Endpoint: r.Endpoint,
-		})
+		g.OnDenial(r.denial())
 	}
 	g.journal.Record(r.event(auditv1.Network_ACTIVITY_OPEN))
 }
