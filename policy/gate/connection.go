@@ -41,6 +41,7 @@ type Connection struct {
 	routes                 []*route          // the inspected endpoints that matched
 	encodedSlash           bool              // for Parsed mode
 	uninspectedCredentials bool              // every matching endpoint allows them
+	learner                *learner          // nil unless learning may add to the rules
 
 	// What Vet accepts.
 	fixed    netip.Addr     // if valid, only this
@@ -156,6 +157,9 @@ func (c *Connection) Vet(addrs []netip.Addr) policy.Decision {
 		if objection := c.objection(addr); objection != "" {
 			return c.blocked(policy.CauseForbiddenAddress, "resolves to "+objection)
 		}
+	}
+	if c.learner != nil {
+		c.learner.public.Store(!slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !c.IsPublic(addr) }))
 	}
 	return c.Decision
 }

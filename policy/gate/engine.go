@@ -44,6 +44,9 @@ type Options struct {
 	HostGateway netip.Addr
 	// Floor, if it is set, holds whatever the policy and PublicCIDRs say.
 	Floor *policy.Floor
+	// Learn allows traffic to public addresses that no rule covers. Deny rules still hold, and so do
+	// all rules for the hosts of providers and for endpoints with a credential_binding or allowed_ips.
+	Learn bool
 }
 
 // A Flow is a program's attempt to connect.
@@ -85,7 +88,7 @@ func New(p *policy.Policy, o Options) (*Engine, error) {
 	}
 	p = p.Clone()
 	g := &Engine{
-		options:    Options{PublicCIDRs: slices.Clone(o.PublicCIDRs), Provenance: maps.Clone(o.Provenance), HostGateway: o.HostGateway.Unmap()},
+		options:    Options{PublicCIDRs: slices.Clone(o.PublicCIDRs), Provenance: maps.Clone(o.Provenance), HostGateway: o.HostGateway.Unmap(), Learn: o.Learn},
 		hasRules:   len(p.Rules) > 0,
 		exact:      map[string][]*endpoint{},
 		wild:       map[string][]*endpoint{},
@@ -132,7 +135,14 @@ func (g *Engine) Connect(ctx context.Context, f Flow) *Connection {
 		return refused(policy.CauseMalformed, err.Error())
 	}
 	f.Host, f.Ancestors = host, f.Ancestors[:min(len(f.Ancestors), maxAncestors)]
-	candidates := g.candidates(host)
+	if g.options.Learn {
+		return g.learn(f, g.connect(ctx, f))
+	}
+	return g.connect(ctx, f)
+}
+
+func (g *Engine) connect(ctx context.Context, f Flow) *Connection {
+	candidates := g.candidates(f.Host)
 	if len(candidates) == 0 {
 		return g.unlisted(f)
 	}
@@ -144,6 +154,7 @@ func (g *Engine) Connect(ctx context.Context, f Flow) *Connection {
 	c := g.remembered[key]
 	g.mu.RUnlock()
 	if c == nil {
+		var err error
 		if c, err = g.judge(ctx, f, candidates); err != nil {
 			return refused(policy.CauseError, "policy evaluation failed: "+err.Error())
 		}

@@ -58,16 +58,22 @@ func (c *Connection) Request(r Request) RequestDecision {
 	}
 	d := RequestDecision{Decision: c.Decision, Path: target.Path, Query: target.Query}
 	switch {
-	case c.mode == Inspected:
+	case c.mode == Inspected || c.learner != nil:
 		if r.Redact != nil {
 			target.Path = r.Redact(target.Path)
 		}
-		c.inspect(&subject{Target: target, method: strings.ToUpper(r.Method)}, r, &d)
+		s := &subject{Target: target, method: strings.ToUpper(r.Method)}
+		if len(c.routes) > 0 {
+			c.inspect(s, r, &d)
+		}
 		switch d.Verdict {
 		case policy.Allow:
 			d.Grant.Binary, d.Grant.Port = c.binaries[d.Rule], c.Decision.Grant.Port
 		case policy.Audit:
 			d.Grant = c.Decision.Grant
+		}
+		if c.learner != nil {
+			c.learner.judge(s, r, &d)
 		}
 	case target.EncodedSlash && !c.encodedSlash:
 		d.Decision = denyEncodedSlash(c.Decision.Rule)
@@ -86,15 +92,7 @@ func isToken(method string) bool {
 
 func (c *Connection) inspect(s *subject, r Request, d *RequestDecision) {
 	var room [8]*route // enough, as a rule, to keep the list off the heap
-	in := scope{covering: room[:0]}
-	for _, candidate := range c.routes {
-		if candidate.selector.Match(s.Path) {
-			in.covering = append(in.covering, candidate)
-			if in.picked == nil || candidate.specificity > in.picked.specificity {
-				in.picked = candidate
-			}
-		}
-	}
+	in := scopeOf(room[:0], c.routes, s.Path)
 	if in.picked == nil {
 		d.Decision = deny(c.routes[0].rule, policy.CauseNoSelector, "no L7 endpoint path matched request")
 		return
@@ -132,6 +130,20 @@ var engines = map[policy.Protocol]string{
 type scope struct {
 	covering []*route
 	picked   *route
+}
+
+// scopeOf appends the covering routes to room.
+func scopeOf(room, routes []*route, path string) scope {
+	covering, picked := room, (*route)(nil)
+	for _, candidate := range routes {
+		if candidate.selector.Match(path) {
+			covering = append(covering, candidate)
+			if picked == nil || candidate.specificity > picked.specificity {
+				picked = candidate
+			}
+		}
+	}
+	return scope{covering, picked}
 }
 
 func (in scope) blocked(s *subject) (policy.Decision, bool) {
