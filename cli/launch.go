@@ -21,6 +21,7 @@ import (
 	"github.com/openshell/openshell/cli/internal/forward"
 	"github.com/openshell/openshell/cli/internal/parse"
 	"github.com/openshell/openshell/cli/internal/relay"
+	"github.com/openshell/openshell/cli/internal/rulefile"
 	"github.com/openshell/openshell/internal/client/patient"
 	"github.com/openshell/openshell/internal/safetext"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -67,6 +68,9 @@ type launchFlags struct {
 	hostPorts            []uint32
 	ttl, idleTimeout     *durationpb.Duration
 	noCredentialWarnings bool
+	ask                  askFlags
+	// keptPolicy is the policy file, if `run` can add to it.
+	keptPolicy *rulefile.File
 }
 
 func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
@@ -88,6 +92,7 @@ func (f *launchFlags) register(cmd *cobra.Command, envUsage string) {
 		}
 		return append(f.hostPorts, port), nil
 	})
+	f.ask.register(cmd)
 	f.place.register(cmd)
 	f.terminal.register(cmd)
 	f.providers.register(cmd)
@@ -133,9 +138,13 @@ func (a *app) spec(cmd *cobra.Command, f *launchFlags, program []string, inherit
 			return nil, usagef("port %d cannot be both the sandbox's (--forward) and this machine's (--host-port); keep one", address.Port())
 		}
 	}
+	askTimeout, err := f.ask.wait(cmd)
+	if err != nil {
+		return nil, err
+	}
 	return &gatewayv1.SandboxSpec{
 		Command: program, Terminal: a.terminal(f.terminal), Env: env, Mounts: mounts, Limits: &f.limits, HostPorts: f.hostPorts,
-		Ttl: f.ttl, IdleTimeout: f.idleTimeout,
+		Ttl: f.ttl, IdleTimeout: f.idleTimeout, AskTimeout: askTimeout,
 	}, nil
 }
 

@@ -41,12 +41,13 @@ type lifetimeRecord struct {
 	ExpiresAt          string `json:"expires_at,omitempty"`
 	IdleTimeoutSeconds int64  `json:"idle_timeout_seconds,omitempty"`
 	StoppedIdle        bool   `json:"stopped_idle,omitempty"`
+	AskTimeoutSeconds  int64  `json:"ask_timeout_seconds,omitempty"`
 }
 
 func newLifetimeRecord(sandbox *gatewayv1.Sandbox) lifetimeRecord {
 	spec, status := sandbox.GetSpec(), sandbox.GetStatus()
 	record := lifetimeRecord{
-		TTLSeconds: spec.GetTtl().GetSeconds(), IdleTimeoutSeconds: spec.GetIdleTimeout().GetSeconds(),
+		TTLSeconds: spec.GetTtl().GetSeconds(), IdleTimeoutSeconds: spec.GetIdleTimeout().GetSeconds(), AskTimeoutSeconds: spec.GetAskTimeout().GetSeconds(),
 		StoppedIdle: status.GetIdleGeneration() > 0 && status.GetIdleGeneration() == status.GetGeneration(),
 	}
 	if expires := sandbox.GetExpireTime(); expires != nil {
@@ -71,4 +72,11 @@ func (r lifetimeRecord) idleTimeout() string {
 		text += " (which stopped it)"
 	}
 	return text
+}
+
+func (r lifetimeRecord) askTimeout() string {
+	if r.AskTimeoutSeconds == 0 {
+		return ""
+	}
+	return (time.Duration(r.AskTimeoutSeconds) * time.Second).String()
 }

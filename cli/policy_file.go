@@ -1,14 +1,13 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
+	"github.com/openshell/openshell/cli/internal/rulefile"
 	"github.com/openshell/openshell/policy"
 )
 
@@ -52,23 +51,18 @@ func (a *app) policyText(path string) (string, error) {
 	return string(parsed.YAML()), nil
 }
 
-// watchPolicy returns a function that warns if the file no longer holds the data. A read-only
+// keepPolicy returns a function that warns if someone else has changed the file. A read-only
 // mount does not survive its file being replaced on the host, as editors and git do.
-func (a *app) watchPolicy(path string, data []byte) (warnIfChanged func()) {
-	isFile := func() bool {
-		info, err := os.Stat(path)
-		return err == nil && info.Mode().IsRegular()
-	}
-	if !isFile() || strings.HasPrefix(path, "/dev/") {
-		return func() {}
-	}
+func (a *app) keepPolicy(f *launchFlags, data []byte) (warnIfChanged func()) {
+	f.keptPolicy = rulefile.Keep(f.policyFile, data)
 	return func() {
-		if isFile() {
-			if now, err := readDocument("policy", path); err == nil && bytes.Equal(now, data) {
-				return
-			}
+		if f.keptPolicy != nil && f.keptPolicy.Changed() {
+			a.warn(f.policyFile + " changed during the run, which kept the policy that it began with. " +
+				"Once that file is replaced from outside, the command can write to it too: read it before you use it again")
 		}
-		a.warn(path + " changed during the run, which kept the policy that it began with. " +
-			"Once that file is replaced from outside, the command can write to it too: read it before you use it again")
 	}
+}
+
+func (a *app) watchPolicy(path string, data []byte) (warnIfChanged func()) {
+	return a.keepPolicy(&launchFlags{policyFile: path}, data)
 }

@@ -68,18 +68,22 @@ func (a *app) printProposals(sandbox string, version int64, all []*gatewayv1.Pro
 	fmt.Fprintf(&text, "Network Rules:  (version %d, %d %s)\n", version, len(all), chunks)
 	for _, p := range all {
 		text.WriteString("\n")
-		for _, field := range proposalFields(p) {
-			for i, line := range field.lines {
-				if i == 0 && line != "" {
-					fmt.Fprintf(&text, "  %s: %s\n", field.label, safetext.Line(line))
-				} else if line != "" {
-					fmt.Fprintf(&text, "    %s\n", safetext.Line(strings.TrimSpace(line)))
-				}
-			}
-		}
+		writeFields(&text, proposalFields(p))
 	}
 	_, err := fmt.Fprint(a.stdout, text.String())
 	return err
+}
+
+func writeFields(text *strings.Builder, fields []proposalField) {
+	for _, field := range fields {
+		for i, line := range field.lines {
+			if i == 0 && line != "" {
+				fmt.Fprintf(text, "  %s: %s\n", field.label, safetext.Line(line))
+			} else if line != "" {
+				fmt.Fprintf(text, "    %s\n", safetext.Line(strings.TrimSpace(line)))
+			}
+		}
+	}
 }
 
 type proposalField struct {
@@ -118,7 +122,7 @@ func proposalFields(p *gatewayv1.Proposal) []proposalField {
 			p.GetCreateTime().AsTime().Local().Format(time.DateTime), p.GetLastHitTime().AsTime().Local().Format(time.DateTime))
 	}
 	return []proposalField{
-		field("Chunk", p.GetId()), field("Status", statusOf(p)), field("Rule", p.GetRuleName()),
+		field("Chunk", p.GetId()), field("Status", statusOf(p)), field("Waiting", waitOf(p)), field("Rule", p.GetRuleName()),
 		field("Binary", binaries[:min(len(binaries), 1)]...), field("Endpoints", endpoints...), field("Binaries", strings.Join(binaries, ", ")),
 		field("Security", strings.Join(notes, " ")), field("Prover", strings.Split(prover, "\n")...),
 		field("For example", examples...), field("Application", strings.Split(assessment.GetApplicationError(), "\n")...), field("Held", assessment.GetHeldReason()),

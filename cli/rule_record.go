@@ -25,6 +25,7 @@ type proposalRecord struct {
 	HitCount         int64           `json:"hit_count"`
 	FirstSeenMS      int64           `json:"first_seen_ms"`
 	LastSeenMS       int64           `json:"last_seen_ms"`
+	WaitEndsAtMS     int64           `json:"wait_ends_at_ms"`
 	DecidedBy        string          `json:"decided_by"`
 	DecidedAtMS      int64           `json:"decided_at_ms"`
 	RejectionReason  string          `json:"rejection_reason"`
@@ -72,7 +73,7 @@ func newProposalRecord(p *gatewayv1.Proposal) proposalRecord {
 		Source:    strings.ToLower(strings.TrimPrefix(p.GetSource().String(), "PROPOSAL_SOURCE_")),
 		Rationale: p.GetRationale(), Confidence: p.GetConfidence(), HitCount: p.GetHitCount(),
 		FirstSeenMS: p.GetCreateTime().AsTime().UnixMilli(), LastSeenMS: p.GetLastHitTime().AsTime().UnixMilli(),
-		DecidedBy: p.GetDecider(), DecidedAtMS: p.GetDecideTime().AsTime().UnixMilli(),
+		WaitEndsAtMS: p.GetWaitEndTime().AsTime().UnixMilli(), DecidedBy: p.GetDecider(), DecidedAtMS: p.GetDecideTime().AsTime().UnixMilli(),
 		RejectionReason: p.GetRejectionReason(), SupersededBy: p.GetSupersededBy(), PolicyVersion: p.GetPolicyVersion(),
 	}
 	for _, f := range assessment.GetRisk().GetFindings() {

@@ -167,6 +167,7 @@ func (a *app) createSandbox(ctx context.Context, f *createFlags, request *gatewa
 	if !f.noKeep {
 		a.remember(name)
 	}
+	a.sayWhoAnswers(l.sandbox)
 	if err := l.furnish(ctx, &f.furnish, f.noKeep); err != nil {
 		return err
 	}

@@ -86,6 +86,7 @@ func (a *app) showSandbox(ctx context.Context, sandbox *gatewayv1.Sandbox, forma
 			[2]string{"Host ports", strings.Trim(fmt.Sprint(record.HostPorts), "[]")},
 			[2]string{"TTL", record.ttl()},
 			[2]string{"Idle timeout", record.idleTimeout()},
+			[2]string{"Ask timeout", record.askTimeout()},
 			[2]string{"Policy source", record.PolicySource},
 			[2]string{"Revision", fmt.Sprint(record.Revision)})
 		if err == nil {

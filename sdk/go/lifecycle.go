@@ -70,6 +70,9 @@ type SandboxOptions struct {
 	TTL time.Duration
 	// IdleTimeout stops it after that long with no client and no network activity.
 	IdleTimeout time.Duration
+	// AskTimeout, up to an hour, has traffic that no rule covers wait that long for a decision on its draft,
+	// rather than fail. Such a proposal has a WaitEndTime; [Sandbox.Review] can answer it.
+	AskTimeout time.Duration
 	// Spec has all else, such as limits and mounts. The fields above are laid over it.
 	Spec *gatewayv1.SandboxSpec
 }
@@ -81,6 +84,7 @@ func (o SandboxOptions) request(parent string) *gatewayv1.CreateSandboxRequest {
 	}
 	proto.Merge(spec, &gatewayv1.SandboxSpec{Command: o.Command, Image: o.Image, Driver: o.Driver, Env: o.Env, Workdir: o.Workdir})
 	spec.Ttl, spec.IdleTimeout = cmp.Or(optionalDuration(o.TTL), spec.GetTtl()), cmp.Or(optionalDuration(o.IdleTimeout), spec.GetIdleTimeout())
+	spec.AskTimeout = cmp.Or(optionalDuration(o.AskTimeout), spec.GetAskTimeout())
 	// A copy, since the call may outlast its caller's use of the maps.
 	return proto.CloneOf(&gatewayv1.CreateSandboxRequest{
 		Parent: parent, SandboxId: o.Name, Spec: spec, Labels: o.Labels, Policy: o.Policy, Settings: o.Settings, Providers: o.Providers, RequestId: randomID(),

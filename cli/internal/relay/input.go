@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +33,11 @@ type input struct {
 	endsInCtrlC atomic.Bool
 }
 
-func readInput(stdin *os.File, keys detachKeys, visitor bool) (*input, error) {
+func readInput(stdin *os.File, keys detachKeys, visitor bool, dialogs *Dialogs) (*input, error) {
+	turn := new(sync.Mutex)
+	if dialogs != nil {
+		turn = &dialogs.input
+	}
 	woken, wake, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -41,7 +46,7 @@ func readInput(stdin *os.File, keys detachKeys, visitor bool) (*input, error) {
 	fd, terminal := int(stdin.Fd()), IsTerminal(stdin)
 	go func() {
 		defer woken.Close()
-		switch err := in.pump(fd, int(woken.Fd()), keys); {
+		switch err := in.pump(fd, int(woken.Fd()), keys, turn); {
 		case errors.Is(err, os.ErrClosed):
 		case errors.Is(err, errDetached), visitor && terminal:
 			close(in.detached)
@@ -56,10 +61,10 @@ func readInput(stdin *os.File, keys detachKeys, visitor bool) (*input, error) {
 	return in, nil
 }
 
-func (in *input) pump(fd, woken int, keys detachKeys) error {
+func (in *input) pump(fd, woken int, keys detachKeys, turn *sync.Mutex) error {
 	buffer := make([]byte, readSize)
 	for {
-		n, err := read(fd, woken, buffer)
+		n, err := read(fd, woken, buffer, turn)
 		if err != nil {
 			return err
 		}
@@ -80,7 +85,8 @@ func (in *input) pump(fd, woken int, keys detachKeys) error {
 
 // read waits before it reads, so that it can be stopped, and so that it never reads
 // a terminal from the background. It uses select, as macOS cannot poll a terminal.
-func read(fd, woken int, buffer []byte) (int, error) {
+// It leaves the input to whoever holds turn.
+func read(fd, woken int, buffer []byte, turn *sync.Mutex) (int, error) {
 	for {
 		var ready unix.FdSet
 		ready.Set(fd)
@@ -94,8 +100,14 @@ func read(fd, woken int, buffer []byte) (int, error) {
 		case inBackground(fd):
 			time.Sleep(foregroundCheck)
 			continue
-		default:
+		case turn.TryLock():
 			n, err = unix.Read(fd, buffer)
+			turn.Unlock()
+		default:
+			// What is ready now will have been taken by then.
+			turn.Lock()
+			turn.Unlock() //nolint:staticcheck,gocritic // this only waits
+			continue
 		}
 		switch {
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.EAGAIN):

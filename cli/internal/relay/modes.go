@@ -46,6 +46,12 @@ func (m *modes) interactive() bool {
 	return m.tookOver
 }
 
+func (m *modes) onAlternate() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.alternate
+}
+
 // reset leaves the alternate screen only if it was entered, as that also moves the cursor.
 func (m *modes) reset(terminal *os.File) {
 	m.mu.Lock()

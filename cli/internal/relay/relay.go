@@ -33,6 +33,8 @@ type Relay struct {
 	// Visitor joins a program that others started. Ctrl-D detaches too, and neither the
 	// end of the input nor the loss of the reader or the terminal reaches the program.
 	Visitor bool
+	// Dialogs, if it is set, can pause the relay to ask the user.
+	Dialogs *Dialogs
 
 	console        *console
 	input          *input
@@ -81,10 +83,12 @@ func (r *Relay) Run(ctx context.Context) (result Result, err error) {
 		}
 	}()
 	keys := detachKeys{sequence: r.console.raw() && r.Detachable, endOfFile: r.console.raw() && r.Visitor}
-	if r.input, err = readInput(r.Stdin, keys, r.Visitor); err != nil {
+	if r.input, err = readInput(r.Stdin, keys, r.Visitor, r.Dialogs); err != nil {
 		return Result{}, err
 	}
 	defer r.input.stop()
+	r.Dialogs.interrupt(nil, r)
+	defer r.Dialogs.interrupt(ErrNoTerminal, nil)
 	if started.GetReadOnly() {
 		r.notice("another client owns the input, so this one only watches")
 	}
@@ -157,6 +161,7 @@ func (r *Relay) serve(process *openshell.Process) (Result, error) {
 		case <-r.input.detached:
 			return Result{Detached: true}, nil
 		case received := <-r.Signals:
+			r.Dialogs.dismiss()
 			signalled = &Interrupted{Signal: received.(syscall.Signal)}
 			r.gotInterrupt = r.gotInterrupt || received == syscall.SIGINT
 			if process.Started().GetReadOnly() || r.Visitor && received == syscall.SIGHUP {
@@ -196,7 +201,8 @@ func (r *Relay) followSize(process *openshell.Process) (stop func()) {
 	go func() {
 		defer close(done)
 		for range resized {
-			if size := WindowSize(r.Stdout, r.Stdin); size != nil && process.Resize(size) != nil {
+			size := WindowSize(r.Stdout, r.Stdin)
+			if r.Dialogs.nudge(size, process.Resize); size != nil && process.Resize(size) != nil {
 				return
 			}
 		}

@@ -14,13 +14,14 @@ type sink struct {
 	file       *os.File
 	console    *console // nil unless file is a terminal
 	readerGone chan<- struct{}
+	dialogs    *Dialogs
 
 	broken       atomic.Bool
 	writingSince atomic.Pointer[time.Time]
 }
 
 func (r *Relay) newSink(file *os.File) *sink {
-	s := &sink{file: file, readerGone: r.readerGone}
+	s := &sink{file: file, readerGone: r.readerGone, dialogs: r.Dialogs}
 	if IsTerminal(file) {
 		s.console = r.console
 	}
@@ -30,6 +31,13 @@ func (r *Relay) newSink(file *os.File) *sink {
 func (s *sink) Write(data []byte) (int, error) {
 	if s.broken.Load() {
 		return len(data), nil
+	}
+	if s.dialogs != nil {
+		s.dialogs.output <- struct{}{}
+		defer func() { <-s.dialogs.output }()
+		if s.console != nil {
+			s.dialogs.screen.follow(data)
+		}
 	}
 	s.writingSince.Store(new(time.Now()))
 	n, err := s.file.Write(data)

@@ -13,6 +13,7 @@ const linuxContinue syscall.Signal = 18
 // suspend stops our job, as the program's has stopped, and returns once that is continued.
 // With no shell to continue it, the kernel ignores the stop.
 func (r *Relay) suspend() {
+	r.Dialogs.interrupt(ErrNoTerminal, nil)
 	r.console.restore()
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
@@ -32,5 +33,6 @@ func (r *Relay) comeBack() (foreground bool, err error) {
 	}
 	// The window may have changed while the shell had it.
 	_ = syscall.Kill(os.Getpid(), syscall.SIGWINCH)
+	defer r.Dialogs.interrupt(nil, r)
 	return true, r.console.makeRaw()
 }

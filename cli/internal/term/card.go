@@ -36,6 +36,14 @@ type card struct {
 
 func (c *card) is(other *card) bool { return c.GetId() == other.GetId() }
 
+// waitEnd is in the past unless traffic waits for the card, which may be nil.
+func (c *card) waitEnd() time.Time {
+	if c == nil {
+		return time.Time{}
+	}
+	return c.GetWaitEndTime().AsTime()
+}
+
 func (c *card) sameGround(other *card) bool {
 	return c.is(other) && c.GetAssessment().GetConfigRevision() == other.GetAssessment().GetConfigRevision()
 }

@@ -22,6 +22,7 @@ const (
 	maxChecks        = 8
 	maxRoutineChecks = 3
 	recheckAfter     = 3 * time.Second
+	recheckAsking    = time.Second
 	// checkWithin leaves the prover its time.
 	checkWithin = time.Minute
 	// maxPerSandbox is how many of a sandbox's oldest proposals are held. The rest move up as those are decided.
@@ -114,7 +115,9 @@ func (m *model) checkDockets() tea.Cmd {
 	var checks []tea.Cmd
 	for _, d := range all {
 		uid := d.sandbox.GetUid()
-		pressing := d.urgent || uid == m.scope.GetUid() || m.review.visible && uid == m.review.card.sandbox.GetUid()
+		// Traffic that waits has had no denial yet, and will not wait for long.
+		pressing := d.urgent || d.sandbox.GetSpec().GetAskTimeout() != nil && m.now().Sub(d.checked) >= recheckAsking ||
+			uid == m.scope.GetUid() || m.review.visible && uid == m.review.card.sandbox.GetUid()
 		if d.checking || len(checks) >= free || !pressing && (routine == 0 || m.now().Sub(d.checked) < recheckAfter) {
 			continue
 		}

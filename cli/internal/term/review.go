@@ -275,10 +275,23 @@ func (m *model) queueRow(c *card) line {
 	if m.queue.find(c) == nil {
 		verdict = say(faint, "not pending")
 	}
+	destination := line{say(normal, word(c.destination))}
+	if left := m.waitLeft(c); left != "" {
+		destination = line{say(caution, "waits "+left+" "), destination[0]}
+	}
 	const verdictWidth = 24
 	nameWidth := min(20, m.width/5)
 	return slices.Concat(line{say(normal, shortName(c.sandbox))}.fit(nameWidth-1).pad(nameWidth),
-		line{say(normal, word(c.destination))}.fit(m.width-nameWidth-verdictWidth-3).pad(m.width-nameWidth-verdictWidth-2), line{verdict})
+		destination.fit(m.width-nameWidth-verdictWidth-3).pad(m.width-nameWidth-verdictWidth-2), line{verdict})
+}
+
+// waitLeft says how much longer traffic waits for a proposal, if any does.
+func (m *model) waitLeft(c *card) string {
+	left := m.queue.find(c).waitEnd().Sub(m.now())
+	if left <= 0 {
+		return ""
+	}
+	return (left + time.Second - 1).Truncate(time.Second).String()
 }
 
 // queueTrouble says why the queue may lack something.
