@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/openshell/openshell/internal/learning"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -57,7 +58,9 @@ type Count struct {
 	Allowed, Audited, Denied, Failed int
 	// Cause is that of the last denial.
 	Cause policy.Cause
-	Last  time.Time
+	// Learned are the causes for which enforcing would have denied what learning allowed.
+	Learned []policy.Cause
+	Last    time.Time
 	// pending marks a count that the request's own event will repeat.
 	pending bool
 }
@@ -79,10 +82,14 @@ type Flow struct {
 	Listed []string
 	// Addresses were really dialled. There are none if it was denied or went through an outer proxy.
 	Addresses []netip.Addr
+	// Refused are addresses that the host resolved to, and that were the cause of a denial.
+	Refused []netip.Addr
 	// Providers are those whose keys went out.
 	Providers []string
 	// Unseen is set if it carried, or tried to carry, something that Requests does not have.
-	Unseen   bool
+	Unseen bool
+	// Relayed is set if such bytes really passed.
+	Relayed  bool
 	Requests []*Request
 }
 
@@ -90,6 +97,10 @@ type Flow struct {
 func (f *Flow) Used() bool {
 	return f.Passed() > 0 || f.Unseen || slices.ContainsFunc(f.Requests, func(r *Request) bool { return r.Passed() > 0 })
 }
+
+// Blind reports whether the flow may have carried something that Requests does not have.
+// A connection that is still open has yet to say so.
+func (f *Flow) Blind() bool { return f.Unseen || f.Passed() > 0 && len(f.Requests) == 0 }
 
 // Inexact reports whether the program's path is not the real one, since it was cut short or was not UTF-8.
 func (f *Flow) Inexact() bool { return inexact(f.Program) }
@@ -172,7 +183,7 @@ func (t *Traffic) addNetwork(event *auditv1.Event, network *auditv1.Network) {
 	decision, activity := network.GetDecision(), network.GetActivity()
 	denied := decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED
 	if activity == auditv1.Network_ACTIVITY_OTHER || denied && activity != auditv1.Network_ACTIVITY_OPEN {
-		return // a WebSocket's message, or the end of what a new policy forbade
+		return // a WebSocket's message, a wait for approval, or the end of what a new policy forbade
 	}
 	flow := t.flowOf(event, network.GetFlow(), decision, network.GetTransfer())
 	if flow == nil {
@@ -185,7 +196,9 @@ func (t *Traffic) addNetwork(event *auditv1.Event, network *auditv1.Network) {
 		// If it was a request that failed, the event does not say which.
 		flow.Failed, flow.Last, flow.Unseen = flow.Failed+1, event.GetTime().AsTime(), true
 	case activity == auditv1.Network_ACTIVITY_CLOSE:
-		flow.Unseen = flow.Unseen || network.GetTransfer() != nil && decision.GetEngine() == policy.EngineOPA
+		if engine := decision.GetEngine(); network.GetTransfer() != nil && (engine == policy.EngineOPA || engine == learning.ConnectionEngine) {
+			flow.Unseen, flow.Relayed = true, true
+		}
 	case isRequest:
 		// Its own event comes at its end, which may be to come. Until then it counts once.
 		method, path, _ := strings.Cut(underWay, " ")
@@ -202,7 +215,9 @@ func (c *Count) count(event *auditv1.Event, decision *auditv1.Decision) {
 	}
 	switch c.Last = event.GetTime().AsTime(); decision.GetVerdict() {
 	case auditv1.Verdict_VERDICT_ALLOWED:
-		c.Allowed++
+		if c.Allowed++; learning.Allowed(decision.GetEngine()) {
+			c.Learned = include(c.Learned, policy.Cause(decision.GetCause()))
+		}
 	case auditv1.Verdict_VERDICT_AUDITED:
 		c.Audited++
 	default:
@@ -224,13 +239,25 @@ func (t *Traffic) flowOf(event *auditv1.Event, f *auditv1.Flow, decision *auditv
 		if t.open == nil || len(t.open) == maxOpen {
 			t.open = map[connection]*Flow{}
 		}
-		t.open[conn] = flow
+		// A request after a refused connection is on an earlier one.
+		if decision.GetVerdict() != auditv1.Verdict_VERDICT_DENIED {
+			t.open[conn] = flow
+		}
 	}
 	if listed := decision.GetGrant().GetBinary(); listed != "" {
 		flow.Listed = include(flow.Listed, listed)
 	}
 	if addr, err := netip.ParseAddr(transfer.GetIp()); err == nil && !transfer.GetProxied() {
 		flow.Addresses = include(flow.Addresses, addr)
+	}
+	if decision.GetCause() == string(policy.CauseForbiddenAddress) {
+		// Only the reason names it, and before any other address.
+		for word := range strings.FieldsSeq(decision.GetReason()) {
+			if addr, err := netip.ParseAddr(strings.TrimSuffix(word, ",")); err == nil {
+				flow.Refused = include(flow.Refused, addr)
+				break
+			}
+		}
 	}
 	for _, provider := range transfer.GetProviders() {
 		flow.Providers = include(flow.Providers, provider)
