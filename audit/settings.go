@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/openshell/openshell/audit/internal/sink"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/internal/safetext"
 )
 
@@ -99,8 +99,8 @@ func readSettings(path string) (settings, error) {
 
 // The decoder's messages name our types, and quote values, which may be misplaced tokens.
 var (
-	unknownKey = regexp.MustCompile(`field (.{0,60}?) not found in type .*`)
-	wrongKind  = regexp.MustCompile(`(?s)cannot unmarshal .*`)
+	unknownKey = lazyregexp.New(`field (.{0,60}?) not found in type .*`)
+	wrongKind  = lazyregexp.New(`(?s)cannot unmarshal .*`)
 )
 
 // parseSettings takes relative paths to be in folder.
@@ -153,8 +153,8 @@ func parseSettings(text []byte, folder string) (settings, error) {
 }
 
 var (
-	sinkName = regexp.MustCompile(`^[\w-]{1,40}$`)
-	quantity = regexp.MustCompile(`^([1-9]\d{0,9}) ?(\pL+)$`)
+	sinkName = lazyregexp.New(`^[\w-]{1,40}$`)
+	quantity = lazyregexp.New(`^([1-9]\d{0,9}) ?(\pL+)$`)
 
 	ages  = units{"30d, 12h, 5m or 10s", map[string]int64{"s": int64(time.Second), "m": int64(time.Minute), "h": int64(time.Hour), "d": int64(day)}}
 	sizes = units{"512KiB, 64MiB or 2GiB", map[string]int64{"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40, "KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}}

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/openshell/openshell/internal/lazyregexp"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
 
@@ -118,7 +118,7 @@ func latest(tokens []string) []string {
 }
 
 // checkpointLine finds the key itself. In a workload's text, the quotes would be escaped.
-var checkpointLine = regexp.MustCompile(`(?:^\x{feff}?\s*"?|(?:^|[\s{,])"checkpoint"\s*:\s*")(` + checkpointPrefix + `[\w.]+)`)
+var checkpointLine = lazyregexp.New(`(?:^\x{feff}?\s*"?|(?:^|[\s{,])"checkpoint"\s*:\s*")(` + checkpointPrefix + `[\w.]+)`)
 
 func checkpointIn(line string) string {
 	if strings.Contains(line, checkpointPrefix) {

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/hostpath"
 	"github.com/openshell/openshell/cli/internal/render"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/pki"
 )
@@ -29,10 +29,10 @@ const (
 )
 
 var (
-	certificateHost = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_][\w-]{0,62}(\.[\w-]{1,63})*$`)
+	certificateHost = lazyregexp.New(`^(\*\.)?[A-Za-z0-9_][\w-]{0,62}(\.[\w-]{1,63})*$`)
 	// A holder's name is also its folder's.
-	certificateServer = regexp.MustCompile(`^[a-z][a-z0-9-]{0,62}$`)
-	certificateUser   = regexp.MustCompile(`^[A-Za-z0-9][\w.@+-]{0,63}$`)
+	certificateServer = lazyregexp.New(`^[a-z][a-z0-9-]{0,62}$`)
+	certificateUser   = lazyregexp.New(`^[A-Za-z0-9][\w.@+-]{0,63}$`)
 )
 
 type certificateRecord struct {

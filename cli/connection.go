@@ -7,11 +7,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/openshell/openshell/internal/client/home"
 	"github.com/openshell/openshell/internal/client/localgw"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/internal/sibling"
 	openshell "github.com/openshell/openshell/sdk/go"
 )
@@ -23,7 +23,7 @@ const (
 )
 
 // workspaceName also keeps out "-", which the API takes for every workspace.
-var workspaceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+var workspaceName = lazyregexp.New(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
 // localGateway is this user's own, whichever gateway is chosen.
 func (a *app) localGateway() (localgw.Gateway, error) {

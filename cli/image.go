@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/openshell/openshell/cli/internal/relay"
 	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/internal/client/localgw"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/internal/safetext"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	imagev1 "github.com/openshell/openshell/proto/openshell/image/v1"
@@ -26,7 +26,7 @@ import (
 const progressEvery = 5 * time.Second
 
 // No image's name starts or ends like this.
-var looksLikeFile = regexp.MustCompile(`^[/.~]|/$|\.(tar|tar\.\w+|tgz)$|(^|/)(Docker|Container)file`)
+var looksLikeFile = lazyregexp.New(`^[/.~]|/$|\.(tar|tar\.\w+|tgz)$|(^|/)(Docker|Container)file`)
 
 // placeFlags say what a sandbox runs, and where.
 type placeFlags struct {

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/openshell/openshell/cli/internal/parse"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/policy"
 
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -36,7 +36,7 @@ func (a *app) providerCommand() *cobra.Command {
 }
 
 // quotedInput is the part of a flag error that repeats what was typed, which here may be a key.
-var quotedInput = regexp.MustCompile(`(?s) in -.*|: -{3}.*|: --=.*|"(\\.|[^"\\])*" (?:for )|: strconv\..*`)
+var quotedInput = lazyregexp.New(`(?s) in -.*|: -{3}.*|: --=.*|"(\\.|[^"\\])*" (?:for )|: strconv\..*`)
 
 // checkStore refuses to hand keys to a gateway that was started before the user chose another store for them.
 func (a *app) checkStore(ctx context.Context) error {

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/openshell/openshell/internal/client/gateways"
 	"github.com/openshell/openshell/internal/client/patient"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	openshell "github.com/openshell/openshell/sdk/go"
 )
 
@@ -189,7 +189,7 @@ func (t *target) withRemedy(err error) error {
 }
 
 // hungUp has the forms that a refused certificate takes. Under TLS 1.3 it comes after the handshake, and races with the first call.
-var hungUp = regexp.MustCompile(`was lost$|remote error: tls: |broken pipe|connection reset|EOF$`)
+var hungUp = lazyregexp.New(`was lost$|remote error: tls: |broken pipe|connection reset|EOF$`)
 
 // waysIn is for someone whose certificate is no login.
 func waysIn(g *gateways.Registration) string {

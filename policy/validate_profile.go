@@ -2,11 +2,11 @@ package policy
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/policy/internal/document"
 	"github.com/openshell/openshell/policy/pattern"
 )
@@ -20,11 +20,11 @@ const (
 )
 
 var (
-	profileID    = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	profileID    = lazyregexp.New(`^[a-z0-9]+(-[a-z0-9]+)*$`)
+	variableName = lazyregexp.New(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// reservedVariable matches those that a sandbox depends on, and names that read as part of a placeholder.
-	reservedVariable = regexp.MustCompile(`^(OPENSHELL_|v[0-9]+_|s[0-9a-f]{64}_|LD_|(PATH|HOME|SHELL|SSL_CERT_FILE|GIT_CONFIG_PARAMETERS|(?i:(https?|all|no)_proxy))$)`)
-	headerName       = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	reservedVariable = lazyregexp.New(`^(OPENSHELL_|v[0-9]+_|s[0-9a-f]{64}_|LD_|(PATH|HOME|SHELL|SSL_CERT_FILE|GIT_CONFIG_PARAMETERS|(?i:(https?|all|no)_proxy))$)`)
+	headerName       = lazyregexp.New("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 )
 
 // IsProviderVariable reports whether a provider may set the variable of that name in a sandbox.
@@ -34,7 +34,7 @@ func IsProviderVariable(name string) bool {
 
 const maxProfileCommands = 16
 
-var commandName = regexp.MustCompile(`^\w[\w.+-]{0,63}$`)
+var commandName = lazyregexp.New(`^\w[\w.+-]{0,63}$`)
 
 func (r *report) checkProfile(p *Profile) {
 	if len(p.ID) > maxProfileIDBytes || !profileID.MatchString(p.ID) {

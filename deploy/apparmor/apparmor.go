@@ -4,15 +4,16 @@ package apparmor
 import (
 	_ "embed"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 //go:embed openshell
 var profile string
 
 // plainPath has nothing that a profile would read as a pattern or as syntax.
-var plainPath = regexp.MustCompile(`^(/[\pL\pN_.+ -]+)+$`)
+var plainPath = lazyregexp.New(`^(/[\pL\pN_.+ -]+)+$`)
 
 // Profile returns the profile for the programs in a folder.
 func Profile(folder string) (string, error) {

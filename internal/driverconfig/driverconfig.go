@@ -6,8 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 // MaxBytes bounds the whole text.
@@ -15,7 +16,7 @@ const MaxBytes = 16 << 10
 
 const form = `write an object with a part for each driver, such as {"kubernetes": {"disk_size": "10Gi"}}`
 
-var driverName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
+var driverName = lazyregexp.New(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
 // Parse returns each driver's part, as JSON. An empty text has none.
 func Parse(text string) (map[string]string, error) {

@@ -3,12 +3,12 @@ package execid
 
 import (
 	"fmt"
-	"regexp"
 
+	"github.com/openshell/openshell/internal/lazyregexp"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 )
 
-var form = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var form = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // Check accepts ids that are safe to print and to type.
 func Check(id string) error {

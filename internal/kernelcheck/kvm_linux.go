@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
-var virtualisationFlag = regexp.MustCompile(`(?m)^flags\s*:.* (vmx|svm)( |$)`)
+var virtualisationFlag = lazyregexp.New(`(?m)^flags\s*:.* (vmx|svm)( |$)`)
 
 // KVM returns why this user cannot run a virtual machine on the processor itself, with the remedy. It is for x86-64.
 func KVM() error {

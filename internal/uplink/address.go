@@ -4,15 +4,16 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 // maxAddresses bounds a list, and what one name may resolve to.
 const maxAddresses = 32
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,253}$`)
+var hostName = lazyregexp.New(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,253}$`)
 
 // Address is one place where a gateway serves TLS. Its certificate must name Host.
 type Address struct {

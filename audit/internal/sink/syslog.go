@@ -8,9 +8,9 @@ import (
 	"io"
 	"net"
 	"os"
-	"regexp"
 	"time"
 
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/internal/ocsf"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
@@ -27,7 +27,7 @@ var (
 		auditv1.Severity_SEVERITY_LOW: 5, auditv1.Severity_SEVERITY_MEDIUM: 4, auditv1.Severity_SEVERITY_HIGH: 3,
 		auditv1.Severity_SEVERITY_CRITICAL: 2, auditv1.Severity_SEVERITY_FATAL: 1,
 	}
-	syslogHost = regexp.MustCompile(`^[!-~]{1,255}$`)
+	syslogHost = lazyregexp.New(`^[!-~]{1,255}$`)
 )
 
 // syslog sends RFC 5424 messages with octet counting, over TLS (RFC 5425) or TCP (RFC 6587).

@@ -5,8 +5,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"strings"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 // word is what a launcher can put into JSON as it is.
-var word = regexp.MustCompile(`^[\w.-]{1,128}$`)
+var word = lazyregexp.New(`^[\w.-]{1,128}$`)
 
 // Login says how to have an agent sign in apart from the user's own login.
 type Login struct {

@@ -3,16 +3,17 @@ package parse
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 // plainName is what an error may repeat. Anything else may be a key that was typed in a name's place.
-var plainName = regexp.MustCompile(`^([A-Z]+(_[A-Z0-9]+)+|[a-z]+(_[a-z]+)*)$`)
+var plainName = lazyregexp.New(`^([A-Z]+(_[A-Z0-9]+)+|[a-z]+(_[a-z]+)*)$`)
 
 func mention(name string) string {
 	if plainName.MatchString(name) && len(name) <= 40 {

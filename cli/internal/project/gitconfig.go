@@ -3,13 +3,14 @@ package project
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 // login finds a password in a URL, or a user's name that is as long as a token.
-var login = regexp.MustCompile(`^https?://([^/@:]*:[^/@]+|[^/@:]{20,})@`)
+var login = lazyregexp.New(`^https?://([^/@:]*:[^/@]+|[^/@:]{20,})@`)
 
 func holdsLogin(config string) bool {
 	return slices.ContainsFunc(append(configValues(config, "url"), configValues(config, "pushurl")...), login.MatchString) ||

@@ -1,8 +1,9 @@
 package project
 
 import (
-	"regexp"
 	"slices"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 // homeRun are like hostRun, but for a home folder.
@@ -14,7 +15,7 @@ func HostRuns(name string) bool {
 }
 
 // loginAnywhere finds a login in a URL under any key or in a section's name, and a password in an inline helper.
-var loginAnywhere = regexp.MustCompile(`(?i)://([^/@:\s]*:[^/@\s]+|[^/@:\s]{20,})@|password\s*=|smtppass\s*=`)
+var loginAnywhere = lazyregexp.New(`(?i)://([^/@:\s]*:[^/@\s]+|[^/@:\s]{20,})@|password\s*=|smtppass\s*=`)
 
 // ConfigHoldsLogin reports whether a file of git's settings has a password or token in it, or cannot be checked.
 func ConfigHoldsLogin(path string) bool {

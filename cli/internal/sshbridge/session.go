@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"regexp"
 	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/internal/safetext"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	openshell "github.com/openshell/openshell/sdk/go"
@@ -24,7 +24,7 @@ const (
 )
 
 // passed are the only variables that go in, so that a broad SendEnv gives the workload nothing by accident.
-var passed = regexp.MustCompile(`^(LANG|LC_[A-Z]+|COLORTERM|NO_COLOR)$`)
+var passed = lazyregexp.New(`^(LANG|LC_[A-Z]+|COLORTERM|NO_COLOR)$`)
 
 // signals has Linux's numbers for the names of RFC 4254, section 6.10.
 var signals = map[string]int{"HUP": 1, "INT": 2, "QUIT": 3, "ILL": 4, "ABRT": 6, "FPE": 8, "KILL": 9, "USR1": 10, "SEGV": 11, "USR2": 12, "PIPE": 13, "ALRM": 14, "TERM": 15}

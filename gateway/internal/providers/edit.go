@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/policy"
 )
 
@@ -30,8 +30,8 @@ const (
 const maxProviders = 1000
 
 var (
-	providerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
-	settingName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,255}$`)
+	providerName = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+	settingName  = lazyregexp.New(`^[A-Za-z_][A-Za-z0-9_.-]{0,255}$`)
 )
 
 // Values are a provider's keys and settings. An empty one removes its entry.

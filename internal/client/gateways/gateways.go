@@ -45,11 +45,14 @@ const (
 // ErrUnknown means that no gateway has that name.
 var ErrUnknown = errors.New("no gateway is registered")
 
-var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,127}$`)
+// maxNameBytes is not in validName, since every command would pay for compiling a counted repeat.
+const maxNameBytes = 128
+
+var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]*$`)
 
 // CheckName says whether a gateway can be called that.
 func CheckName(name string) error {
-	if !validName.MatchString(name) {
+	if len(name) > maxNameBytes || !validName.MatchString(name) {
 		return fmt.Errorf("%q is not a gateway's name, which has letters, digits, dots, hyphens and underscores", name)
 	}
 	return nil
