@@ -1,15 +1,12 @@
 package trust
 
 import (
-	"crypto/x509"
+	"bytes"
 	"encoding/pem"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strconv"
-
-	"software.sslmate.com/src/go-pkcs12"
 )
 
 const (
@@ -93,10 +90,14 @@ func readCertificates(path string) ([][]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxRootsBytes+1))
-	if err != nil {
+	var text bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		text.Grow(int(min(info.Size(), maxRootsBytes)) + bytes.MinRead)
+	}
+	if _, err := text.ReadFrom(io.LimitReader(file, maxRootsBytes+1)); err != nil {
 		return nil, err
 	}
+	data := text.Bytes()
 	if len(data) > maxRootsBytes {
 		return nil, fmt.Errorf("%s is larger than %d bytes", path, maxRootsBytes)
 	}
@@ -110,21 +111,4 @@ func readCertificates(path string) ([][]byte, error) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
 	return certificates, nil
-}
-
-func encodePEM(certificates [][]byte) []byte {
-	var out []byte
-	for _, der := range certificates {
-		out = append(out, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-	}
-	return out
-}
-
-func encodeForJava(certificates [][]byte) ([]byte, error) {
-	entries := make([]pkcs12.TrustStoreEntry, len(certificates))
-	for i, der := range certificates {
-		// The encoder reads only Raw, and parsing every root would slow each start.
-		entries[i] = pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: der}, FriendlyName: "root" + strconv.Itoa(i)}
-	}
-	return pkcs12.Passwordless.EncodeTrustStoreEntries(entries, "")
 }
