@@ -45,6 +45,8 @@ type whereabouts struct {
 	// repository may be nil.
 	repository *project.Repository
 	kit        *tools.Kit
+	// git delivers the answer to [whereabouts.askGit].
+	git chan map[string]string
 }
 
 func locate(explicit []*gatewayv1.Mount) (*whereabouts, error) {
@@ -109,9 +111,18 @@ func homeFolders() []string {
 	return homes
 }
 
+// askGit has git read its settings while the gateway is asked. Only the first call does anything.
+func (w *whereabouts) askGit(ctx context.Context) {
+	if w.git == nil {
+		w.git = make(chan map[string]string, 1)
+		program := cmp.Or(w.kit.LookUp("/usr/bin/git"), w.kit.LookUp("git"))
+		go func() { w.git <- gitSettings(ctx, program) }()
+	}
+}
+
 // gitSettings asks the caller's git, which knows their conditional includes. Reading settings runs nothing.
-func (w *whereabouts) gitSettings(ctx context.Context) map[string]string {
-	settings, git := map[string]string{}, cmp.Or(w.kit.LookUp("/usr/bin/git"), w.kit.LookUp("git"))
+func gitSettings(ctx context.Context, git string) map[string]string {
+	settings := map[string]string{}
 	if git == "" {
 		return settings
 	}
@@ -138,7 +149,8 @@ func (w *whereabouts) gitSettings(ctx context.Context) map[string]string {
 
 // plan fills in what the sandbox sees. The home that it takes must be released.
 func (w *whereabouts) plan(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec) (view *project.View, release func(), err error) {
-	git := w.gitSettings(ctx)
+	w.askGit(ctx)
+	git := <-w.git
 	// Without it, `git add -A` would take the files that the user keeps out of every repository.
 	git[gitIgnores] = w.kit.AddFile("git's ignore list", git[gitIgnores])
 	request := project.Request{
