@@ -68,7 +68,7 @@ With --from, or a driver that runs images, the programs are the image's and not 
 				if document, err = readDocument("policy", f.policyFile); err != nil {
 					return err
 				}
-				defer a.watchPolicy(f.policyFile, document)()
+				defer a.keepPolicy(&f.launchFlags, document)()
 			}
 			rules, err := a.runPolicy(f.policyFile, document, f.allow)
 			if err != nil {
@@ -197,7 +197,7 @@ func (l *launch) attend(ctx context.Context, f *runFlags, rules *policy.Policy, 
 		l.discard(ctx)
 		return err
 	}
-	result, err := l.attachment(name, l.signals, nil).Run(ctx)
+	result, err := l.relayAsking(ctx, &f.launchFlags, l.attachment(name, l.signals, nil))
 	l.trace("the command has ended")
 	stopForwarding()
 	l.explainKill(result, spec.GetLimits())
