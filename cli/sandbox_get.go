@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/openshell/openshell/cli/internal/render"
+	"github.com/openshell/openshell/internal/learning"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -88,6 +89,7 @@ func (a *app) showSandbox(ctx context.Context, sandbox *gatewayv1.Sandbox, forma
 			[2]string{"Idle timeout", record.idleTimeout()},
 			[2]string{"Ask timeout", record.askTimeout()},
 			[2]string{"Policy source", record.PolicySource},
+			[2]string{"Learning", learningText(sandbox)},
 			[2]string{"Revision", fmt.Sprint(record.Revision)})
 		if err == nil {
 			err = a.showProtection(sandbox.GetStatus().GetProtection())
@@ -135,4 +137,11 @@ func joinPairs(pairs map[string]string) string {
 		joined = append(joined, key+"="+pairs[key])
 	}
 	return strings.Join(joined, ", ")
+}
+
+func learningText(sandbox *gatewayv1.Sandbox) string {
+	if learning.InForce(sandbox.GetStatus().GetWarnings()) {
+		return "on: public hosts are open beyond the policy below"
+	}
+	return ""
 }

@@ -2,10 +2,12 @@ package guard
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/openshell/openshell/internal/egress"
+	"github.com/openshell/openshell/internal/learning"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -161,7 +163,9 @@ func (p *Pass) Begin(request Request, cancel context.CancelFunc) (*Exchange, Rul
 	exchange := &Exchange{
 		RequestDecision: decision,
 		To: keys.Destination{
-			Server: ruling.server(p.Route), Path: ruling.Path, Opaque: p.conn.Mode() == gate.Opaque,
+			Server: ruling.server(p.Route), Path: ruling.Path,
+			// What only learning allows gets no key, even in the moment between new keys and their policy.
+			Opaque:    p.conn.Mode() == gate.Opaque || learning.Allowed(decision.Engine),
 			Protected: request.TLS || p.Route.StaysPrivate(p.conn.IsPublic),
 		},
 		pass: p, asked: request, cancel: cancel, ended: make(chan struct{}),
@@ -211,6 +215,8 @@ func (p *Pass) judge(request Request) (Ruling, gate.RequestDecision) {
 		if other := p.conn.Request(overridden); other.Verdict != policy.Allow {
 			ruling.Decision, ruling.Override = other.Decision, method
 			ruling.Reason += " (asked for by a method override)"
+		} else if learning.Allowed(other.Engine) && !strings.EqualFold(method, request.Method) {
+			ruling = ruling.Refuse(policy.EngineL7, policy.CodePolicyDenied, "a method override is not recorded, so it cannot be learned; write a rule for it")
 		}
 	}
 	return ruling, decision
