@@ -242,7 +242,9 @@ type page struct {
 func (m *model) header() (row line) {
 	names := [tabs]string{"Sandboxes", "Log", "Review"}
 	waiting := m.queue.count()
-	if waiting > 0 {
+	if held := m.queue.awaited(m.now()); held > 0 {
+		names[reviewTab] += fmt.Sprintf(" (%d, traffic waits for %d)", waiting, held)
+	} else if waiting > 0 {
 		names[reviewTab] += fmt.Sprintf(" (%d)", waiting)
 	}
 	for t, name := range names {

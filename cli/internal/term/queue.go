@@ -43,6 +43,8 @@ type docket struct {
 	checked          time.Time
 	checking, urgent bool
 	loaded           bool
+	// asks is set while it runs with --ask.
+	asks bool
 }
 
 type docketMsg struct {
@@ -96,6 +98,7 @@ func (q *queue) keepOnly(sandboxes []*gatewayv1.Sandbox) {
 	for _, s := range sandboxes {
 		d := cmp.Or(q.dockets[s.GetUid()], &docket{sandbox: s, urgent: true})
 		d.urgent = d.urgent || denied[s.GetUid()]
+		d.asks = s.GetSpec().GetAskTimeout() != nil && s.GetStatus().GetPhase() == gatewayv1.Phase_PHASE_READY
 		kept[s.GetUid()] = d
 	}
 	q.dockets = kept
@@ -116,7 +119,7 @@ func (m *model) checkDockets() tea.Cmd {
 	for _, d := range all {
 		uid := d.sandbox.GetUid()
 		// Traffic that waits has had no denial yet, and will not wait for long.
-		pressing := d.urgent || d.sandbox.GetSpec().GetAskTimeout() != nil && m.now().Sub(d.checked) >= recheckAsking ||
+		pressing := d.urgent || d.asks && m.now().Sub(d.checked) >= recheckAsking ||
 			uid == m.scope.GetUid() || m.review.visible && uid == m.review.card.sandbox.GetUid()
 		if d.checking || len(checks) >= free || !pressing && (routine == 0 || m.now().Sub(d.checked) < recheckAfter) {
 			continue
@@ -175,6 +178,18 @@ func (q *queue) take(msg docketMsg) {
 func (q *queue) count() (n int) {
 	for _, d := range q.dockets {
 		n += len(d.cards)
+	}
+	return n
+}
+
+// awaited counts the proposals that traffic waits for.
+func (q *queue) awaited(now time.Time) (n int) {
+	for _, d := range q.dockets {
+		for _, c := range d.cards {
+			if c.waitEnd().After(now) {
+				n++
+			}
+		}
 	}
 	return n
 }
