@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/openshell/openshell/cli/internal/render"
+	"github.com/openshell/openshell/internal/learning"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -123,6 +124,9 @@ func (r policyRecord) header(numbered bool) [][2]string {
 		fields = append(fields, [][2]string{
 			{"Source", r.PolicySource}, {"Config rev", fmt.Sprint(r.ConfigRevision)}, {"Global", unlessZero(r.GlobalPolicyVersion)},
 		}...)
+	}
+	if learning.InForce(r.Warnings) {
+		fields = append(fields, [2]string{"Learning", "on: public hosts are open beyond these rules"})
 	}
 	return append(fields, [2]string{"Error", r.LoadError})
 }

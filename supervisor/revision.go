@@ -60,6 +60,8 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 	sameFloor := l.seen.GetInternalRestricted() == config.GetInternalRestricted() && slices.Equal(l.seen.GetInternalCidrs(), config.GetInternalCidrs()) &&
 		slices.Equal(l.seen.GetClosedCidrs(), config.GetClosedCidrs())
 	l.seen = config
+	// An engine that learns is never retained: it knows nothing of new keys, or that learning has ended.
+	learned := l.learns()
 	if interval := config.GetTrafficInterval().AsDuration(); interval > 0 {
 		l.watchTraffic.Do(func() { s.recordTrafficEvery(interval) })
 	}
@@ -80,7 +82,7 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: engine, Attachers: config.GetAttachers()})
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
 			&auditv1.Config{PolicyVersion: l.version, PolicyHash: config.GetPolicyHash()}, "Policy loaded")
-	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "" && sameFloor:
+	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "" && sameFloor && !learned:
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
 		// The keys may have changed, and with them what must be inspected.
 		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: l.engine, Attachers: config.GetAttachers()})
@@ -93,10 +95,11 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
 			"Policy not loaded, so all traffic is denied: "+failure)
 	}
+	s.announceLearning(learned)
 	s.drafts.SetPolicy(l.policy)
 	s.advisor.Configure(advisor.State{Enabled: config.GetSettings()[advisorSetting] == "true", Policy: l.policy, Version: l.version, Global: l.global})
 	s.updateGuides(ctx)
-	warnings := s.checkBinaries(ctx)
+	warnings := s.policyWarnings(ctx)
 	s.session.Update(func(status *sessionv1.Status) {
 		status.ConfigRevision, status.ConfigError = config.GetRevision(), failure
 		status.CredentialsError = keysFailure
@@ -123,7 +126,7 @@ func compile(config *sessionv1.Config, hostAddress netip.Addr) (*policy.Policy, 
 	if err := parsed.Unenforceable(); err != nil {
 		return nil, nil, err
 	}
-	options := gate.Options{Provenance: map[policy.Grant]policy.Provenance{}, HostGateway: hostAddress}
+	options := gate.Options{Provenance: map[policy.Grant]policy.Provenance{}, HostGateway: hostAddress, Learn: config.GetLearn()}
 	for _, cidr := range config.GetPublicCidrs() {
 		prefix, err := netip.ParsePrefix(cidr)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/learning"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -46,6 +47,9 @@ func (s *server) GetPolicy(ctx context.Context, request *gatewayv1.GetPolicyRequ
 		}
 		if found.Warnings, err = s.Policies.Drift(tx, sandbox); err != nil {
 			return err
+		}
+		if sandbox != nil && learning.InForce(sandbox.Status().GetWarnings()) {
+			found.Warnings = append(found.Warnings, learning.Warning)
 		}
 		if request.GetIncludeGrants() {
 			found.Grants, err = policies.Grants(tx, scope, revision)
