@@ -134,9 +134,21 @@ func proposalFields(p *gatewayv1.Proposal) []proposalField {
 func decisionOf(p *gatewayv1.Proposal) string {
 	switch {
 	case p.GetState() == gatewayv1.ProposalState_PROPOSAL_STATE_APPROVED:
-		return fmt.Sprintf("approved by %s, as policy version %d", cmp.Or(p.GetDecider(), "auto mode"), p.GetPolicyVersion())
+		return fmt.Sprintf("approved by %s, as policy version %d%s", cmp.Or(p.GetDecider(), "auto mode"), p.GetPolicyVersion(), approvalEnd(p))
 	case p.GetDecider() != "":
 		return strings.TrimSuffix("rejected by "+p.GetDecider()+": "+p.GetRejectionReason(), ": ")
 	}
 	return p.GetRejectionReason()
+}
+
+// approvalEnd ends a sentence about an approval, if that has a limited life.
+func approvalEnd(p *gatewayv1.Proposal) string {
+	switch end := p.GetExpireTime().AsTime().Local().Format(time.DateTime); {
+	case p.GetExpireTime() == nil:
+		return ""
+	case p.GetExpired():
+		return "; expired " + end
+	default:
+		return "; until " + end
+	}
 }

@@ -32,6 +32,8 @@ type proposalRecord struct {
 	SupersededBy     string          `json:"superseded_by"`
 	PolicyVersion    int64           `json:"policy_version"`
 	CandidateHash    string          `json:"candidate_effective_policy_hash"`
+	ExpiresAtMS      int64           `json:"expires_at_ms,omitempty"`
+	Expired          bool            `json:"expired,omitempty"`
 }
 
 type findingRecord struct {
@@ -75,6 +77,7 @@ func newProposalRecord(p *gatewayv1.Proposal) proposalRecord {
 		FirstSeenMS: p.GetCreateTime().AsTime().UnixMilli(), LastSeenMS: p.GetLastHitTime().AsTime().UnixMilli(),
 		WaitEndsAtMS: p.GetWaitEndTime().AsTime().UnixMilli(), DecidedBy: p.GetDecider(), DecidedAtMS: p.GetDecideTime().AsTime().UnixMilli(),
 		RejectionReason: p.GetRejectionReason(), SupersededBy: p.GetSupersededBy(), PolicyVersion: p.GetPolicyVersion(),
+		ExpiresAtMS: p.GetExpireTime().AsTime().UnixMilli(), Expired: p.GetExpired(),
 	}
 	for _, f := range assessment.GetRisk().GetFindings() {
 		w := f.GetWitness()

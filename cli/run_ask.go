@@ -178,11 +178,12 @@ func (q *questioner) decide(ctx context.Context, p *gatewayv1.Proposal, answer b
 		}
 		return "Refused, for the rest of this run."
 	}
-	if _, err := q.client.Proposals.ApproveProposal(ctx, &gatewayv1.ApproveProposalRequest{Name: name, UnlessRejected: true}); err != nil {
+	change, err := q.client.Proposals.ApproveProposal(ctx, &gatewayv1.ApproveProposalRequest{Name: name, UnlessRejected: true})
+	if err != nil {
 		return q.note("%s was not allowed: %v", rule.Destination(), err)
 	}
 	if answer == 'y' {
-		return "Allowed for this run."
+		return "Allowed for this run" + approvalEnd(change.GetProposal()) + "."
 	}
 	key, err := q.file.Add(rule)
 	if err != nil {
@@ -191,7 +192,7 @@ func (q *questioner) decide(ctx context.Context, p *gatewayv1.Proposal, answer b
 		return q.note("%s was allowed for this run, but not saved to %s: %v. The rule for network_policies is %s", rule.Destination(), q.file.Name, err, strings.TrimSpace(line.String()))
 	}
 	q.note("saved the rule %s to %s", key, q.file.Name)
-	return "Allowed, and saved."
+	return "Saved, and allowed" + approvalEnd(change.GetProposal()) + "."
 }
 
 // note returns its text, and keeps it for the exit.

@@ -197,7 +197,9 @@ func (m *model) decided(msg decidedMsg) {
 	approved := msg.change.GetProposal().GetState() == openshell.Approved
 	done, version := "Rejected", msg.change.GetRevision().GetVersion()
 	if approved {
-		done = "Approved"
+		if done = "Approved"; msg.change.GetProposal().GetExpireTime() != nil {
+			done += " until " + msg.change.GetProposal().GetExpireTime().AsTime().Local().Format(time.DateTime)
+		}
 	} else if version != 0 {
 		done = "Withdrawn"
 	}
