@@ -65,7 +65,7 @@ func (a *app) rootCommand() *cobra.Command {
   openshell sandbox create --name work --detach
   openshell logs work --since 5m`,
 		a.runCommand(), a.agentCommand(), a.homeCommand(), a.sandboxCommand(), a.forwardCommand(), a.serviceCommand(),
-		a.logsCommand(), a.termCommand(), a.auditCommand(), a.policyCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
+		a.logsCommand(), a.termCommand(), a.auditCommand(), a.policyCommand(), a.boundaryCommand(), a.ruleCommand(), a.providerCommand(), a.profileCommand(), a.settingsCommand(),
 		a.workspaceCommand(), a.tokenCommand(), a.certsCommand(), a.statusCommand(), a.whoamiCommand(), a.gatewayCommand(), a.doctorCommand(), a.completionsCommand(), a.sshProxyCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true

@@ -107,7 +107,10 @@ var rpcs = map[string]rpc{
 	"SettingsService/SetSetting":        {needsAdmin, "config:write", labByScope + ` key: "proposal_approval_mode" value: "auto"`},
 	"SettingsService/DeleteSetting":     {needsAdmin, "config:write", labByScope + ` key: "proposal_approval_mode"`},
 
-	"BoundaryService/CheckBoundary": {needsMember, "config:read", `parent: "@"`},
+	"BoundaryService/CheckBoundary":  {needsMember, "config:read", `parent: "@"`},
+	"BoundaryService/GetBoundary":    {needsMember, "config:read", `scope: "@"`},
+	"BoundaryService/SetBoundary":    {needsAdmin, "config:write", `scope: "@" policy: "version: 1"`},
+	"BoundaryService/DeleteBoundary": {needsAdmin, "config:write", `scope: "@"`},
 
 	"ProfileService/GetProfile":     {needsMember, "provider:read", `scope: "@" id: "api"`},
 	"ProfileService/ListProfiles":   {needsMember, "provider:read", `scope: "@"`},
@@ -262,6 +265,7 @@ func (w *world) holdings(methods map[string]protoreflect.MethodDescriptor) (repl
 	for _, name := range []string{
 		"WorkspaceService/ListMembers", "TokenService/ListTokens", "PolicyService/GetPolicy", "SettingsService/GetSettings", "ProfileService/ListProfiles",
 		"ProviderService/ListProviders", "ProviderService/ListSandboxProviders", "ProposalService/ListProposalDecisions", "TemplateService/ListTemplates",
+		"BoundaryService/GetBoundary",
 	} {
 		replies = append(replies, must(w.call(methods[name], strings.ReplaceAll(rpcs[name].request, "@", parent))))
 	}

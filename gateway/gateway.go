@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/openshell/openshell/gateway/internal/api"
+	"github.com/openshell/openshell/gateway/internal/boundary"
 	"github.com/openshell/openshell/gateway/internal/drivers"
 	"github.com/openshell/openshell/gateway/internal/idle"
 	"github.com/openshell/openshell/gateway/internal/journal"
@@ -167,7 +168,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	stop := sync.OnceFunc(func() { close(stopped) })
 	g.stopped = stopped
 	events := g.journal
-	keeper := &policies.Keeper{Journal: events, Home: capabilities.GetHome(), RetainLastValid: config.RetainLastValid}
+	keeper := &policies.Keeper{Journal: events, Home: capabilities.GetHome(), RetainLastValid: config.RetainLastValid, Prover: boundary.NewProver(config.Prover)}
 	for _, prefix := range config.PublicCIDRs {
 		keeper.PublicCIDRs = append(keeper.PublicCIDRs, prefix.String())
 	}
@@ -210,7 +211,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	// The heartbeat logs an outage.
 	health.Register(g.rim.serving, g.server, health.NewMonitor(g.rim.serving, g.Ready, slog.New(slog.DiscardHandler)))
 	sessionv1.RegisterSessionServiceServer(g.server, g.hub)
-	api.RegisterBoundaries(g.server, g.db, config.Prover)
+	api.RegisterBoundaries(g.server, g.db, keeper, config.Prover)
 	calls := api.Config{
 		DB: g.db, Policies: keeper, Providers: keys, Proposals: desk, Sessions: g.hub, Reconciler: g.reconciler, Journal: events,
 		Drivers: offered, Timing: config.timing, Keyring: keyring, Warden: warden, Shared: config.Shared != nil,
@@ -225,6 +226,7 @@ func (g *Gateway) wire(ctx context.Context, config Config) error {
 	calls.Previews = g.previews
 	api.Register(g.server, calls)
 	g.background.Go(func() { keys.KeepFresh(g.rim.serving) })
+	g.background.Go(func() { keeper.KeepSurveying(g.rim.serving, g.db, config.Logger) })
 	warden.StayUp = g.rim.idle.Hold
 	g.background.Go(func() { warden.Run(g.rim.serving) })
 	return nil

@@ -50,7 +50,7 @@ func (s *server) CreateSandbox(ctx context.Context, request *gatewayv1.CreateSan
 			return nil, err
 		}
 	}
-	if err := mayWiden(authz.Caller(ctx), widerRequest(ownSpec, values)); err != nil {
+	if err := cmp.Or(mayWiden(authz.Caller(ctx), widerRequest(ownSpec, values)), mayChoose(authz.Caller(ctx), widerChoice(ownSpec, values))); err != nil {
 		return nil, err
 	}
 	change := policies.Change{Sandbox: sandbox, From: byCaller(ctx), Document: new(request.GetPolicy()), Attach: request.GetProviders()}

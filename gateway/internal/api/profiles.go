@@ -96,6 +96,7 @@ func (s *server) editProfiles(ctx context.Context, scope string, change func(pro
 	}
 	result := &gatewayv1.ProfileChange{}
 	return result, s.DB.WriteSynced(ctx, func(tx store.Tx) error {
+		result.Reset() // it may run again
 		return change(profileEdit{s, tx, workspace, authz.Caller(ctx).Subject, result})
 	})
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
+	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -30,8 +32,12 @@ func (s *server) GetSandbox(ctx context.Context, request *gatewayv1.GetSandboxRe
 		if err != nil {
 			return err
 		}
+		outside, err := policies.WarnIfOutside(tx, sandbox)
+		if err != nil {
+			return err
+		}
 		drift, err := s.Policies.Drift(tx, sandbox)
-		found, sandbox.Status().Warnings = sandbox.Resource, slices.Concat(drift, sandbox.Status().GetWarnings())
+		found, sandbox.Status().Warnings = sandbox.Resource, slices.Concat(outside, drift, sandbox.Status().GetWarnings())
 		return err
 	})
 	return found, err
@@ -108,7 +114,7 @@ func (s *server) wish(ctx context.Context, name, uid string, record func(*store.
 		before, actor := sandbox.Desired, authz.Caller(ctx).Subject
 		err = lifecycle.Edit(tx, sandbox, func() error { return record(sandbox) })
 		if err == nil && sandbox.Desired != before && sandbox.Desired == store.Running {
-			err = s.Warden.Fit(tx, sandbox)
+			err = cmp.Or(s.Warden.Fit(tx, sandbox), s.Policies.CheckStart(tx, sandbox))
 		}
 		if sandbox.Desired != before {
 			s.Journal.RecordOnCommit(tx, sandbox, journal.Config("REQUESTED", actor, nil, actor+" asked for the sandbox to be "+string(sandbox.Desired)))

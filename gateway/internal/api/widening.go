@@ -25,18 +25,37 @@ func mayWiden(caller authz.Principal, deed string) error {
 	return cmp.Or(caller.RequireAdmin(deed), fault.Within("to "+deed, caller.RequireScope(authz.ConfigWrite)))
 }
 
-// widerRequest names what a new sandbox asks for beyond the defaults, apart from its policy and working directory. Or it returns "".
+// mayChoose is mayWiden for a deed that a boundary covers. Under one, admission proves it, so it needs no admin.
+func mayChoose(caller authz.Principal, deed string) error {
+	if deed != "" && caller.Bounded {
+		return fault.Within("to "+deed, caller.RequireScope(authz.ConfigWrite))
+	}
+	return mayWiden(caller, deed)
+}
+
+// widerChoice is like widerRequest, for what a boundary covers.
+func widerChoice(spec *gatewayv1.SandboxSpec, values map[string]string) string {
+	if len(spec.GetProviderPrograms()) > 0 {
+		return "let more programs use a provider than its profile lists"
+	}
+	if mode, set := values[settings.ApprovalMode]; set && !settings.IsDefault(settings.ApprovalMode, mode) {
+		return fmt.Sprintf("create a sandbox with the setting %s=%s", settings.ApprovalMode, mode)
+	}
+	return ""
+}
+
+// widerRequest names what a new sandbox asks for beyond the defaults that no boundary covers. Or it returns "".
 func widerRequest(spec *gatewayv1.SandboxSpec, values map[string]string) string {
 	switch {
-	case len(spec.GetProviderPrograms()) > 0:
-		return "let more programs use a provider than its profile lists"
+	case spec.GetLearn():
+		return "let a sandbox learn, which opens every public host"
 	case spec.GetDriverConfig() != "":
 		return "give a driver settings that are not a template's"
 	case len(spec.GetMounts()) > 0 || len(spec.GetHostPorts()) > 0:
 		return "give a sandbox the host's folders or ports"
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if !settings.IsDefault(key, values[key]) {
+		if key != settings.ApprovalMode && !settings.IsDefault(key, values[key]) {
 			return fmt.Sprintf("create a sandbox with the setting %s=%s", key, values[key])
 		}
 	}
@@ -81,7 +100,7 @@ func covered(p string, paths []string) bool { return slices.Contains(paths, path
 
 // checkWidening refuses a placed sandbox that would allow more than its creator may grant. The source names the policy's.
 func checkWidening(caller authz.Principal, sandbox *store.Sandbox, document, source string) error {
-	if err := mayWiden(caller, widerWorkdir(sandbox)); err != nil || document == "" || mayWiden(caller, "widen") == nil {
+	if err := mayChoose(caller, widerWorkdir(sandbox)); err != nil || document == "" || mayChoose(caller, "widen") == nil {
 		return err
 	}
 	parsed, _, err := policy.Parse("policy", []byte(document))
@@ -89,14 +108,14 @@ func checkWidening(caller authz.Principal, sandbox *store.Sandbox, document, sou
 		return fault.InvalidPolicy.New("%v", err)
 	}
 	if how := widerPolicy(parsed); how != "" {
-		return fault.Within(source+" "+how, mayWiden(caller, "give a sandbox more than the default policy"))
+		return fault.Within(source+" "+how, mayChoose(caller, "give a sandbox more than the default policy"))
 	}
 	return nil
 }
 
 // checkDetach refuses a detach that would drop a deny rule for a host that another rule allows.
 func checkDetach(tx store.Tx, caller authz.Principal, sandbox *store.Sandbox, provider string) error {
-	refusal := mayWiden(caller, "detach a provider whose deny rules narrow another rule")
+	refusal := mayChoose(caller, "detach a provider whose deny rules narrow another rule")
 	if refusal == nil || provider == "" {
 		return nil
 	}

@@ -64,10 +64,16 @@ func (d *Door) Authorize(ctx context.Context, method string, request any) (conte
 		return ctx, fault.InvalidRequest.New("%.120q is not in a workspace; start it with workspaces/WORKSPACE, where that is one from `openshell workspace list`", name)
 	}
 	err := d.DB.Read(ctx, func(tx store.Tx) (err error) {
-		caller.Role, err = caller.RoleNow(tx)
+		if caller.Role, err = caller.RoleNow(tx); err == nil && caller.Role != AdminRole && (row.role == bounded || slices.Contains(choosing, method)) {
+			caller.Bounded, err = tx.IsBounded(caller.Workspace)
+		}
 		return err
 	})
-	if err == nil && row.role == admin {
+	switch {
+	case err != nil:
+	case caller.Bounded:
+		ctx = store.Provided(ctx, caller.stillBounded)
+	case row.role == admin || row.role == bounded:
 		err = caller.RequireAdmin("do this")
 	}
 	// Only now, so that nobody can use up the calls of a workspace that is not theirs.
@@ -75,6 +81,16 @@ func (d *Door) Authorize(ctx context.Context, method string, request any) (conte
 		err = d.count(ctx, caller, method)
 	}
 	return withCaller(ctx, caller), err
+}
+
+// choosing are the methods that any user may call, and in which a boundary lets them ask for more.
+var choosing = []string{gatewayv1.SandboxService_CreateSandbox_FullMethodName, gatewayv1.ProviderService_DetachProvider_FullMethodName}
+
+func (p Principal) stillBounded(tx store.Tx) error {
+	if bound, err := tx.IsBounded(p.Workspace); bound || err != nil {
+		return err
+	}
+	return fault.RoleNeeded.New("the boundary that let a user of workspace %q choose a policy was deleted just now; try again, or ask an admin", p.Workspace)
 }
 
 // revoking are the methods that it takes to find a runaway caller and cut them off.

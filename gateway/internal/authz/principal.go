@@ -38,6 +38,8 @@ type Principal struct {
 	// Workspace is the one that the request is about, if any, and Role is the caller's in it. A stream's handler sees neither.
 	Workspace string
 	Role      gatewayv1.WorkspaceRole
+	// Bounded lets a user choose a policy, since a boundary binds the workspace. The call's writes fail once none does.
+	Bounded bool
 
 	// Run and SandboxName are set for a supervisor, which can speak for nothing else.
 	Run         token.Subject

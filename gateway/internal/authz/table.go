@@ -19,6 +19,8 @@ const (
 	admitted
 	// user and admin are of the request's workspace. A request that names none needs a platform admin.
 	user
+	// bounded is an admin or, while a boundary binds the workspace, a user.
+	bounded
 	admin
 	platformAdmin
 	// owner is the user whose local gateway this is, outside any sandbox.
@@ -98,11 +100,14 @@ var table = map[string]row{
 	gatewayv1.PolicyService_GetPolicy_FullMethodName:           {user, configRead, in("scope")},
 	gatewayv1.PolicyService_ListPolicyRevisions_FullMethodName: {user, configRead, in("scope")},
 	gatewayv1.PolicyService_WaitPolicyRevision_FullMethodName:  {user, configRead, in("scope")},
-	gatewayv1.PolicyService_SetPolicy_FullMethodName:           {admin, ConfigWrite, in("scope")},
-	gatewayv1.PolicyService_UpdatePolicy_FullMethodName:        {admin, ConfigWrite, in("scope")},
+	gatewayv1.PolicyService_SetPolicy_FullMethodName:           {bounded, ConfigWrite, in("scope")},
+	gatewayv1.PolicyService_UpdatePolicy_FullMethodName:        {bounded, ConfigWrite, in("scope")},
 	gatewayv1.PolicyService_DeleteGlobalPolicy_FullMethodName:  {platformAdmin, ConfigWrite, nil},
 
-	gatewayv1.BoundaryService_CheckBoundary_FullMethodName: {user, configRead, in("parent")},
+	gatewayv1.BoundaryService_CheckBoundary_FullMethodName:  {user, configRead, in("parent")},
+	gatewayv1.BoundaryService_GetBoundary_FullMethodName:    {user, configRead, in("scope")},
+	gatewayv1.BoundaryService_SetBoundary_FullMethodName:    {admin, ConfigWrite, in("scope")},
+	gatewayv1.BoundaryService_DeleteBoundary_FullMethodName: {admin, ConfigWrite, in("scope")},
 
 	gatewayv1.SettingsService_GetSettings_FullMethodName:   {user, configRead, in("scope")},
 	gatewayv1.SettingsService_SetSetting_FullMethodName:    {admin, ConfigWrite, in("scope")},

@@ -27,7 +27,7 @@ func (w *worker) planNext(tx store.Tx, sandbox *store.Sandbox) error {
 	sandbox.Status().Generation = max(sandbox.Status().GetGeneration(), w.driver.instances.generation(w.uid))
 	noteRestart(sandbox)
 	err := plan(tx, w.Policies, sandbox)
-	if fault.StoredPolicy.Is(err) {
+	if fault.StoredPolicy.Is(err) || fault.IsAboutBoundary(err) {
 		w.fail(tx, sandbox, reasonConfiguration, err.Error())
 		return nil
 	}

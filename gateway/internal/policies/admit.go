@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/openshell/openshell/gateway/internal/boundary"
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -36,6 +37,8 @@ type Keeper struct {
 	PublicCIDRs     []string
 	// Floor is nil unless the gateway is shared.
 	Floor *policy.Floor
+	// Prover is asked only under a boundary.
+	Prover *boundary.Prover
 }
 
 // Change is one change to one scope's effective policy. Exactly one of Document, Update, Approve,
@@ -86,8 +89,18 @@ func ScopeOf(sandbox *store.Sandbox) store.Scope {
 	return sandbox.Scope()
 }
 
-// Admit is the one door: it checks a change, stores it as a revision with its provenance, and records the event.
+// Admit is the one door: it checks a change, stores it as a revision with its provenance, records the
+// event, and holds the result to the boundaries. After an error the transaction must not commit. That
+// error may be [store.ErrAwaiting], and then the transaction runs again once the prover has answered.
 func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
+	outcome, err := k.apply(tx, change)
+	if err != nil {
+		return nil, err
+	}
+	return outcome, k.holdToBoundaries(tx, change, outcome)
+}
+
+func (k *Keeper) apply(tx store.Tx, change Change) (*Outcome, error) {
 	scope := ScopeOf(change.Sandbox)
 	current, err := currentRevision(tx, scope)
 	if err != nil {
@@ -103,7 +116,11 @@ func (k *Keeper) Admit(tx store.Tx, change Change) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	next, warnings, err := propose(change, current)
+	outsider, err := tx.Outsider(scope)
+	if err != nil {
+		return nil, err
+	}
+	next, warnings, err := propose(change, current, outsider != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -217,7 +234,7 @@ func checkOverride(tx store.Tx, change Change, current *store.Revision) (warning
 }
 
 // propose returns the whole policy that a change asks for, with its start-up sections filled in.
-func propose(change Change, current *store.Revision) (next *policy.Policy, warnings []string, err error) {
+func propose(change Change, current *store.Revision, outside bool) (next *policy.Policy, warnings []string, err error) {
 	var base *policy.Policy
 	var baseErr error
 	if current != nil {
@@ -246,6 +263,10 @@ func propose(change Change, current *store.Revision) (next *policy.Policy, warni
 	case err != nil || base == nil:
 		// A stored policy that no longer parses must not stand in the way of its repair.
 	case change.Sandbox != nil:
+		if outside {
+			base, more = withFilesOf(next, base)
+		}
+		warnings = append(warnings, more...)
 		next, more, err = policy.Succeed(base, next)
 	default:
 		// The global policy belongs to no start, so its start-up sections may change.
@@ -259,12 +280,8 @@ func propose(change Change, current *store.Revision) (next *policy.Policy, warni
 
 // check returns the effective policy that a base policy would give, and the providers in it.
 func check(tx store.Tx, next *policy.Policy, change Change) (*policy.Policy, []Attached, error) {
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, next.JSON()); err != nil {
+	if err := checkSize(next); err != nil {
 		return nil, nil, err
-	}
-	if compact.Len() > maxPolicyBytes {
-		return nil, nil, fault.InvalidPolicy.New("the policy takes %d bytes as JSON and the limit is %d; join hosts or paths with wildcards", compact.Len(), maxPolicyBytes)
 	}
 	attached, err := AttachedTo(tx, change.Sandbox, change.Attach...)
 	if err != nil {
@@ -278,6 +295,17 @@ func check(tx store.Tx, next *policy.Policy, change Change) (*policy.Policy, []A
 		return nil, nil, fault.InvalidPolicy.New("%v", err)
 	}
 	return effective, attached, nil
+}
+
+func checkSize(next *policy.Policy) error {
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, next.JSON()); err != nil {
+		return err
+	}
+	if compact.Len() > maxPolicyBytes {
+		return fault.InvalidPolicy.New("the policy takes %d bytes as JSON and the limit is %d; join hosts or paths with wildcards", compact.Len(), maxPolicyBytes)
+	}
+	return nil
 }
 
 func addRevision(tx store.Tx, sandbox *store.Sandbox, outcome *Outcome) error {

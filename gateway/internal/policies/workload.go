@@ -31,8 +31,11 @@ func (k *Keeper) FixWorkload(tx store.Tx, sandbox *store.Sandbox) error {
 	if !slices.ContainsFunc(base.Grants(), func(g policy.Grant) bool { return notable[atomOf(g)].Origin != string(policy.OriginApproval) }) && len(base.Grants()) > 0 {
 		base.Rules = nil
 	}
+	if err != nil {
+		return err
+	}
 	k.fixWorkload(base, sandbox)
-	return err
+	return k.bindWorkload(tx, sandbox)
 }
 
 // FixWorkloadUnder is [Keeper.FixWorkload] for a revision that need not be stored.

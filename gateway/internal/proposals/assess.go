@@ -43,6 +43,8 @@ type hearing struct {
 	// question is nil if there is nothing to prove.
 	question    *proverv1.CheckRiskRequest
 	traceparent string
+	// trial approves the rule, and those accepted before it, as a dry run. It is set with the question.
+	trial policies.Change
 }
 
 // prepare finds all that needs no prover. The accepted rules are taken to be in the policy already.
@@ -90,6 +92,7 @@ func (d *Desk) tryOutOn(k docket, before *policies.Rehearsal, h *hearing, accept
 		return err
 	}
 	h.question = &proverv1.CheckRiskRequest{Before: before.Text, After: after.Text, CredentialedHosts: after.CredentialedHosts}
+	h.trial = policies.Change{Sandbox: k.sandbox, From: policy.Provenance{Origin: policy.OriginApproval}, Approve: with, DryRun: true}
 	h.CandidatePolicyHash = digest(after.Text)
 	h.ReviewToken = digest(fmt.Sprintf("%q %s %s %q", h.rule.Document(), h.GetCurrentPolicyHash(), h.GetCandidatePolicyHash(), after.CredentialedHosts))
 	if where := h.rule.Widens(before.Effective); where != "" {
@@ -132,6 +135,16 @@ func (d *Desk) prove(ctx context.Context, h *hearing) {
 		report = &proverv1.RiskReport{Reason: status.Convert(err).Message()}
 	}
 	report.Reason = safetext.Clip(report.GetReason(), maxNoteBytes)
+	if report.GetDecided() {
+		// A refusal that may pass leaves the proposal unproved, so that the next reader asks again.
+		if err := d.config.Policies.Foresee(ctx, d.config.DB, h.trial); fault.OutsideBoundary.Is(err) {
+			h.ApplicationError = safetext.Clip(err.Error(), maxNoteBytes)
+		} else if fault.IsShown(err) {
+			report = &proverv1.RiskReport{Reason: safetext.Clip(err.Error(), maxNoteBytes)}
+		} else if err != nil {
+			report = &proverv1.RiskReport{Reason: "it could not be compared with the boundaries; try again"}
+		}
+	}
 	h.Risk, h.ValidationResult = report, describeRisk(report)
 }
 

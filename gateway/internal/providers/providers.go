@@ -188,6 +188,7 @@ func (k *Keeper) Readmit(tx store.Tx, record *store.Provider, author string, key
 	if err != nil {
 		return err
 	}
+	var awaiting error
 	for _, attachment := range attachments {
 		sandbox, err := tx.Sandbox(attachment.Scope.ID)
 		if err != nil {
@@ -196,13 +197,16 @@ func (k *Keeper) Readmit(tx store.Tx, record *store.Provider, author string, key
 		_, err = k.Policies.Admit(tx, policies.Change{
 			Sandbox: sandbox, From: policy.Provenance{Origin: policy.OriginProfile, Author: author}, Altered: record.Name, KeysOnly: keysOnly,
 		})
-		if fault.InvalidPolicy.Is(err) {
+		switch {
+		case errors.Is(err, store.ErrAwaiting):
+			awaiting = err // the others' proofs can be had in the same pause
+		case fault.InvalidPolicy.Is(err):
 			return fault.InvalidPolicy.New("that would leave sandbox %s, which has provider %s, with an invalid policy: %v", sandbox.Name, record.Name, err)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 	}
-	return nil
+	return awaiting
 }
 
 // sweep deletes loose secrets. What it cannot delete now, [Keeper.KeepFresh] tries again.

@@ -168,7 +168,7 @@ func (tx Tx) DeleteSandbox(s *Sandbox) error {
 	if err := tx.deleteDeadlines(s); err != nil {
 		return err
 	}
-	for _, table := range []string{"scopes", "revisions", "grants", "settings", "attachments", "proposals", "proposal_decisions", "objections", "reviewed_scopes", "services", "service_tickets"} {
+	for _, table := range []string{"scopes", "revisions", "grants", "settings", "attachments", "proposals", "proposal_decisions", "objections", "reviewed_scopes", "services", "service_tickets", "outsiders"} {
 		if err := tx.sql.Exec(`DELETE FROM `+table+` WHERE workspace = $1 AND scope = $2`, s.Workspace, s.UID()); err != nil {
 			return err
 		}

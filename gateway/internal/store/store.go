@@ -19,7 +19,10 @@ var migrations embed.FS
 type DB struct{ *sqlstore.DB }
 
 // Tx is one transaction.
-type Tx struct{ sql *sqlstore.Tx }
+type Tx struct {
+	sql     *sqlstore.Tx
+	errands *errands
+}
 
 // Open opens the database at path, making it if need be.
 func Open(ctx context.Context, path string) (*DB, error) {
@@ -42,31 +45,27 @@ func OpenShared(ctx context.Context, url string, logger *slog.Logger) (*DB, erro
 
 // Read runs fn on one snapshot.
 func (db *DB) Read(ctx context.Context, fn func(Tx) error) error {
-	return db.DB.Read(ctx, wrap(fn))
+	return run(ctx, db.DB.Read, fn)
 }
 
 // Write commits what fn did, unless it returns an error. Writes run one at a time.
 func (db *DB) Write(ctx context.Context, fn func(Tx) error) error {
-	return db.DB.Write(ctx, wrap(fn))
+	return run(ctx, db.DB.Write, provided(ctx, fn))
 }
 
 // WriteSynced is Write for a change that may take a permission away, which a loss of power must not bring back.
 func (db *DB) WriteSynced(ctx context.Context, fn func(Tx) error) error {
-	return db.DB.WriteSynced(ctx, wrap(fn))
+	return run(ctx, db.DB.WriteSynced, provided(ctx, fn))
 }
 
 // WriteApart is Write for statements that are each right by themselves, and so need no turn.
 func (db *DB) WriteApart(ctx context.Context, fn func(Tx) error) error {
-	return db.DB.WriteApart(ctx, wrap(fn))
+	return run(ctx, db.DB.WriteApart, fn)
 }
 
 // WriteUrgent is WriteApart for the heartbeat.
 func (db *DB) WriteUrgent(ctx context.Context, fn func(Tx) error) error {
-	return db.DB.WriteUrgent(ctx, wrap(fn))
-}
-
-func wrap(fn func(Tx) error) func(*sqlstore.Tx) error {
-	return func(tx *sqlstore.Tx) error { return fn(Tx{tx}) }
+	return run(ctx, db.DB.WriteUrgent, fn)
 }
 
 // BeforeCommit makes action the last part of the transaction.

@@ -80,7 +80,7 @@ func (tx Tx) Contents(workspace string) (sandboxes, providers, profiles int64, e
 
 // DeleteWorkspace removes an empty workspace, and all that the next of its name must not inherit.
 func (tx Tx) DeleteWorkspace(name string) error {
-	for _, table := range []string{"members", "service_tokens"} {
+	for _, table := range []string{"members", "service_tokens", "boundaries"} {
 		if err := tx.sql.Exec(`DELETE FROM `+table+` WHERE workspace = $1`, name); err != nil {
 			return err
 		}

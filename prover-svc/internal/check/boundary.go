@@ -26,11 +26,16 @@ func Boundary(ctx context.Context, request *proverv1.CheckBoundaryRequest) *prov
 	for i, text := range request.GetProfiles() {
 		profiles = append(profiles, Document{fmt.Sprintf("profile %d", i+1), []byte(text)})
 	}
-	return BoundaryOf(ctx, Document{"candidate", []byte(request.GetCandidate())}, Document{"boundary", []byte(request.GetBoundary())}, profiles)
+	approved := model.ApprovedHosts{Subject: request.GetCandidateApprovedHosts(), Reference: request.GetBoundaryApprovedHosts()}
+	return checkBoundary(ctx, Document{"candidate", []byte(request.GetCandidate())}, Document{"boundary", []byte(request.GetBoundary())}, profiles, approved)
 }
 
 // BoundaryOf is [Boundary] for documents with names of their own.
 func BoundaryOf(ctx context.Context, candidateFile, boundaryFile Document, profiles []Document) *proverv1.BoundaryReport {
+	return checkBoundary(ctx, candidateFile, boundaryFile, profiles, model.ApprovedHosts{})
+}
+
+func checkBoundary(ctx context.Context, candidateFile, boundaryFile Document, profiles []Document, approved model.ApprovedHosts) *proverv1.BoundaryReport {
 	// Starting Z3 takes longer than reading a small policy and checking it.
 	var solver *z3.Solver
 	var solverErr error
@@ -59,7 +64,9 @@ func BoundaryOf(ctx context.Context, candidateFile, boundaryFile Document, profi
 	if starting.Wait(); solverErr != nil {
 		return inconclusive(solverErr)
 	}
-	return compare(ctx, newSearch(solver, candidate.Policy, boundary.Policy), candidate, boundary)
+	s := newSearch(solver, candidate.Policy, boundary.Policy)
+	s.builder.Approved, s.judgeSubject.ApprovedHosts, s.judgeReference.ApprovedHosts = approved, approved.Subject, approved.Reference
+	return compare(ctx, s, candidate, boundary)
 }
 
 // compare reports any excess before anything that is left open.

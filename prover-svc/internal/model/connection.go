@@ -2,6 +2,7 @@ package model
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/prover-svc/internal/classes"
@@ -19,6 +20,9 @@ type Side struct {
 	routes    []route
 	pools     map[pool]logic.Term
 }
+
+// ApprovedHosts are the exact names that each policy has only from approvals. A name alone then opens no internal address.
+type ApprovedHosts struct{ Subject, Reference []string }
 
 // gatewayAddress says what the driver supplies for an alias of the host gateway.
 type gatewayAddress int
@@ -58,14 +62,14 @@ func allowedRanges(endpoints []*endpoint) (ranges []netip.Prefix, readable bool)
 	return ranges, true
 }
 
-func (s *Space) newSide(endpoints []*endpoint) *Side {
+func (s *Space) newSide(endpoints []*endpoint, approvedHosts []string) *Side {
 	d := &Side{Space: s, endpoints: endpoints, pools: map[pool]logic.Term{}}
 	for _, e := range endpoints {
 		d.admits = append(d.admits, s.callers.some(e.programs()))
 	}
 	d.findRoutes()
 	d.Admitted = s.Or(d.admits...)
-	d.Connects = s.And(d.Admitted, d.acceptsAddress())
+	d.Connects = s.And(d.Admitted, d.acceptsAddress(approvedHosts))
 	d.Passes = s.And(d.Connects, d.carries(), d.permitsKey())
 	return d
 }
@@ -81,7 +85,7 @@ func (d *Side) admittedBy(has func(*endpoint) bool) logic.Term {
 	return d.Or(terms...)
 }
 
-func (d *Side) acceptsAddress() logic.Term {
+func (d *Side) acceptsAddress(approvedHosts []string) logic.Term {
 	if policy.IsControlPlanePort(d.site.Ports[0]) || policy.IsAlwaysBlockedHost(d.site.Host) {
 		return logic.False
 	}
@@ -93,7 +97,9 @@ func (d *Side) acceptsAddress() logic.Term {
 	case len(ranges) > 0:
 		accepts = d.address.where(func(addr netip.Addr) bool { return classes.Holds(ranges, addr) })
 	default:
-		accepts = d.Or(named, d.address.where(func(addr netip.Addr) bool { return policy.IsPublic(addr, nil) }))
+		_, notLiteral := netip.ParseAddr(d.site.Host)
+		declared := d.And(named, logic.Bool(notLiteral == nil || !slices.Contains(approvedHosts, d.site.Host)))
+		accepts = d.Or(declared, d.address.where(func(addr netip.Addr) bool { return policy.IsPublic(addr, nil) }))
 	}
 	return d.If(d.And(named, d.gateway.is(noGateway).Not()), d.gateway.is(sameAddress), accepts)
 }

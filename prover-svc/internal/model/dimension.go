@@ -16,6 +16,7 @@ const maxRemembered = 64
 type Builder struct {
 	// Programs are patterns that [Space.Calling] can be asked about, besides the policies' own.
 	Programs []classes.Pattern
+	Approved ApprovedHosts
 
 	partitions map[partitionKey]*classes.Partition
 }

@@ -22,7 +22,7 @@ func (s *Space) Grants() (grants []Grant) {
 	connects, allows := make([]logic.Term, len(d.endpoints)), make([]logic.Term, len(d.endpoints))
 	governs := make([]logic.Term, len(d.endpoints))
 	for i, e := range d.endpoints {
-		alone := s.newSide([]*endpoint{e.byItsRulesAlone()})
+		alone := s.newSide([]*endpoint{e.byItsRulesAlone()}, nil)
 		if governs[i] = d.inspected().Not(); e.Protocol.Inspected() {
 			governs[i] = alone.routes[0].covers
 		}
@@ -94,7 +94,7 @@ func (s *Space) Actions() (actions []Action) {
 	}
 	handshake := *s
 	handshake.form = newOption(s.Circuit, replay.Handshake)
-	opened := handshake.newSide(s.site.reference).carries()
+	opened := handshake.newSide(s.site.reference, nil).carries()
 	judged := s.Subject.pick(func(e *endpoint) logic.Term { return logic.Bool(e.Protocol == policy.WebSocket) })
 	return append(actions,
 		Action{webSocketText, s.And(s.form.is(replay.TextMessage), s.Or(opened, judged))},

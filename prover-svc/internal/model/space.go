@@ -97,7 +97,7 @@ func (b *Builder) Space(ctx context.Context, site *Site) (*Space, error) {
 	straySocket := s.And(s.onSocket(), logic.Bool(!v.hasWebSocket))
 	s.Ordinary = s.Or(s.encodedSlash(), s.fieldless, s.upgrade, straySocket, s.form.is(replay.RawBytes, replay.Unopened),
 		s.batch, s.use.is(replay.InHeader).Not()).Not()
-	s.Subject, s.Reference = s.newSide(site.subject), s.newSide(site.reference)
+	s.Subject, s.Reference = s.newSide(site.subject, b.Approved.Subject), s.newSide(site.reference, b.Approved.Reference)
 	return s, s.Err()
 }
 

@@ -23,6 +23,9 @@ const placeholder = "openshell:resolve:env:KEY"
 
 // A Judge judges traffic under one policy. It is for one goroutine at a time.
 type Judge struct {
+	// ApprovedHosts are those whose grants count as approvals. It is set before the first verdict.
+	ApprovedHosts []string
+
 	policy  *policy.Policy
 	engines map[netip.Addr]*gate.Engine // by host gateway
 }
@@ -46,7 +49,7 @@ type Verdict struct {
 func (j *Judge) Judge(ctx context.Context, t *Traffic) (v Verdict, err error) {
 	engine := j.engines[t.HostGateway]
 	if engine == nil {
-		if engine, err = gate.New(j.policy, gate.Options{HostGateway: t.HostGateway}); err != nil {
+		if engine, err = gate.New(j.policy, gate.Options{HostGateway: t.HostGateway, Provenance: j.provenance()}); err != nil {
 			return v, err
 		}
 		j.engines[t.HostGateway] = engine
@@ -70,6 +73,19 @@ func (j *Judge) Judge(ctx context.Context, t *Traffic) (v Verdict, err error) {
 	}
 	// The gate denies when it is cut short, and that denial is not the policy's.
 	return v, ctx.Err()
+}
+
+func (j *Judge) provenance() map[policy.Grant]policy.Provenance {
+	if len(j.ApprovedHosts) == 0 {
+		return nil
+	}
+	origins := map[policy.Grant]policy.Provenance{}
+	for _, grant := range j.policy.Grants() {
+		if slices.Contains(j.ApprovedHosts, grant.Host) {
+			origins[grant] = policy.Provenance{Origin: policy.OriginApproval}
+		}
+	}
+	return origins
 }
 
 func request(c *gate.Connection, t *Traffic) gate.RequestDecision {

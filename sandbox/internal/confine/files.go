@@ -60,7 +60,7 @@ func PinFiles(rules *runtimev1.FileRules) (*Files, *runtimev1.Confinement, error
 		switch err := f.pin(rule, resolved, trial); {
 		case err == nil:
 			report.Applied = append(report.Applied, rule.PathRule)
-		case rule.GetOptional() && !errors.Is(err, errPlantable) && !errors.Is(err, errRedirected):
+		case rule.GetOptional() && !errors.Is(err, errPlantable) && !errors.Is(err, errRedirected) && !errors.Is(err, errLeavesBoundary):
 		case rules.GetHardRequirement() && !rule.GetOptional():
 			return nil, nil, fmt.Errorf("cannot grant %q: %w; remove it from filesystem_policy, or change landlock.compatibility from hard_requirement to best_effort", rule.GetPath(), err)
 		default:
@@ -94,10 +94,30 @@ func resolve(rule *runtimev1.PathRule) *resolvedRule {
 	default:
 		r.linked, r.err = checkSymlinks(rule.GetPath(), r.path.realPath)
 	}
+	if r.err == nil {
+		r.err = checkBeneath(r.path.realPath, rule.GetBeneath())
+	}
 	if r.err != nil {
 		r.path.close()
 	}
 	return r
+}
+
+var errLeavesBoundary = errors.New("a boundary allows it only as a part of that folder")
+
+// checkBeneath checks what the proof of a boundary took for granted: that no symlink leads a path out of the folders that it lies in by name.
+func checkBeneath(realPath string, folders []string) error {
+	for _, name := range folders {
+		folder, err := openPath(name)
+		if err != nil {
+			return err
+		}
+		folder.close()
+		if !within(realPath, folder.realPath) {
+			return fmt.Errorf("a symlink leads it to %q, out of %q, and %w", realPath, name, errLeavesBoundary)
+		}
+	}
+	return nil
 }
 
 // pin keeps a rule if the kernel accepts it into the trial ruleset.

@@ -10,11 +10,12 @@ CREATE TABLE boundaries (
 
 -- The sandboxes that are not proved to be within the boundaries that bind them.
 CREATE TABLE outsiders (
-    workspace TEXT    NOT NULL,
-    scope     TEXT    NOT NULL, -- the sandbox's uid
-    held      TEXT    NOT NULL, -- a policy with all that it may do now, which a change may only narrow
-    reason    TEXT    NOT NULL,
-    stop_time BIGINT  NOT NULL, -- from when all its traffic is denied
-    unsettled BOOLEAN NOT NULL, -- the prover is to be asked again
+    workspace  TEXT    NOT NULL,
+    scope      TEXT    NOT NULL, -- the sandbox's uid
+    held       TEXT    NOT NULL, -- a policy with what it may go on doing, or empty
+    held_hosts TEXT    NOT NULL, -- the hosts that this has only from approvals, separated by spaces
+    reason     TEXT    NOT NULL,
+    stopped    BOOLEAN NOT NULL, -- all its traffic is denied
+    unsettled  BOOLEAN NOT NULL, -- the prover is to be asked again
     PRIMARY KEY (workspace, scope)
 );

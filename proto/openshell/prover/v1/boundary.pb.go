@@ -87,9 +87,12 @@ type CheckBoundaryRequest struct {
 	Candidate string `protobuf:"bytes,1,opt,name=candidate,proto3" json:"candidate,omitempty"`
 	Boundary  string `protobuf:"bytes,2,opt,name=boundary,proto3" json:"boundary,omitempty"`
 	// Provider profiles, whose rules are added to the candidate.
-	Profiles      []string `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Profiles []string `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty"`
+	// Exact names that a policy has only from approvals, which reach no internal address unless allowed_ips says so.
+	CandidateApprovedHosts []string `protobuf:"bytes,4,rep,name=candidate_approved_hosts,json=candidateApprovedHosts,proto3" json:"candidate_approved_hosts,omitempty"`
+	BoundaryApprovedHosts  []string `protobuf:"bytes,5,rep,name=boundary_approved_hosts,json=boundaryApprovedHosts,proto3" json:"boundary_approved_hosts,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *CheckBoundaryRequest) Reset() {
@@ -139,6 +142,20 @@ func (x *CheckBoundaryRequest) GetBoundary() string {
 func (x *CheckBoundaryRequest) GetProfiles() []string {
 	if x != nil {
 		return x.Profiles
+	}
+	return nil
+}
+
+func (x *CheckBoundaryRequest) GetCandidateApprovedHosts() []string {
+	if x != nil {
+		return x.CandidateApprovedHosts
+	}
+	return nil
+}
+
+func (x *CheckBoundaryRequest) GetBoundaryApprovedHosts() []string {
+	if x != nil {
+		return x.BoundaryApprovedHosts
 	}
 	return nil
 }
@@ -466,11 +483,13 @@ var File_openshell_prover_v1_boundary_proto protoreflect.FileDescriptor
 
 const file_openshell_prover_v1_boundary_proto_rawDesc = "" +
 	"\n" +
-	"\"openshell/prover/v1/boundary.proto\x12\x13openshell.prover.v1\x1a\x1eopenshell/prover/v1/risk.proto\"l\n" +
+	"\"openshell/prover/v1/boundary.proto\x12\x13openshell.prover.v1\x1a\x1eopenshell/prover/v1/risk.proto\"\xde\x01\n" +
 	"\x14CheckBoundaryRequest\x12\x1c\n" +
 	"\tcandidate\x18\x01 \x01(\tR\tcandidate\x12\x1a\n" +
 	"\bboundary\x18\x02 \x01(\tR\bboundary\x12\x1a\n" +
-	"\bprofiles\x18\x03 \x03(\tR\bprofiles\"\xb7\x03\n" +
+	"\bprofiles\x18\x03 \x03(\tR\bprofiles\x128\n" +
+	"\x18candidate_approved_hosts\x18\x04 \x03(\tR\x16candidateApprovedHosts\x126\n" +
+	"\x17boundary_approved_hosts\x18\x05 \x03(\tR\x15boundaryApprovedHosts\"\xb7\x03\n" +
 	"\x0eBoundaryReport\x12B\n" +
 	"\x06result\x18\x01 \x01(\x0e2*.openshell.prover.v1.BoundaryReport.ResultR\x06result\x12\x1f\n" +
 	"\vreason_code\x18\x02 \x01(\tR\n" +

@@ -1,4 +1,4 @@
-package api
+package boundary
 
 import (
 	"context"
@@ -8,21 +8,21 @@ import (
 )
 
 func TestAWorkspaceHasOneBoundaryCheckAtATime(t *testing.T) {
-	b := &boundaries{busy: map[string]chan struct{}{}}
+	var b Turns
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	done, err := b.turn(impatient, "red")
+	done, err := b.Take(impatient, "red")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := b.turn(impatient, "red"); !fault.ServiceFailed.Is(err) {
+	if _, err := b.Take(impatient, "red"); !fault.ServiceFailed.Is(err) {
 		t.Errorf("a second check got %v", err)
 	}
-	if _, err := b.turn(impatient, "blue"); err != nil {
+	if _, err := b.Take(impatient, "blue"); err != nil {
 		t.Errorf("another workspace had to wait: %v", err)
 	}
 	go done()
-	if _, err := b.turn(t.Context(), "red"); err != nil {
+	if _, err := b.Take(t.Context(), "red"); err != nil {
 		t.Errorf("the turn was not passed on: %v", err)
 	}
 }
