@@ -15,13 +15,14 @@ type policyRecord struct {
 	Scope   string `json:"scope"`
 	Sandbox string `json:"sandbox,omitempty"`
 	revisionRecord
-	ActiveVersion       int64          `json:"active_version"`
-	ConfigRevision      int64          `json:"config_revision"`
-	PolicySource        string         `json:"policy_source"`
-	GlobalPolicyVersion int64          `json:"global_policy_version,omitempty"`
-	Warnings            []string       `json:"warnings,omitempty"`
-	Provenance          []grantRecord  `json:"provenance,omitempty"`
-	Policy              policyDocument `json:"policy,omitempty"`
+	ActiveVersion       int64            `json:"active_version"`
+	ConfigRevision      int64            `json:"config_revision"`
+	PolicySource        string           `json:"policy_source"`
+	GlobalPolicyVersion int64            `json:"global_policy_version,omitempty"`
+	Warnings            []string         `json:"warnings,omitempty"`
+	Approvals           []approvalRecord `json:"approvals,omitempty"`
+	Provenance          []grantRecord    `json:"provenance,omitempty"`
+	Policy              policyDocument   `json:"policy,omitempty"`
 }
 
 type grantRecord struct {
@@ -31,6 +32,7 @@ type grantRecord struct {
 	Request     string `json:"request,omitempty"`
 	Origin      string `json:"origin"`
 	Author      string `json:"author"`
+	CreatedAtMS int64  `json:"created_at_ms,omitempty"`
 	ExpiresAtMS int64  `json:"expires_at_ms,omitempty"`
 }
 
@@ -41,7 +43,7 @@ func (a *app) policyGetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get [SANDBOX] [flags]",
 		Short: "Show a policy's revision, or the policy itself",
-		Long:  "Show the revision of a policy. With --base the output is a policy file that `policy set` takes back.",
+		Long:  "Show the revision of a policy, and who approved its rules until when.\nWith --base the output is a policy file that `policy set` takes back.",
 		Example: `  openshell policy get work --base > policy.yaml
 
   # Roll back to revision 2
@@ -105,9 +107,13 @@ func newPolicyRecord(request *gatewayv1.GetPolicyRequest, got *gatewayv1.Policy)
 			record.Status = "effective"
 		}
 	}
+	for _, approval := range got.GetApprovals() {
+		record.Approvals = append(record.Approvals, newApprovalRecord(approval))
+	}
 	for _, g := range got.GetGrants() {
 		record.Provenance = append(record.Provenance, grantRecord{
-			g.GetBinary(), g.GetHost(), g.GetPort(), g.GetRequest(), g.GetOrigin(), g.GetAuthor(), g.GetExpireTime().AsTime().UnixMilli(),
+			g.GetBinary(), g.GetHost(), g.GetPort(), g.GetRequest(), g.GetOrigin(), g.GetAuthor(),
+			g.GetCreateTime().AsTime().UnixMilli(), g.GetExpireTime().AsTime().UnixMilli(),
 		})
 	}
 	return record
@@ -124,6 +130,9 @@ func (r policyRecord) header(numbered bool) [][2]string {
 		fields = append(fields, [][2]string{
 			{"Source", r.PolicySource}, {"Config rev", fmt.Sprint(r.ConfigRevision)}, {"Global", unlessZero(r.GlobalPolicyVersion)},
 		}...)
+	}
+	for _, approval := range r.Approvals {
+		fields = append(fields, [2]string{"Approved", approval.String()})
 	}
 	if learning.InForce(r.Warnings) {
 		fields = append(fields, [2]string{"Learning", "on: public hosts are open beyond these rules"})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -30,18 +31,25 @@ func (a *app) reportDecision(ctx context.Context, sandbox, format string, change
 
 func (a *app) ruleApproveCommand() *cobra.Command {
 	var id string
+	var life approvalLife
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "approve [SANDBOX] --chunk-id ID [flags]",
 		Short: "Add a proposed rule to the policy",
 		Long: `Add a proposed rule to the policy, and wait until the sandbox enforces it. The rule is checked
-again first: if that finds more than was shown, nothing is approved, and the proposal gets a new id.`,
-		Example: "  openshell rule approve work --chunk-id 6b1f0c52",
+again first: if that finds more than was shown, nothing is approved, and the proposal gets a new id.
+With --ttl the rule and its connections end after that time. For an approved rule it counts anew from now.`,
+		Example: `  openshell rule approve work --chunk-id 6b1f0c52
+  openshell rule approve work --chunk-id 6b1f0c52 --ttl 30m`,
 	}
 	chunkFlag(cmd, &id)
+	approvalLifeFlag(cmd, &life)
 	secondsFlag(cmd, &timeout, 60, loadTimeoutUsage)
 	return a.reviewCommand(cmd, func(ctx context.Context, sandbox, format string) error {
-		change, err := a.client.Proposals.ApproveProposal(ctx, &gatewayv1.ApproveProposalRequest{Name: sandbox + "/proposals/" + id})
+		change, err := a.client.Proposals.ApproveProposal(ctx, &gatewayv1.ApproveProposalRequest{Name: sandbox + "/proposals/" + id, Ttl: life.ttl, Permanent: life.permanent})
+		if err == nil {
+			err = a.reportEnd(life, change.GetProposal().GetExpireTime())
+		}
 		if err != nil {
 			return err
 		}
@@ -84,6 +92,7 @@ type skippedRecord struct {
 
 func (a *app) ruleApproveAllCommand() *cobra.Command {
 	var includeFlagged bool
+	var life approvalLife
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:     "approve-all [SANDBOX] [flags]",
@@ -91,11 +100,14 @@ func (a *app) ruleApproveAllCommand() *cobra.Command {
 		Example: "  openshell rule approve-all work",
 	}
 	cmd.Flags().BoolVar(&includeFlagged, "include-security-flagged", false, "also approve those with security flags or findings")
+	approvalLifeFlag(cmd, &life)
 	secondsFlag(cmd, &timeout, 60, loadTimeoutUsage)
 	return a.reviewCommand(cmd, func(ctx context.Context, sandbox, format string) error {
-		result, err := a.client.Proposals.ApproveAllProposals(ctx, &gatewayv1.ApproveAllProposalsRequest{Parent: sandbox, IncludeFlagged: includeFlagged})
+		result, err := a.client.Proposals.ApproveAllProposals(ctx, &gatewayv1.ApproveAllProposalsRequest{
+			Parent: sandbox, IncludeFlagged: includeFlagged, Ttl: life.ttl, Permanent: life.permanent,
+		})
 		if err == nil && len(result.GetApprovedIds()) > 0 {
-			err = a.awaitInForce(ctx, sandbox, result.GetRevision(), timeout)
+			err = cmp.Or(a.reportEnd(life, result.GetExpireTime()), a.awaitInForce(ctx, sandbox, result.GetRevision(), timeout))
 		}
 		if err != nil {
 			return err
@@ -105,7 +117,11 @@ func (a *app) ruleApproveAllCommand() *cobra.Command {
 			Skipped       []skippedRecord `json:"skipped"`
 			PolicyVersion int64           `json:"policy_version"`
 			PolicyHash    string          `json:"policy_hash"`
-		}{append([]string{}, result.GetApprovedIds()...), []skippedRecord{}, result.GetRevision().GetVersion(), result.GetRevision().GetHash()}
+			ExpiresAtMS   int64           `json:"expires_at_ms,omitempty"`
+		}{
+			append([]string{}, result.GetApprovedIds()...), []skippedRecord{}, result.GetRevision().GetVersion(), result.GetRevision().GetHash(),
+			result.GetExpireTime().AsTime().UnixMilli(),
+		}
 		for _, skipped := range result.GetSkipped() {
 			record.Skipped = append(record.Skipped, skippedRecord{skipped.GetId(), skipped.GetRuleName(), skipped.GetReason()})
 		}

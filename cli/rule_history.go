@@ -21,6 +21,7 @@ type decisionRecord struct {
 	Actor         string `json:"actor"`
 	Reason        string `json:"reason"`
 	PolicyVersion int64  `json:"policy_version"`
+	ExpiresAtMS   int64  `json:"expires_at_ms,omitempty"`
 }
 
 func (a *app) ruleHistoryCommand() *cobra.Command {
@@ -35,6 +36,7 @@ func (a *app) ruleHistoryCommand() *cobra.Command {
 			for _, d := range page.GetDecisions() {
 				records = append(records, decisionRecord{
 					d.GetTime().AsTime().UnixMilli(), d.GetAction(), d.GetProposalId(), d.GetRuleName(), d.GetActor(), d.GetReason(), d.GetPolicyVersion(),
+					d.GetExpireTime().AsTime().UnixMilli(),
 				})
 			}
 			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
@@ -53,6 +55,12 @@ func (a *app) printDecisions(sandbox string, records []decisionRecord) error {
 		version := "-"
 		if d.PolicyVersion != 0 {
 			version = strconv.FormatInt(d.PolicyVersion, 10)
+		}
+		if end := time.UnixMilli(d.ExpiresAtMS).Format(time.DateTime); d.ExpiresAtMS != 0 {
+			d.Reason = "until " + end
+			if d.Action == "expired" {
+				d.Reason = "ended at " + end
+			}
 		}
 		rows = append(rows, []string{
 			time.UnixMilli(d.TimeMS).Format(time.DateTime), d.Action, fmt.Sprintf("%.8s", cmp.Or(d.ID, "-")), cmp.Or(d.RuleName, "-"), cmp.Or(d.Actor, "-"), version, d.Reason,

@@ -217,7 +217,8 @@ func TestProvenanceSurvivesEveryEdit(t *testing.T) {
 		for _, grant := range s.configured(func(c *sessionv1.Config) bool { return c.GetPolicyVersion() == version }).GetGrants() {
 			notable = append(notable, fmt.Sprintf("%s %s %s %v", grant.GetHost(), grant.GetOrigin(), grant.GetAuthor(), grant.GetExpireTime().AsTime().Equal(expiry)))
 		}
-		w.want(notable, wanted)
+		// One for the connection, and one for all that may be sent on it.
+		w.want(notable, slices.Repeat(wanted, 2))
 	}
 	const approved = "asked.example.com approval approver true"
 	check(2, approved)

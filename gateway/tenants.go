@@ -7,6 +7,7 @@ import (
 	"github.com/openshell/openshell/gateway/internal/lifecycle"
 	"github.com/openshell/openshell/gateway/internal/limits"
 	"github.com/openshell/openshell/gateway/internal/policies"
+	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/providers"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
@@ -15,6 +16,7 @@ import (
 // newWarden also tells the two keepers what tenants may reach.
 func (c Config) newWarden(db *store.DB, rules *policies.Keeper, keys *providers.Keeper) *limits.Warden {
 	config := limits.Config{DB: db, Logger: c.Logger, End: ender{rules.Journal}.end}
+	config.Expire = func(tx store.Tx, sandbox *store.Sandbox) error { return proposals.Expire(tx, rules, sandbox) }
 	if c.Shared != nil {
 		config.Tenants = c.Shared.Tenants
 		config.Floor = &policy.Floor{Open: slices.Concat(config.InternalCIDRs, c.PublicCIDRs), Closed: config.ClosedCIDRs}

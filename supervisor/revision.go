@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
@@ -45,6 +46,12 @@ type loaded struct {
 	guided bool
 	// watchTraffic is done once, since a sandbox's idle timeout never changes.
 	watchTraffic sync.Once
+
+	// source is what the policy was made from, less that many of its grants, which have ended.
+	source *sessionv1.Config
+	ended  int
+	clock  grantClock
+	watch  *time.Timer
 }
 
 // Configure puts a policy in force, or fails closed, and then tells the gateway.
@@ -74,11 +81,14 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 
 	// Keys first: a revocation holds even if the policy then fails to load.
 	keysFailure := s.configureKeys(config)
-	next, engine, err := compile(config, s.hostAddress)
+	l.clock.track(config, l.source)
+	over, _ := l.clock.check(config)
+	next, engine, err := compile(config, s.hostAddress, over)
 	var failure string
 	switch {
 	case err == nil:
 		l.policy, l.engine, l.version, l.global = next, engine, config.GetPolicyVersion(), config.GetPolicyGlobal()
+		l.source, l.ended = config, len(over)
 		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: engine, Attachers: config.GetAttachers()})
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
 			&auditv1.Config{PolicyVersion: l.version, PolicyHash: config.GetPolicyHash()}, "Policy loaded")
@@ -90,14 +100,10 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 			fmt.Sprintf("Policy not loaded, so version %d stays in force: %s", l.version, failure))
 	default:
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
-		l.policy, l.engine, l.version, l.global = nil, nil, 0, false
-		s.guard.Load(ctx, guard.Revision{})
-		s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
-			"Policy not loaded, so all traffic is denied: "+failure)
+		s.failClosed(ctx, config.GetPolicyVersion(), failure)
 	}
 	s.announceLearning(learned)
-	s.drafts.SetPolicy(l.policy)
-	s.advisor.Configure(advisor.State{Enabled: config.GetSettings()[advisorSetting] == "true", Policy: l.policy, Version: l.version, Global: l.global})
+	s.sharePolicy()
 	s.updateGuides(ctx)
 	warnings := s.policyWarnings(ctx)
 	s.session.Update(func(status *sessionv1.Status) {
@@ -105,6 +111,23 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		status.CredentialsError = keysFailure
 		status.PolicyVersion, status.PolicyGlobal, status.Warnings = l.version, l.global, s.withHold(warnings)
 	})
+	s.watchGrants(context.WithoutCancel(ctx))
+}
+
+// failClosed denies all traffic. The caller holds loaded.mu.
+func (s *supervisor) failClosed(ctx context.Context, version int64, failure string) {
+	l := &s.loaded
+	l.policy, l.engine, l.version, l.global, l.source = nil, nil, 0, false, nil
+	s.guard.Load(ctx, guard.Revision{})
+	s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: version},
+		"Policy not loaded, so all traffic is denied: "+failure)
+}
+
+// sharePolicy follows each load, and wakes the traffic that waits for one. The caller holds loaded.mu.
+func (s *supervisor) sharePolicy() {
+	l := &s.loaded
+	s.drafts.SetPolicy(l.policy)
+	s.advisor.Configure(advisor.State{Enabled: l.seen.GetSettings()[advisorSetting] == "true", Policy: l.policy, Version: l.version, Global: l.global})
 }
 
 // recordTrafficEvery goes on for the life of the process.
@@ -115,7 +138,12 @@ func (s *supervisor) recordTrafficEvery(interval time.Duration) {
 	})
 }
 
-func compile(config *sessionv1.Config, hostAddress netip.Addr) (*policy.Policy, *gate.Engine, error) {
+func grantOf(g *sessionv1.Grant) policy.Grant {
+	return policy.Grant{Binary: g.GetBinary(), Host: g.GetHost(), Port: uint16(g.GetPort()), Request: g.GetRequest()}
+}
+
+// compile leaves out the grants that are over.
+func compile(config *sessionv1.Config, hostAddress netip.Addr, over []*sessionv1.Grant) (*policy.Policy, *gate.Engine, error) {
 	if cause := config.GetPolicyError(); cause != "" {
 		return nil, nil, errors.New(cause)
 	}
@@ -125,6 +153,13 @@ func compile(config *sessionv1.Config, hostAddress netip.Addr) (*policy.Policy, 
 	}
 	if err := parsed.Unenforceable(); err != nil {
 		return nil, nil, err
+	}
+	if len(over) > 0 {
+		ended := map[policy.Grant]bool{}
+		for _, g := range over {
+			ended[grantOf(g)] = true
+		}
+		parsed = proposal.WithoutExpired(parsed, func(g policy.Grant) bool { return ended[g] })
 	}
 	options := gate.Options{Provenance: map[policy.Grant]policy.Provenance{}, HostGateway: hostAddress, Learn: config.GetLearn()}
 	for _, cidr := range config.GetPublicCidrs() {
@@ -144,7 +179,7 @@ func compile(config *sessionv1.Config, hostAddress netip.Addr) (*policy.Policy, 
 		if g.GetExpireTime() != nil {
 			provenance.Expires = g.GetExpireTime().AsTime()
 		}
-		options.Provenance[policy.Grant{Binary: g.GetBinary(), Host: g.GetHost(), Port: uint16(g.GetPort()), Request: g.GetRequest()}] = provenance
+		options.Provenance[grantOf(g)] = provenance
 	}
 	engine, err := gate.New(parsed, options)
 	return parsed, engine, err

@@ -123,6 +123,7 @@ func narrowed(e *policy.Endpoint, to policy.Endpoint) policy.Endpoint {
 // connectionEndpoints gives a program what some other has at that host and port, so that it
 // meets the same checks. Of several rules it takes one that enforces, and if it can one that only reads.
 func connectionEndpoints(bare policy.Endpoint, neighbours []placed) (endpoints []policy.Endpoint) {
+	neighbours = slices.DeleteFunc(slices.Clone(neighbours), func(n placed) bool { return IsLimit(n.Endpoint) })
 	if len(neighbours) == 0 {
 		return []policy.Endpoint{bare}
 	}

@@ -38,6 +38,8 @@ var (
 	ErrNotApprovable = errors.New("not approvable")
 	// ErrStaleRevision means that the policy has changed since the revision that a change rests on.
 	ErrStaleRevision = errors.New("stale revision")
+	// ErrOutsideBoundary means that a change was not proved to be within a boundary. [Error.Reason] is OUTSIDE_BOUNDARY or BOUNDARY_UNDECIDED.
+	ErrOutsideBoundary = errors.New("outside the boundary")
 
 	// ErrConfiguration means that [Connect] cannot use the options, the variables or the registration.
 	ErrConfiguration = errors.New("bad configuration")
@@ -60,6 +62,8 @@ var sentinelsByReason = map[string]error{
 	"PROPOSAL_SUPERSEDED":     ErrSuperseded,
 	"PROPOSAL_NOT_APPROVABLE": ErrNotApprovable,
 	"STALE_POLICY_REVISION":   ErrStaleRevision,
+	"OUTSIDE_BOUNDARY":        ErrOutsideBoundary,
+	"BOUNDARY_UNDECIDED":      ErrOutsideBoundary,
 	reasonConfiguration:       ErrConfiguration,
 	reasonSandboxFailed:       ErrSandboxFailed,
 	reasonNotInForce:          ErrNotInForce,

@@ -6,6 +6,9 @@ import (
 	"iter"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -34,12 +37,14 @@ func (s *Sandbox) proposals(ctx context.Context, state gatewayv1.ProposalState, 
 }
 
 // WatchProposals yields each pending proposal once, those that wait already first, and once more if
-// the prover's verdict comes only later. It ends with an error: that of ctx, [ErrNotFound] when the
-// sandbox is deleted, or [ErrUnavailable] when the gateway has been away for a minute.
+// the prover's verdict comes only later, or whenever traffic begins to wait for it (its WaitEndTime is then set).
+// It ends with an error: that of ctx, [ErrNotFound] when the sandbox is deleted, or [ErrUnavailable] when
+// the gateway has been away for a minute.
 func (s *Sandbox) WatchProposals(ctx context.Context) iter.Seq2[*gatewayv1.Proposal, error] {
 	return func(yield func(*gatewayv1.Proposal, error) bool) {
 		// By id, whether it had a verdict. Only what is pending is kept, and the gateway bounds that.
 		var seen map[string]bool
+		var waits map[string]time.Time
 		for away := (outage{}); ; {
 			pending, err := Collect(s.proposals(ctx, Pending, true))
 			if mayPass(err) && away.wait(ctx, reattachWithin) {
@@ -48,12 +53,14 @@ func (s *Sandbox) WatchProposals(ctx context.Context) iter.Seq2[*gatewayv1.Propo
 				yield(nil, err)
 				return
 			}
-			before := seen
-			seen, away = map[string]bool{}, outage{}
+			before, waited := seen, waits
+			seen, waits, away = map[string]bool{}, map[string]time.Time{}, outage{}
 			for _, p := range pending {
-				was, known := before[p.GetId()]
-				seen[p.GetId()] = was || p.GetAssessment().GetRisk().GetDecided()
-				if (!known || was != seen[p.GetId()]) && !yield(p, nil) {
+				id := p.GetId()
+				was, known := before[id]
+				seen[id], waits[id] = was || p.GetAssessment().GetRisk().GetDecided(), p.GetWaitEndTime().AsTime()
+				newWait := p.GetWaitEndTime() != nil && waits[id].After(waited[id])
+				if (!known || was != seen[id] || newWait) && !yield(p, nil) {
 					return
 				}
 			}
@@ -65,10 +72,24 @@ func (s *Sandbox) WatchProposals(ctx context.Context) iter.Seq2[*gatewayv1.Propo
 // Approve adds a proposal's rule to the policy, and waits as [Sandbox.SetPolicy] does. The rule is
 // checked again first: if that finds more than the id stood for, the error is [ErrSuperseded].
 // It overturns no rejection, which someone may have made meanwhile: that is [ErrNotApprovable].
+// The rule lasts, unless the setting approval_default_ttl or approval_max_ttl says otherwise.
 func (s *Sandbox) Approve(ctx context.Context, id string) (*gatewayv1.ProposalChange, error) {
-	change, err := s.client.Proposals.ApproveProposal(ctx, &gatewayv1.ApproveProposalRequest{Name: s.name + "/proposals/" + segment(id), UnlessRejected: true})
+	return s.approve(ctx, id, nil)
+}
+
+// ApproveFor is [Sandbox.Approve] for a rule that ends after ttl, with its connections. The
+// proposal's ExpireTime says when. If it is approved already, the time counts anew from now.
+func (s *Sandbox) ApproveFor(ctx context.Context, id string, ttl time.Duration) (*gatewayv1.ProposalChange, error) {
+	return s.approve(ctx, id, durationpb.New(ttl))
+}
+
+func (s *Sandbox) approve(ctx context.Context, id string, ttl *durationpb.Duration) (*gatewayv1.ProposalChange, error) {
+	change, err := s.client.Proposals.ApproveProposal(ctx, &gatewayv1.ApproveProposalRequest{Name: s.name + "/proposals/" + segment(id), UnlessRejected: true, Ttl: ttl})
 	if err != nil {
 		return nil, err
+	}
+	if ttl != nil && change.GetProposal().GetExpireTime() == nil {
+		return change, &Error{Code: codes.Unimplemented, Message: "the gateway is too old for a ttl, so the approval lasts; reject it, and upgrade the gateway"}
 	}
 	return change, s.enforce(ctx, change.GetRevision(), &change.Warnings)
 }
@@ -94,13 +115,18 @@ func HasConcerns(p *gatewayv1.Proposal) bool {
 type Decision struct {
 	state  gatewayv1.ProposalState
 	reason string
+	ttl    time.Duration
+	timed  bool
 }
 
 // Approval decides for a proposal.
 func Approval() Decision { return Decision{state: Approved} }
 
+// ApprovalFor decides for one, as [Sandbox.ApproveFor] does.
+func ApprovalFor(ttl time.Duration) Decision { return Decision{state: Approved, ttl: ttl, timed: true} }
+
 // Rejection decides against one, with a reason for the agent.
-func Rejection(reason string) Decision { return Decision{Rejected, reason} }
+func Rejection(reason string) Decision { return Decision{state: Rejected, reason: reason} }
 
 // Review puts each proposal of [Sandbox.WatchProposals] to decide, and carries the answer out. It
 // returns nil once the sandbox is deleted, and otherwise the first error, also that of ctx.
@@ -127,10 +153,12 @@ func (s *Sandbox) Review(ctx context.Context, decide func(context.Context, *gate
 }
 
 func (s *Sandbox) carryOut(ctx context.Context, id string, decision Decision) (err error) {
-	switch decision.state {
-	case Approved:
+	switch {
+	case decision.timed:
+		_, err = s.ApproveFor(ctx, id, decision.ttl)
+	case decision.state == Approved:
 		_, err = s.Approve(ctx, id)
-	case Rejected:
+	case decision.state == Rejected:
 		_, err = s.Reject(ctx, id, decision.reason)
 	}
 	if errors.Is(err, ErrSuperseded) || errors.Is(err, ErrNotApprovable) || reasonOf(err) == "PROPOSAL_NOT_FOUND" {

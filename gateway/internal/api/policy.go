@@ -51,6 +51,9 @@ func (s *server) GetPolicy(ctx context.Context, request *gatewayv1.GetPolicyRequ
 		if sandbox != nil && learning.InForce(sandbox.Status().GetWarnings()) {
 			found.Warnings = append(found.Warnings, learning.Warning)
 		}
+		if found.Approvals, err = policies.Approvals(tx, scope, revision); err != nil {
+			return err
+		}
 		if request.GetIncludeGrants() {
 			found.Grants, err = policies.Grants(tx, scope, revision)
 		}

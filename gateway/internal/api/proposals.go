@@ -9,6 +9,7 @@ import (
 
 	"github.com/openshell/openshell/gateway/internal/authz"
 	"github.com/openshell/openshell/gateway/internal/fault"
+	"github.com/openshell/openshell/gateway/internal/proposals"
 	"github.com/openshell/openshell/gateway/internal/store"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -69,7 +70,7 @@ func (s *server) ApproveProposal(ctx context.Context, request *gatewayv1.Approve
 	if err != nil {
 		return nil, err
 	}
-	return s.Proposals.Approve(ctx, uid, id, authz.Caller(ctx).Subject, request.GetUnlessRejected())
+	return s.Proposals.Approve(ctx, uid, id, authz.Caller(ctx).Subject, request.GetUnlessRejected(), proposals.Life{TTL: request.GetTtl(), Permanent: request.GetPermanent()})
 }
 
 func (s *server) RejectProposal(ctx context.Context, request *gatewayv1.RejectProposalRequest) (*gatewayv1.ProposalChange, error) {
@@ -85,7 +86,7 @@ func (s *server) ApproveAllProposals(ctx context.Context, request *gatewayv1.App
 	if err != nil {
 		return nil, err
 	}
-	return s.Proposals.ApproveAll(ctx, sandbox.UID(), authz.Caller(ctx).Subject, request.GetIncludeFlagged())
+	return s.Proposals.ApproveAll(ctx, sandbox.UID(), authz.Caller(ctx).Subject, request.GetIncludeFlagged(), proposals.Life{TTL: request.GetTtl(), Permanent: request.GetPermanent()})
 }
 
 func (s *server) ClearProposals(ctx context.Context, request *gatewayv1.ClearProposalsRequest) (*gatewayv1.ClearProposalsResponse, error) {

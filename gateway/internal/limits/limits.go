@@ -1,4 +1,4 @@
-// Package limits keeps each workspace within what its operator allows, and ends sandboxes whose time is up.
+// Package limits keeps each workspace within what its operator allows, and ends sandboxes and grants whose time is up.
 //
 // Quotas and deadlines are in the database, and are checked inside the transaction that depends on
 // them, so any number of replicas may each have a [Warden]. Only the rate of calls is counted by each alone.
@@ -38,6 +38,8 @@ type Config struct {
 	Logger *slog.Logger
 	// End records the wish that a sandbox be stopped or deleted, and an event with that state.
 	End func(tx store.Tx, sandbox *store.Sandbox, desired store.Desired, state, why string) error
+	// Expire removes those of a sandbox's grants whose time is up, and sets its next expiry.
+	Expire func(tx store.Tx, sandbox *store.Sandbox) error
 }
 
 // Warden is safe for concurrent use.
@@ -82,12 +84,13 @@ func (w *Warden) Fit(tx store.Tx, sandbox *store.Sandbox) error {
 
 func isNew(sandbox *store.Sandbox) bool { return sandbox.Resource.GetResourceVersion() == 0 }
 
-// Run ends sandboxes whose time is up, and follows changes to quotas, until ctx ends.
+// Run ends sandboxes and grants whose time is up, and follows changes to quotas, until ctx ends.
 func (w *Warden) Run(ctx context.Context) {
-	var both sync.WaitGroup
-	both.Go(func() { w.followQuotas(ctx) })
+	var others sync.WaitGroup
+	others.Go(func() { w.followQuotas(ctx) })
+	others.Go(func() { w.keepExpiries(ctx) })
 	w.keepDeadlines(ctx)
-	both.Wait()
+	others.Wait()
 }
 
 // makeRoom drops entries at random until one more fits.

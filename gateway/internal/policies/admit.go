@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -42,7 +43,7 @@ type Keeper struct {
 }
 
 // Change is one change to one scope's effective policy. Exactly one of Document, Update, Approve,
-// Withdraw, Lift, Attach, Detach and Altered is set, but that a new sandbox's Document may come with Attach.
+// Withdraw, Expire, Lift, Attach, Detach and Altered is set, but that a new sandbox's Document may come with Attach.
 type Change struct {
 	// Sandbox is nil for the global policy.
 	Sandbox *store.Sandbox
@@ -56,7 +57,9 @@ type Change struct {
 	Approve map[string]policy.Rule
 	// Withdraw removes the rule with that key, even while a global policy is in force.
 	Withdraw string
-	// Events, for those two, are recorded with the revision filled in.
+	// Expire removes the grants whose time is up, even while a global policy is in force.
+	Expire *Expiry
+	// Events, for those three, are recorded with the revision filled in.
 	Events []*auditv1.Event
 	// Lift removes the global policy.
 	Lift bool
@@ -109,6 +112,9 @@ func (k *Keeper) apply(tx store.Tx, change Change) (*Outcome, error) {
 	if change.Lift {
 		return k.lift(tx, change, current)
 	}
+	if change.Expire != nil {
+		return k.admitExpiry(tx, change, current)
+	}
 	if change.Document == nil && change.Update == nil && change.Approve == nil && change.Withdraw == "" {
 		return k.admitProviders(tx, change, current)
 	}
@@ -124,13 +130,17 @@ func (k *Keeper) apply(tx store.Tx, change Change) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
+	next, expired, err := dropExpired(tx, change, current, next)
+	if err != nil {
+		return nil, err
+	}
 	if _, _, err := check(tx, next, change); err != nil && change.Withdraw == "" {
 		return nil, err
 	}
 	if err := k.checkFloor(current, next); err != nil {
 		return nil, err
 	}
-	outcome := &Outcome{Warnings: append(warnings, overridden...)}
+	outcome := &Outcome{Warnings: slices.Concat(warnings, expired, overridden)}
 	if !change.DryRun {
 		if err := k.recordProvenance(tx, change, current, next, outcome); err != nil {
 			return nil, err

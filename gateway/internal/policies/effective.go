@@ -143,6 +143,8 @@ func (k *Keeper) Config(tx store.Tx, sandbox *store.Sandbox) (*sessionv1.Config,
 	if config.Attachers, err = attachers(tx, sandbox, attached); err != nil {
 		return nil, err
 	}
-	config.Grants, err = notableGrants(tx, scope, revision)
-	return config, err
+	if config.Grants, err = notableGrants(tx, scope, revision); err != nil {
+		return nil, err
+	}
+	return config, bound(tx, sandbox, config)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/openshell/openshell/gateway/internal/journal"
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -24,6 +25,31 @@ func atomOf(grant policy.Grant) store.Atom {
 	return store.Atom{Binary: grant.Binary, Host: grant.Host, Port: uint32(grant.Port), Request: grant.Request}
 }
 
+func grantOf(atom store.Atom) policy.Grant {
+	return policy.Grant{Binary: atom.Binary, Host: atom.Host, Port: uint16(atom.Port), Request: atom.Request}
+}
+
+func isUninspected(atom store.Atom) bool { return proposal.IsUninspected(grantOf(atom)) }
+
+// atomsOf returns all in a policy that can have a provenance.
+func atomsOf(p *policy.Policy) map[store.Atom]bool {
+	atoms := map[store.Atom]bool{}
+	for _, grant := range slices.Concat(p.Grants(), proposal.Expirable(p)) {
+		atoms[atomOf(grant)] = true
+	}
+	return atoms
+}
+
+// atomsIn is [atomsOf] for a revision, which may be missing or unreadable.
+func atomsIn(revision *store.Revision) map[store.Atom]bool {
+	if revision != nil {
+		if parsed, err := parseStored(revision); err == nil {
+			return atomsOf(parsed)
+		}
+	}
+	return nil
+}
+
 // recordProvenance gives the change's origin to the grants that the scope has never had, and to those that it claims.
 func (k *Keeper) recordProvenance(tx store.Tx, change Change, current *store.Revision, next *policy.Policy, outcome *Outcome) error {
 	scope, from := ScopeOf(change.Sandbox), change.From
@@ -32,33 +58,43 @@ func (k *Keeper) recordProvenance(tx store.Tx, change Change, current *store.Rev
 		return err
 	}
 	claimed := claims(change, current, retired)
+	declared := slices.IndexFunc(claimed, func(atom store.Atom) bool { return retired[atom].Origin == string(policy.OriginApproval) })
 	if err := tx.ForgetGrants(scope, claimed); err != nil {
 		return err
 	}
 	for _, atom := range claimed {
 		delete(retired, atom)
 	}
-	if change.Update != nil && len(claimed) > 0 {
-		outcome.Warnings = append(outcome.Warnings, "the approved access to "+claimed[0].Host+" is now your own rule, so an exact name may lead to a private address")
+	if change.Update != nil && declared >= 0 {
+		warning := "the approved access to " + claimed[declared].Host + " is now your own rule, so it does not expire"
+		if slices.ContainsFunc(claimed, func(atom store.Atom) bool { return atom.Request == "" }) {
+			warning = "the approved access to " + claimed[declared].Host + " is now your own rule, so an exact name may lead to a private address, and it does not expire"
+		}
+		outcome.Warnings = append(outcome.Warnings, warning)
 		// The policy itself may be unchanged, and then nothing else tells the supervisor or the log.
-		message := fmt.Sprintf("approved access to %s declared by %s", claimed[0].Host, from.Author)
+		message := fmt.Sprintf("approved access to %s declared by %s", claimed[declared].Host, from.Author)
 		if err := errors.Join(tx.Touch(scope), k.Announce(tx, change.Sandbox, journal.Config("DECLARED", from.Author, nil, message))); err != nil {
 			return err
 		}
 	}
 	var fresh []store.Atom
-	for _, grant := range next.Grants() {
-		atom := atomOf(grant)
-		if _, known := retired[atom]; !known {
+	// An endpoint that is not inspected gets a record of its own only from an approval that adds it.
+	had := map[store.Atom]bool{}
+	if from.Origin == policy.OriginApproval {
+		had = atomsIn(current)
+	}
+	for atom := range atomsOf(next) {
+		_, known := retired[atom]
+		if !known && (!isUninspected(atom) || from.Origin == policy.OriginApproval && (!had[atom] || slices.Contains(claimed, atom))) {
 			fresh = append(fresh, atom)
 		}
 		delete(retired, atom)
 	}
-	provenance := store.Provenance{Origin: string(from.Origin), Author: from.Author}
+	provenance := store.Provenance{Origin: string(from.Origin), Author: from.Author, Created: timestamppb.Now()}
 	if !from.Expires.IsZero() {
 		provenance.Expiry = timestamppb.New(from.Expires)
 	}
-	if err := tx.AddGrants(scope, fresh, provenance); err != nil {
+	if err := errors.Join(tx.AddGrants(scope, fresh, provenance), tx.ExpireNoLaterThan(scope, from.Expires)); err != nil {
 		return err
 	}
 	maps.DeleteFunc(retired, func(_ store.Atom, p store.Provenance) bool {
@@ -68,32 +104,6 @@ func (k *Keeper) recordProvenance(tx store.Tx, change Change, current *store.Rev
 		return nil
 	}
 	return tx.ForgetGrants(scope, slices.Collect(maps.Keys(retired)))
-}
-
-// claims returns the known grants whose origin a change takes over. An approval takes those that it
-// brings back, so that they get no trust from a rule that someone removed. A user takes approved ones
-// by naming them in --add-endpoint: unlike a file, that cannot have been carried along unread.
-func claims(change Change, current *store.Revision, known map[store.Atom]store.Provenance) (claimed []store.Atom) {
-	named, kept := &policy.Policy{Version: 1, Rules: change.Approve}, map[policy.Grant]bool{}
-	switch {
-	case change.Approve != nil:
-		if base, err := parseStored(current); err == nil {
-			for _, grant := range base.Grants() {
-				kept[grant] = true
-			}
-		}
-	case change.Update != nil && len(change.Update.AddEndpoints) > 0:
-		if added, _, err := named.Apply(policy.Update{AddEndpoints: change.Update.AddEndpoints, Binaries: change.Update.Binaries}); err == nil {
-			named = added
-		}
-	}
-	for _, grant := range named.Grants() {
-		from, seen := known[atomOf(grant)]
-		if seen && !kept[grant] && (change.Approve != nil || from.Origin == string(policy.OriginApproval)) {
-			claimed = append(claimed, atomOf(grant))
-		}
-	}
-	return claimed
 }
 
 // Grants lists a revision's grants and where each came from.
@@ -112,7 +122,7 @@ func Grants(tx store.Tx, scope store.Scope, revision *store.Revision) ([]*gatewa
 		from := known[atom]
 		grants = append(grants, &gatewayv1.Grant{
 			Binary: atom.Binary, Host: atom.Host, Port: atom.Port, Request: atom.Request,
-			Origin: cmp.Or(from.Origin, string(policy.OriginUser)), Author: from.Author, ExpireTime: from.Expiry,
+			Origin: cmp.Or(from.Origin, string(policy.OriginUser)), Author: from.Author, CreateTime: from.Created, ExpireTime: from.Expiry,
 		})
 	}
 	return grants, nil
@@ -131,13 +141,18 @@ func notableGrants(tx store.Tx, scope store.Scope, revision *store.Revision) ([]
 		for _, grant := range parsed.Grants() {
 			atoms = append(atoms, atomOf(grant))
 		}
+		for _, grant := range proposal.Expirable(parsed) {
+			if proposal.IsUninspected(grant) && notable[atomOf(grant)].Expiry != nil {
+				atoms = append(atoms, atomOf(grant))
+			}
+		}
 	}
 	var grants []*sessionv1.Grant
 	for _, atom := range atoms {
 		if from, ok := notable[atom]; ok {
 			grants = append(grants, &sessionv1.Grant{
 				Binary: atom.Binary, Host: atom.Host, Port: atom.Port, Request: atom.Request,
-				Origin: from.Origin, Author: from.Author, ExpireTime: from.Expiry,
+				Origin: from.Origin, Author: from.Author, CreateTime: from.Created, ExpireTime: from.Expiry,
 			})
 		}
 	}

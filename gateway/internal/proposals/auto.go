@@ -8,7 +8,6 @@ import (
 	"github.com/openshell/openshell/gateway/internal/settings"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
-	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -74,11 +73,8 @@ func (d *Desk) approveUnseen(k docket, p *store.Proposal, h *hearing) error {
 	}
 	event := approvalEvent(p, h, "", "auto-approved: no new prover findings for")
 	event.GetConfig().AutoApproval = &auditv1.AutoApproval{Source: source, ResolvedFrom: mode}
-	revision, err := d.admit(k, autoApprover, map[string]policy.Rule{h.key: h.rule.Rule}, event)
-	if err != nil {
-		return err
-	}
-	return k.markApproved(p, h, "", revision)
+	_, err = d.admit(k, "", Life{}, approval{p, h, event})
+	return err
 }
 
 // objection says if a person has spoken against a destination of the rule, or returns "". Auto mode must not overrule them.

@@ -6,7 +6,6 @@ import (
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
-	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
@@ -20,14 +19,14 @@ type batch struct {
 
 // ApproveAll approves the pending proposals as one revision. Each is assessed on top of those
 // before it, since two rules together can allow what neither does alone.
-func (d *Desk) ApproveAll(ctx context.Context, uid, actor string, includeFlagged bool) (response *gatewayv1.ApproveAllProposalsResponse, err error) {
+func (d *Desk) ApproveAll(ctx context.Context, uid, actor string, includeFlagged bool, life Life) (response *gatewayv1.ApproveAllProposalsResponse, err error) {
 	attempt := func() error {
 		b, err := d.gather(ctx, uid, includeFlagged)
 		if err != nil {
 			return err
 		}
 		response = &gatewayv1.ApproveAllProposalsResponse{Skipped: b.skipped}
-		return within(ctx, d.config.DB.WriteSynced, uid, func(k docket) error { return d.approveBatch(k, b, actor, response) })
+		return within(ctx, d.config.DB.WriteSynced, uid, func(k docket) error { return d.approveBatch(k, b, actor, life, response) })
 	}
 	err = d.turns.inTurn(ctx, uid, func() error { return steadily(attempt) })
 	return response, err
@@ -95,30 +94,28 @@ func (d *Desk) reasonToSkip(p *store.Proposal, h *hearing, includeFlagged, revie
 	return d.concern(h)
 }
 
-func (d *Desk) approveBatch(k docket, b *batch, actor string, response *gatewayv1.ApproveAllProposalsResponse) (err error) {
+func (d *Desk) approveBatch(k docket, b *batch, actor string, life Life, response *gatewayv1.ApproveAllProposalsResponse) (err error) {
 	if len(b.taken) == 0 {
 		revision, _, err := policies.Applicable(k.Tx, k.sandbox)
 		if err == nil {
 			response.Revision = revision.Info
+			_, err = k.endOf(life)
 		}
 		return err
 	}
-	var events []*auditv1.Event
+	var approvals []approval
 	for i, h := range b.hearings {
-		if b.taken[i], err = k.unchanged(b.taken[i], h); err != nil {
+		p, err := k.unchanged(b.taken[i], h)
+		if err != nil {
 			return err
 		}
-		events = append(events, approvalEvent(b.taken[i], h, actor, actor+" approved, in bulk,"))
+		p.Assessment, approvals = h.Assessment, append(approvals, approval{p, h, approvalEvent(p, h, actor, actor+" approved, in bulk,")})
 	}
-	if response.Revision, err = d.admit(k, actor, b.rules, events...); err != nil {
+	if response.Revision, err = d.admit(k, actor, life, approvals...); err != nil {
 		return err
 	}
-	for i, p := range b.taken {
-		p.Assessment = b.hearings[i].Assessment
-		if err := k.markApproved(p, b.hearings[i], actor, response.GetRevision()); err != nil {
-			return err
-		}
-		response.ApprovedIds = append(response.ApprovedIds, p.GetId())
+	for _, a := range approvals {
+		response.ApprovedIds, response.ExpireTime = append(response.ApprovedIds, a.proposal.GetId()), a.proposal.GetExpireTime()
 	}
 	return nil
 }

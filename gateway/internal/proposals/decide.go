@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/journal"
@@ -27,7 +28,10 @@ const (
 )
 
 // Approve adds a proposal's rule to the policy, if a fresh assessment shows nothing that the approver has not seen.
-func (d *Desk) Approve(ctx context.Context, uid, id, actor string, unlessRejected bool) (*gatewayv1.ProposalChange, error) {
+func (d *Desk) Approve(ctx context.Context, uid, id, actor string, unlessRejected bool, life Life) (*gatewayv1.ProposalChange, error) {
+	if change, err := d.renew(ctx, uid, id, actor, life); change != nil || err != nil {
+		return change, err
+	}
 	change := &gatewayv1.ProposalChange{}
 	wanted := func(k docket, p *store.Proposal) (bool, error) {
 		if err := policies.CheckNotOverridden(k.Tx); err != nil || p.GetSupersededBy() != "" {
@@ -36,7 +40,7 @@ func (d *Desk) Approve(ctx context.Context, uid, id, actor string, unlessRejecte
 		if unlessRejected && p.GetState() == rejected {
 			return false, fault.NotApprovable.New("proposal %s has been rejected meanwhile; `openshell rule approve` overturns that", id)
 		}
-		if p.GetState() != approved {
+		if p.GetState() != approved || hasExpired(p, time.Now()) {
 			return true, nil
 		}
 		current, rule, err := d.currentWith(k, p)
@@ -53,11 +57,8 @@ func (d *Desk) Approve(ctx context.Context, uid, id, actor string, unlessRejecte
 		if h.key != p.GetRuleName() {
 			change.Warnings = []string{"the name " + p.GetRuleName() + " is taken, so the rule is called " + h.key}
 		}
-		event := approvalEvent(p, h, actor, actor+" approved")
-		if change.Revision, err = d.admit(k, actor, map[string]policy.Rule{h.key: h.rule.Rule}, event); err != nil {
-			return err
-		}
-		return k.markApproved(p, h, actor, change.GetRevision())
+		change.Revision, err = d.admit(k, actor, life, approval{p, h, approvalEvent(p, h, actor, actor+" approved")})
+		return err
 	}})
 	switch {
 	case err != nil:
@@ -80,12 +81,37 @@ func (d *Desk) currentWith(k docket, p *store.Proposal) (*policies.Rehearsal, pr
 	return current, rule, err
 }
 
-func (d *Desk) admit(k docket, approver string, rules map[string]policy.Rule, events ...*auditv1.Event) (*gatewayv1.PolicyRevision, error) {
-	outcome, err := d.config.Policies.Admit(k.Tx, policies.Change{
-		Sandbox: k.sandbox, From: policy.Provenance{Origin: policy.OriginApproval, Author: approver}, Approve: rules, Events: events,
-	})
+// An approval is a proposal that is about to be approved.
+type approval struct {
+	proposal *store.Proposal
+	hearing  *hearing
+	event    *auditv1.Event
+}
+
+// admit adds the rules as one revision, and closes their proposals. The actor is empty in auto mode.
+func (d *Desk) admit(k docket, actor string, life Life, approvals ...approval) (*gatewayv1.PolicyRevision, error) {
+	end, err := k.endOf(life)
 	if err != nil {
 		return nil, err
+	}
+	change := policies.Change{
+		Sandbox: k.sandbox, From: policy.Provenance{Origin: policy.OriginApproval, Author: cmp.Or(actor, autoApprover)}, Approve: map[string]policy.Rule{},
+	}
+	for _, a := range approvals {
+		if end != nil {
+			change.From.Expires, a.event.Message = end.AsTime(), a.event.GetMessage()+until(end)
+		}
+		change.Approve[a.hearing.key], change.Events = a.hearing.rule.Rule, append(change.Events, a.event)
+	}
+	outcome, err := d.config.Policies.Admit(k.Tx, change)
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range approvals {
+		a.proposal.ExpireTime, a.proposal.Expired = end, false
+		if err := k.markApproved(a.proposal, a.hearing, actor, outcome.Revision.Info); err != nil {
+			return nil, err
+		}
 	}
 	return outcome.Revision.Info, nil
 }
@@ -97,7 +123,7 @@ func (k docket) markApproved(p *store.Proposal, h *hearing, actor string, revisi
 		action = "auto_approved"
 	}
 	traced := k.SetTraceparent(k.scope, telemetry.Mark(p.GetTraceparent(), "approval", "user.name", cmp.Or(actor, autoApprover)))
-	return errors.Join(traced, k.close(p, approved, store.Decided, actor, ""), k.note(p, action, actor, "", revision.GetVersion()))
+	return errors.Join(traced, k.close(p, approved, store.Decided, actor, ""), k.noteTerm(p, action, actor, revision.GetVersion()))
 }
 
 func approvalEvent(p *store.Proposal, h *hearing, actor, lead string) *auditv1.Event {
@@ -143,6 +169,7 @@ func (d *Desk) Reject(ctx context.Context, uid, id, actor, reason string) (*gate
 			if err := d.withdraw(k, p, actor, change); err != nil {
 				return err
 			}
+			p.ExpireTime, p.Expired = nil, false
 		}
 		if rule, unreadable := ruleOf(p); unreadable == nil {
 			if err := policies.Object(k.Tx, k.scope, rule.Alone(), &policy.Policy{}); err != nil {
@@ -169,7 +196,10 @@ func (d *Desk) withdraw(k docket, p *store.Proposal, actor string, change *gatew
 		return err
 	}
 	key := rule.KeyIn(base)
-	if edited := (proposal.Rule{Rule: base.Rules[rule.Key]}); key == "" && (rule.PartlyIn(edited.Alone()) || edited.PartlyIn(rule.Alone())) {
+	if p.GetExpired() {
+		key = "" // the same rule may be there by a later approval, which is not this one's to withdraw
+	}
+	if edited := (proposal.Rule{Rule: base.Rules[rule.Key]}); key == "" && !p.GetExpired() && (rule.PartlyIn(edited.Alone()) || edited.PartlyIn(rule.Alone())) {
 		return fault.InUse.New("rule %s has been edited since it was approved, and withdrawing it would lose that; "+
 			"remove it with `openshell policy update %s --remove-rule %[1]s`, or edit it with `openshell policy set`", rule.Key, k.sandbox.Name)
 	}
@@ -182,7 +212,12 @@ func (d *Desk) withdraw(k docket, p *store.Proposal, actor string, change *gatew
 			return err
 		}
 		change.Revision, change.Warnings = outcome.Revision.Info, outcome.Warnings
-		delete(base.Rules, key)
+		if err := d.shortenShared(k, p, rule, actor, change); err != nil {
+			return err
+		}
+		if base, err = policies.Own(k.Tx, k.sandbox); err != nil {
+			return err
+		}
 	}
 	if rule.PartlyIn(base) {
 		change.Warnings = append(change.Warnings, "other rules still allow some or all of that; see `openshell policy get "+k.sandbox.Name+" --base`")

@@ -98,7 +98,7 @@ func (o *office) deny(document string) {
 }
 
 func (o *office) approve(id string) string {
-	_, err := o.Approve(o.t.Context(), uid, id, "me", false)
+	_, err := o.Approve(o.t.Context(), uid, id, "me", false, Life{})
 	o.check(err)
 	return id
 }
@@ -193,7 +193,7 @@ func TestApproveAllTakesNoFlagThatCameAfterTheListing(t *testing.T) {
 	o.lists("harmless")
 	o.submit(rule("switched", hostA, "host: 10.0.0.5, port: 5432"))
 	for _, want := range [][]string{{"switched"}, nil} {
-		_, err := o.ApproveAll(t.Context(), uid, "me", true)
+		_, err := o.ApproveAll(t.Context(), uid, "me", true, Life{})
 		o.check(err)
 		o.lists(want...)
 	}
@@ -240,7 +240,7 @@ func TestAPeekShowsAReviewerNothing(t *testing.T) {
 		if _, err := o.Resolve(t.Context(), uid, flagged[:safePrefix-1]); (err != nil) != peek {
 			t.Errorf("after peek=%v a short prefix gives %v", peek, err)
 		}
-		all, err := o.ApproveAll(t.Context(), uid, "me", true)
+		all, err := o.ApproveAll(t.Context(), uid, "me", true, Life{})
 		if o.check(err); (len(all.GetSkipped()) == 1) != peek {
 			t.Errorf("after peek=%v these are skipped: %v", peek, all.GetSkipped())
 		}
@@ -251,11 +251,11 @@ func TestALateApprovalOverturnsNoRejection(t *testing.T) {
 	o := newOffice(t, "version: 1")
 	id := o.submit(rule("r", hostA))
 	o.reject(id)
-	if _, err := o.Approve(t.Context(), uid, id, "a program", true); !fault.NotApprovable.Is(err) {
+	if _, err := o.Approve(t.Context(), uid, id, "a program", true, Life{}); !fault.NotApprovable.Is(err) {
 		t.Errorf("got %v", err)
 	}
 	o.approve(id)
-	if again, err := o.Approve(t.Context(), uid, id, "a program", true); !again.GetUnchanged() {
+	if again, err := o.Approve(t.Context(), uid, id, "a program", true, Life{}); !again.GetUnchanged() {
 		t.Errorf("a repeated approval gives %v, %v", again, err)
 	}
 }

@@ -117,6 +117,7 @@ func (k docket) record(p *store.Proposal, h *hearing) (stands bool, err error) {
 		successor := &store.Proposal{Proposal: proto.CloneOf(p.Proposal), Standing: store.Pending, Fingerprint: p.Fingerprint, Host: p.Host, Subject: p.Subject}
 		successor.Id, successor.State, successor.Assessment = uuid.NewString(), pending, h.Assessment
 		successor.Decider, successor.DecideTime, successor.RejectionReason, successor.SupersededBy, successor.PolicyVersion = "", nil, "", "", 0
+		successor.ExpireTime, successor.Expired = nil, false
 		p.Fingerprint = ""
 		return false, errors.Join(k.PutProposal(k.scope, successor), k.supersede(p, successor.GetId()))
 	}

@@ -14,8 +14,9 @@ import (
 )
 
 type setting struct {
-	// choices is nil for a boolean.
+	// choices is nil for a boolean or a length of time.
 	choices []string
+	isTime  bool
 	// fallback is the default.
 	fallback string
 	// honoured is false while the default is the only value that has an effect.
@@ -26,12 +27,16 @@ type setting struct {
 const (
 	AdvisorEnabled = "agent_policy_proposals_enabled"
 	ApprovalMode   = "proposal_approval_mode"
+	DefaultTTL     = "approval_default_ttl"
+	MaxTTL         = "approval_max_ttl"
 	JSONEnabled    = "ocsf_json_enabled"
 )
 
 var known = map[string]setting{
 	AdvisorEnabled:                 {fallback: "false", honoured: true},
 	ApprovalMode:                   {choices: []string{"manual", "auto"}, fallback: "manual", honoured: true},
+	DefaultTTL:                     {isTime: true, fallback: never, honoured: true},
+	MaxTTL:                         {isTime: true, fallback: never, honoured: true},
 	JSONEnabled:                    {fallback: "false", honoured: true},
 	"audit_spool_full":             {choices: []string{"drop", "block"}, fallback: "drop", honoured: true},
 	"audit_spool_mib":              {choices: []string{"1", "16", "64", "256"}, fallback: "64", honoured: true},
@@ -55,6 +60,10 @@ func CheckKey(key string) error {
 func Parse(key, value string) (string, error) {
 	if err := CheckKey(key); err != nil {
 		return "", err
+	}
+	if known[key].isTime {
+		_, err := parseTTL(key, value)
+		return value, err
 	}
 	if choices := known[key].choices; choices != nil {
 		if !slices.Contains(choices, value) {

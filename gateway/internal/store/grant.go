@@ -20,8 +20,8 @@ type Atom struct {
 // Provenance is where a grant came from.
 type Provenance struct {
 	Origin, Author string
-	// Expiry is nil for a grant that lasts.
-	Expiry *timestamppb.Timestamp
+	// Created is nil for a grant from before such times were kept, and Expiry for one that lasts.
+	Created, Expiry *timestamppb.Timestamp
 }
 
 func (a Atom) digest() string {
@@ -40,12 +40,12 @@ func (tx Tx) GrantsOtherThan(scope Scope, origin string) (map[Atom]Provenance, e
 	return grants, tx.sql.Each(func(row sqlstore.Scanner) error {
 		var atom Atom
 		var from Provenance
-		var expiry int64
-		err := row.Scan(&atom.Binary, &atom.Host, &atom.Port, &atom.Request, &from.Origin, &from.Author, &expiry)
-		from.Expiry = fromNanos(expiry)
+		var created, expiry int64
+		err := row.Scan(&atom.Binary, &atom.Host, &atom.Port, &atom.Request, &from.Origin, &from.Author, &created, &expiry)
+		from.Created, from.Expiry = fromNanos(created), fromNanos(expiry)
 		grants[atom] = from
 		return err
-	}, `SELECT binary_path, host, port, request, origin, author, expire_time FROM grants
+	}, `SELECT binary_path, host, port, request, origin, author, create_time, expire_time FROM grants
 		WHERE workspace = $1 AND scope = $2 AND (origin <> $3 OR expire_time <> 0)`, scope.Workspace, scope.ID, origin)
 }
 
@@ -59,10 +59,10 @@ func (tx Tx) GrantAuthor(scope Scope, atom Atom) (author string, err error) {
 func (tx Tx) AddGrants(scope Scope, atoms []Atom, from Provenance) error {
 	rows := make([][]any, len(atoms))
 	for i, a := range atoms {
-		rows[i] = []any{scope.Workspace, scope.ID, a.digest(), a.Binary, a.Host, a.Port, a.Request, from.Origin, from.Author, toNanos(from.Expiry)}
+		rows[i] = []any{scope.Workspace, scope.ID, a.digest(), a.Binary, a.Host, a.Port, a.Request, from.Origin, from.Author, toNanos(from.Created), toNanos(from.Expiry)}
 	}
-	return tx.sql.ExecAll(`INSERT INTO grants (workspace, scope, digest, binary_path, host, port, request, origin, author, expire_time)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING`, rows)
+	return tx.sql.ExecAll(`INSERT INTO grants (workspace, scope, digest, binary_path, host, port, request, origin, author, create_time, expire_time)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`, rows)
 }
 
 // ForgetGrants removes grants' provenance.
