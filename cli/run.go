@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +33,8 @@ type runFlags struct {
 	allow                         []string
 	agent                         *agents.Agent
 	fresh, gitWrite, noToolchains bool
+	learning                      learningRun
+	warnIfPolicyChanged           func()
 	// These are set once the gateway has been asked. asOther means with ids that are not the caller's.
 	inImage, asOther bool
 }
@@ -49,6 +52,7 @@ With --from, or a driver that runs images, the programs are the image's and not 
 		Example: `  openshell run --agent claude-code --git-write
   openshell run --agent codex -- exec "fix the failing test"
   openshell run --allow pkg.example.com --forward 3000 -- npm run dev
+  openshell run --learn policy.yaml -- npm install
   openshell run --from python:3.13 -- pytest`,
 		RunE: func(cmd *cobra.Command, program []string) error {
 			if f.agent != nil {
@@ -68,7 +72,14 @@ With --from, or a driver that runs images, the programs are the image's and not 
 				if document, err = readDocument("policy", f.policyFile); err != nil {
 					return err
 				}
-				defer a.keepPolicy(&f.launchFlags, document)()
+			}
+			f.warnIfPolicyChanged = sync.OnceFunc(a.keepPolicy(&f.launchFlags, document))
+			defer f.warnIfPolicyChanged()
+			if cmd.Flags().Changed("learn") {
+				if err := f.learning.open(spec, document); err != nil {
+					return err
+				}
+				defer f.learning.file.Close()
 			}
 			rules, err := a.runPolicy(f.policyFile, document, f.allow)
 			if err != nil {
@@ -88,6 +99,9 @@ With --from, or a driver that runs images, the programs are the image's and not 
 	flags.BoolVar(&f.noToolchains, "no-toolchains", false, "show none of the toolchains on your PATH")
 	cmd.SetFlagErrorFunc(suggestDash(func() bool { return f.agent != nil }))
 	f.register(cmd, "set a variable, or pass on yours: `NAME[=VALUE]` (repeatable)")
+	flags.StringVar(&f.learning.path, "learn", "", "open all public hosts to a command that you trust, and write the policy that it needs to `FILE`")
+	exclusive(cmd, "learn", "ask")
+	exclusive(cmd, "learn", "ask-timeout")
 	return cmd
 }
 
@@ -174,6 +188,9 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 	if err := l.awaitReady(ctx); err != nil {
 		return l.abandon(ctx, explainOwnMount(err, view, explicit))
 	}
+	if err := l.announceLearning(&f.learning); err != nil {
+		return l.abandon(ctx, err)
+	}
 	a.sayShown(view)
 	if f.agent != nil {
 		a.say("openshell: running %s with provider %s. Turned off: %s", f.agent.Title, strings.Join(f.providers.names, " and "), f.agent.TurnedOff)
@@ -210,7 +227,10 @@ func (l *launch) attend(ctx context.Context, f *runFlags, rules *policy.Policy, 
 	}
 	l.listDenials(ctx, summary)
 	l.listChanges(view.Watch)
-	return l.conclude(name, result, err)
+	if err = l.conclude(name, result, err); f.learning.file != nil {
+		return l.finishLearning(ctx, f, err)
+	}
+	return err
 }
 
 // explainAllow turns the gateway's refusal of an --allow for a host that gets keys into the rule to write instead.

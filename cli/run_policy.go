@@ -40,6 +40,8 @@ func (a *app) completePolicy(rules *policy.Policy, f *runFlags, at placement) (_
 		}
 		a.say("openshell: using the image's own policy, %s; --policy takes its place", imagePolicyPath)
 	}
+	// What follows suits only this machine, and every run adds it anew.
+	f.learning.start = rules.Clone()
 	if rules.Filesystem == nil {
 		files := rules.Files()
 		files.ReadOnly = slices.DeleteFunc(slices.Concat(files.ReadOnly, everydayFolders), func(path string) bool {
