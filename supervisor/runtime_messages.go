@@ -37,7 +37,19 @@ func (s *supervisor) Ready(confinement *runtimev1.Confinement) {
 }
 
 func (s *supervisor) Connect(ctx context.Context, attempt *runtimev1.ConnectAttempt) (func(net.Conn), runtimev1.ConnectVerdict_Outcome) {
-	return s.proxy.Open(ctx, attempt)
+	ctx, release := s.memory.Admit(ctx)
+	if release == nil {
+		return nil, runtimev1.ConnectVerdict_OUTCOME_BUSY
+	}
+	carry, outcome := s.proxy.Open(ctx, attempt)
+	if carry == nil {
+		release()
+		return nil, outcome
+	}
+	return func(conn net.Conn) {
+		defer release()
+		carry(conn)
+	}, outcome
 }
 
 func (s *supervisor) Resolve(query []byte) []byte {

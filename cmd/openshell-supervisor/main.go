@@ -39,9 +39,8 @@ func run() error {
 		return err
 	}
 	// The live heap is a few megabytes, so by default a busy supervisor would collect
-	// every few hundred requests. The soft limit takes over when it holds many connections.
+	// every few hundred requests. Its bound on memory takes over when it holds many connections.
 	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(512 << 20)
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
 	defer stop()
 	telemetry.Start("openshell-supervisor", slog.New(slog.NewTextHandler(os.Stderr, nil)))
