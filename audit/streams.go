@@ -40,7 +40,7 @@ func (s *Service) unseen(tx *sqlstore.Tx, delivery *auditv1.Delivery) (fresh []*
 			fresh, last, ended = append(fresh, event), next, ended || event.GetEndsStream()
 		}
 	}
-	if delivery.GetSenderGone() && !ended {
+	if delivery.GetSenderGone() && !ended && (last > 0 || !delivery.GetSenderUnconfirmed()) {
 		fresh, ended = append(fresh, gapFinding(ocsf.UncleanEnd, "The supervisor ended abruptly, so its last events may be missing",
 			map[string]uint64{"first_sequence": last + 1})), true
 	}

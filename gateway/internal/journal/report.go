@@ -42,13 +42,13 @@ func (j *Journal) KeepLeftovers(ctx context.Context, run token.Subject, events [
 	})
 }
 
-// NoteGone says that a supervisor will send no more.
-func (j *Journal) NoteGone(tx store.Tx, run token.Subject) error {
+// NoteGone says that a supervisor will send no more. Unless it is known to have run, only its events show that it did.
+func (j *Journal) NoteGone(tx store.Tx, run token.Subject, knownToHaveRun bool) error {
 	delivery, err := j.vouch(tx, run, nil)
 	if err != nil {
 		return err
 	}
-	delivery.SenderGone = true
+	delivery.SenderGone, delivery.SenderUnconfirmed = true, !knownToHaveRun
 	return post(tx, delivery, maxOutboxBytes)
 }
 

@@ -40,6 +40,9 @@ func (w *worker) observe(read *store.Sandbox) error {
 	if view.Status.GetConfinement() != nil {
 		w.restarts = 0
 	} else if !running && w.progress.interrupted && w.restarts < maxRestarts && view.Status.GetFailure() == "" {
+		if err := w.closeStream(read); err != nil {
+			return err
+		}
 		return w.startAgain(read)
 	}
 	news := view.Status != nil && !proto.Equal(view.Status, w.progress.recorded)

@@ -61,12 +61,22 @@ func (w *worker) collect(ctx context.Context, sandbox *store.Sandbox) error {
 	return err
 }
 
-// noteGone is for the transaction that ends a generation. A supervisor that never reported in has lost nothing.
+// noteGone is for the transaction that ends a generation. A workload may have run though it was never recorded as ready.
 func (w *worker) noteGone(tx store.Tx, sandbox *store.Sandbox) error {
-	if sandbox.Stage == store.Over || !HasStarted(sandbox) {
+	if sandbox.Stage == store.Over {
 		return nil
 	}
-	return w.Journal.NoteGone(tx, sandbox.Run())
+	return w.Journal.NoteGone(tx, sandbox.Run(), HasStarted(sandbox))
+}
+
+// closeStream is for a generation that is replaced without a halt. The next start clears its spool.
+func (w *worker) closeStream(sandbox *store.Sandbox) error {
+	ctx, cancel := context.WithTimeout(w.ctx, driverTimeout)
+	defer cancel()
+	if err := w.collect(ctx, sandbox); err != nil {
+		return err
+	}
+	return w.DB.Write(ctx, func(tx store.Tx) error { return w.noteGone(tx, sandbox) })
 }
 
 // halt has the driver end what is left of a generation.

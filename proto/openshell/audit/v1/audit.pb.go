@@ -72,9 +72,11 @@ type Delivery struct {
 	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
 	Events []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
 	// The stream's sender is gone. Unless it had ended in order, that is recorded as a gap.
-	SenderGone    bool `protobuf:"varint,3,opt,name=sender_gone,json=senderGone,proto3" json:"sender_gone,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SenderGone bool `protobuf:"varint,3,opt,name=sender_gone,json=senderGone,proto3" json:"sender_gone,omitempty"`
+	// With sender_gone: it may never have run, so a stream with no events lacks nothing.
+	SenderUnconfirmed bool `protobuf:"varint,4,opt,name=sender_unconfirmed,json=senderUnconfirmed,proto3" json:"sender_unconfirmed,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
@@ -124,6 +126,13 @@ func (x *Delivery) GetEvents() []*Event {
 func (x *Delivery) GetSenderGone() bool {
 	if x != nil {
 		return x.SenderGone
+	}
+	return false
+}
+
+func (x *Delivery) GetSenderUnconfirmed() bool {
+	if x != nil {
+		return x.SenderUnconfirmed
 	}
 	return false
 }
@@ -684,12 +693,13 @@ const file_openshell_audit_v1_audit_proto_rawDesc = "" +
 	"\x13AppendEventsRequest\x12<\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x1c.openshell.audit.v1.DeliveryR\n" +
-	"deliveries\"\x92\x01\n" +
+	"deliveries\"\xc1\x01\n" +
 	"\bDelivery\x122\n" +
 	"\x06origin\x18\x01 \x01(\v2\x1a.openshell.audit.v1.OriginR\x06origin\x121\n" +
 	"\x06events\x18\x02 \x03(\v2\x19.openshell.audit.v1.EventR\x06events\x12\x1f\n" +
 	"\vsender_gone\x18\x03 \x01(\bR\n" +
-	"senderGone\"\x16\n" +
+	"senderGone\x12-\n" +
+	"\x12sender_unconfirmed\x18\x04 \x01(\bR\x11senderUnconfirmed\"\x16\n" +
 	"\x14AppendEventsResponse\"\x94\x01\n" +
 	"\x11ReadEventsRequest\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x18\n" +
