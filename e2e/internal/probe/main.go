@@ -19,6 +19,7 @@ var commands = map[string]func(args []string) error{
 	"get":              get,
 	"count":            count,
 	"health":           health,
+	"roam":             roam,
 	"echo":             echo,
 	"grpc":             callGRPC,
 	"websocket":        callWebSocket,
