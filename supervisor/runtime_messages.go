@@ -28,7 +28,7 @@ func (s *supervisor) Ready(confinement *runtimev1.Confinement) {
 			defer s.loaded.mu.Unlock()
 			s.loaded.runtimeReady = true
 			s.updateGuides(context.Background())
-			warnings := s.checkBinaries(context.Background())
+			warnings := s.policyWarnings(context.Background())
 			s.session.Update(func(status *sessionv1.Status) {
 				status.Confinement, status.Warnings = confinement, s.withHold(warnings)
 			})
