@@ -45,7 +45,7 @@ func (c floorCase) admit(t *testing.T, g *guard.Guard, restricted bool) (*guard.
 	_, engine, err := compile(&sessionv1.Config{
 		Policy:             fmt.Sprintf("{version: 1, network_policies: {r: {binaries: [{path: /bin/c}], endpoints: [{port: 443, %s}]}}}", c.endpoint),
 		InternalRestricted: restricted, InternalCidrs: strings.Fields(c.open), ClosedCidrs: []string{"34.118.224.0/20"},
-	}, machine)
+	}, machine, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
