@@ -21,7 +21,8 @@ func (a *app) policyCommand() *cobra.Command {
   openshell policy lint policy.yaml
   openshell policy set work --policy policy.yaml --wait`,
 		a.policySetCommand(), a.policyUpdateCommand(), a.policyGetCommand(), a.policyListCommand(),
-		a.policyDeleteCommand(), a.policyLintCommand(), a.policyExplainCommand())
+		a.policyDeleteCommand(), a.policyLintCommand(), a.policyExplainCommand(),
+		a.policyTestCommand(), a.policyDiffCommand(), a.policyTightenCommand())
 }
 
 // policyDocument is a policy in YAML that JSON output holds as an object.

@@ -100,14 +100,18 @@ func checkQuery(query gate.Query) error {
 	return nil
 }
 
-func (a *app) explain(decision policy.Decision, format string) error {
+func newExplanation(decision policy.Decision) explanation {
 	orNull := func(text string) *string {
 		if text == "" {
 			return nil
 		}
 		return &text
 	}
-	record := explanation{decision.Verdict.String(), orNull(string(decision.Gate)), orNull(decision.Rule), decision.Reason, orNull(string(decision.Cause))}
+	return explanation{decision.Verdict.String(), orNull(string(decision.Gate)), orNull(decision.Rule), decision.Reason, orNull(string(decision.Cause))}
+}
+
+func (a *app) explain(decision policy.Decision, format string) error {
+	record := newExplanation(decision)
 	err := a.output(format, record, func() error {
 		return render.Fields(a.stdout, "",
 			[2]string{"Decision", record.Decision},
