@@ -90,14 +90,28 @@ func (c *Children) reap() bool {
 	}
 }
 
+// refusal says why no command may begin just now, if none may.
+func (c *Children) refusal() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.refusalLocked()
+}
+
+func (c *Children) refusalLocked() error {
+	switch {
+	case c.ending:
+		return ErrEnding
+	case c.frozen != nil:
+		return ErrFrozen
+	}
+	return nil
+}
+
 func (c *Children) add(fork func() (int, error)) (*Child, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case c.ending:
-		return nil, ErrEnding
-	case c.frozen != nil:
-		return nil, ErrFrozen
+	if err := c.refusalLocked(); err != nil {
+		return nil, err
 	}
 	pid, err := fork()
 	if err != nil {

@@ -39,6 +39,8 @@ type Spawner struct {
 	config   Config
 	children *Children
 	onThread chan func()
+	// forked belongs to that thread.
+	forked bool
 }
 
 // NewSpawner returns a spawner, which lives as long as the process.
@@ -79,33 +81,41 @@ func (seat Seat) attributes(input *os.File) (*syscall.SysProcAttr, error) {
 	return &syscall.SysProcAttr{Foreground: true, Ctty: int(input.Fd())}, nil
 }
 
-// Start runs a command. If failure is set, the child has written that cause to its stderr and is exiting.
-func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, seat Seat) (child *Child, failure string, err error) {
+// A Launcher is a confined process that waits to be told its command. It serves once.
+type Launcher struct {
+	child   *Child
+	control *net.UnixConn
+	// failure is set if it could not confine itself.
+	failure string
+}
+
+// Prepare starts a launcher, and returns once that is confined and its calls are answered.
+func (s *Spawner) Prepare(rank Rank, stdio [3]*os.File, seat Seat) (_ *Launcher, err error) {
 	var tty *os.File
 	if seat != OnPipes {
 		tty = stdio[0]
 	}
 	sys, err := seat.attributes(tty)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	policy, err := s.config.Files.Policy(tty)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	defer policy.Close()
 	control, theirs, err := controlPair()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	defer control.Close()
 
 	attributes := &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1", "GOGC=off"},
 		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), theirs.Fd(), s.config.Files.Baseline().Fd(), policy.Fd()},
 		Sys:   sys,
 	}
-	child, err = s.children.add(func() (pid int, err error) {
+	l := &Launcher{control: control}
+	l.child, err = s.children.add(func() (pid int, err error) {
 		done := make(chan struct{})
 		s.onThread <- func() {
 			defer close(done)
@@ -116,13 +126,40 @@ func (s *Spawner) Start(request Request, rank Rank, stdio [3]*os.File, seat Seat
 	})
 	theirs.Close()
 	if err != nil {
+		control.Close()
+		return nil, err
+	}
+	if l.failure, err = s.awaitConfinement(control); err == nil && l.failure == "" {
+		// Not sooner: a child that is still in its exec shares the runtime's settings.
+		err = rank.assign(l.child.PID)
+	}
+	if err != nil {
+		l.Discard()
+		return nil, err
+	}
+	return l, nil
+}
+
+// Discard ends a launcher that is not needed after all.
+func (l *Launcher) Discard() {
+	l.child.SignalGroup(unix.SIGKILL)
+	l.control.Close()
+}
+
+// Run has the launcher become the command. If failure is set, the child has written that cause to its stderr and is exiting.
+func (l *Launcher) Run(request Request) (child *Child, failure string, err error) {
+	defer l.control.Close()
+	if l.failure != "" {
+		return l.child, l.failure, nil
+	}
+	if err = l.child.children.refusal(); err == nil {
+		failure, err = instruct(l.control, request)
+	}
+	if err != nil {
+		l.Discard()
 		return nil, "", err
 	}
-	if failure, err = s.handshake(control, request, func() error { return rank.assign(child.PID) }); err != nil {
-		child.SignalGroup(unix.SIGKILL)
-		return nil, "", err
-	}
-	return child, failure, nil
+	return l.child, failure, nil
 }
 
 func controlPair() (*net.UnixConn, *os.File, error) {
@@ -143,9 +180,13 @@ func controlPair() (*net.UnixConn, *os.File, error) {
 // fork survives a workload that stops the child before its exec. Go forks with vfork, so
 // this thread would then hang, and the next garbage collection would hang all others.
 func (s *Spawner) fork(attributes *syscall.ProcAttr) (int, error) {
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	// A collection that was waiting to begin would still do so. This one can only follow it.
-	runtime.GC()
+	// Before the first fork there is no workload, and no other fork can begin during this one.
+	if s.forked {
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		// A collection that was waiting to begin would still do so. This one can only follow it.
+		runtime.GC()
+	}
+	s.forked = true
 	forked := make(chan struct{})
 	defer close(forked)
 	watchdog := time.AfterFunc(stuckForkInterval, func() { killStuckFork(forked) })
@@ -175,9 +216,8 @@ func killStuckFork(forked <-chan struct{}) {
 	}
 }
 
-// handshake sends the request only once the launcher is confined and its calls are answered.
-// It calls prepare just before: a child that is still in its exec shares the runtime's settings.
-func (s *Spawner) handshake(control *net.UnixConn, request Request, prepare func() error) (failure string, err error) {
+// awaitConfinement has the launcher's trapped calls answered from then on.
+func (s *Spawner) awaitConfinement(control *net.UnixConn) (failure string, err error) {
 	if err := control.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return "", err
 	}
@@ -194,10 +234,11 @@ func (s *Spawner) handshake(control *net.UnixConn, request Request, prepare func
 	if err != nil {
 		return "", err
 	}
-	if err := s.config.Watch(listener); err != nil {
-		return "", err
-	}
-	if err := prepare(); err != nil {
+	return "", s.config.Watch(listener)
+}
+
+func instruct(control *net.UnixConn, request Request) (failure string, err error) {
+	if err := control.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return "", err
 	}
 	if _, err := control.Write(request.encode()); err != nil {
@@ -206,7 +247,7 @@ func (s *Spawner) handshake(control *net.UnixConn, request Request, prepare func
 	if err := control.CloseWrite(); err != nil {
 		return "", err
 	}
-	if _, err = control.Read(said[:]); errors.Is(err, io.EOF) {
+	if _, err = control.Read(make([]byte, 1)); errors.Is(err, io.EOF) {
 		return "", nil
 	} else if err != nil {
 		return "", err

@@ -91,19 +91,32 @@ func (m *Manager) nameOf(command *processv1.Command) string {
 	return safetext.Clip(name, maxName)
 }
 
-func (m *Manager) spawn(command *processv1.Command, rank launch.Rank) (*job, error) {
-	streams, err := openStdio(command.GetTerminal())
-	if err != nil {
-		return nil, err
+func seatOf(command *processv1.Command, rank launch.Rank) launch.Seat {
+	switch terminal := command.GetTerminal(); {
+	case terminal == nil:
+		return launch.OnPipes
+	case rank == launch.Main && terminal.GetJobControl():
+		return launch.AsJob
+	}
+	return launch.OnTerminal
+}
+
+func (m *Manager) spawn(command *processv1.Command, rank launch.Rank) (_ *job, err error) {
+	seat := seatOf(command, rank)
+	streams, launcher := m.standby.take(rank)
+	if streams == nil {
+		if streams, err = openStdio(command.GetTerminal()); err != nil {
+			return nil, err
+		}
 	}
 	defer streams.closeTheirs()
-	seat := launch.OnPipes
-	if rank == launch.Main && command.GetTerminal().GetJobControl() {
-		seat = launch.AsJob
-	} else if streams.terminal != nil {
-		seat = launch.OnTerminal
+	if launcher == nil {
+		if launcher, err = m.spawner.Prepare(rank, streams.theirs, seat); err != nil {
+			streams.closeOurs()
+			return nil, err
+		}
 	}
-	child, failure, err := m.spawner.Start(m.recipe.request(command), rank, streams.theirs, seat)
+	child, failure, err := launcher.Run(m.recipe.request(command))
 	if err != nil {
 		streams.closeOurs()
 		return nil, err

@@ -55,6 +55,8 @@ func (p *mainProcess) begin() (notLaunched bool) {
 	defer p.mu.Unlock()
 	if p.wanted {
 		_ = p.start() // If the sandbox froze meanwhile, the returning supervisor calls again.
+	} else {
+		go p.manager.standby.prepare(p.manager.spawner, p.command)
 	}
 	if p.wait == nil {
 		p.awaitOwner()

@@ -36,6 +36,7 @@ type Manager struct {
 	slots   *semaphore.Weighted
 	main    *mainProcess
 	named   *registry
+	standby standby
 	// draining tells slots that Drain has taken from slots that commands have.
 	draining atomic.Bool
 }
