@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 
+	"github.com/openshell/openshell/drivers/internal/account"
 	"github.com/openshell/openshell/drivers/internal/cgroup"
 	"github.com/openshell/openshell/drivers/internal/contract"
 	"github.com/openshell/openshell/drivers/internal/fence"
@@ -71,6 +72,10 @@ func (d *Driver) draw(spec *driverv1.SandboxSpec, found *cache.Image, record sta
 	}
 	if err != nil {
 		return nil, contract.Refuse(codes.FailedPrecondition, err)
+	}
+	// Git's index records each file's owner. Under another number, every command would read every file again.
+	if b.image == nil && len(spec.GetMounts()) > 0 && b.identity.UsableInside() && account.LeavesIDsOpen(spec.GetUser(), spec.GetGroup()) {
+		b.plan.UID, b.plan.GID = b.identity.UID, b.identity.GID
 	}
 
 	request := layout.Request{

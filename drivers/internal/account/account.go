@@ -71,6 +71,11 @@ func Choose(policyUser, policyGroup string, image Image) (Account, error) {
 	return a, nil
 }
 
+// LeavesIDsOpen reports whether a policy's user and group ask for no particular numbers.
+func LeavesIDsOpen(policyUser, policyGroup string) bool {
+	return cmp.Or(policyUser, defaultName) == defaultName && cmp.Or(policyGroup, defaultName) == defaultName
+}
+
 // resolve returns 0 only for an image that asks for it.
 func resolve(kind, fromPolicy, fromImage string, known table) (int, error) {
 	if fromPolicy != "" {

@@ -30,6 +30,13 @@ const (
 	noID = 65535
 )
 
+// UsableInside reports whether a workload can have these same ids in its sandbox. Files of every
+// other owner show there as nobody's, and must not pass for its own.
+func (id Identity) UsableInside() bool {
+	usable := func(n int) bool { return n != 0 && n != nobody }
+	return !id.Borrowed && usable(id.UID) && usable(id.GID)
+}
+
 // span is count ids from first.
 type span struct{ first, count int }
 
