@@ -66,64 +66,78 @@ func (c *cell) allowOnly(allows []policy.Matcher, allKnown bool) {
 	}
 }
 
-// keepLimits makes limits of the cells that are gone but narrow what stays, and reports whether any that is gone meets such.
+func (c *cell) inspected() bool { return c.Protocol.Inspected() }
+
+// neighbours returns the cells that one connection can match along with c, and that stay.
 // Programs play no part, since a process has the rules of its ancestors too.
-func keepLimits(all []*cell) (met bool) {
-	staying := func(c *cell, also []*cell) (found []*cell) {
-		for _, n := range all {
-			if (!n.gone || slices.Contains(also, n)) && meet(c.Endpoint, n.Endpoint) {
-				found = append(found, n)
-			}
+func (c *cell) neighbours(all []*cell) (found []*cell) {
+	for _, n := range all {
+		if n != c && (!n.gone || n.limit) && meet(c.Endpoint, n.Endpoint) {
+			found = append(found, n)
 		}
-		return found
 	}
-	isInspected := func(n *cell) bool { return n.Protocol.Inspected() }
-	// Where the program may send anything anyway, its requests are no grant but the limit itself.
-	var whole, limits []*cell
+	return found
+}
+
+// keepLimits makes limits of the cells that are gone but narrow what stays, and reports whether any that is gone meets such.
+func keepLimits(all []*cell) (met bool) {
+	var whole, doubtful []*cell
 	for _, c := range all {
 		if !c.gone {
 			continue
 		}
-		neighbours := staying(c, nil)
-		met = met || len(neighbours) > 0
-		if isInspected(c) && !slices.ContainsFunc(neighbours, isInspected) &&
-			slices.ContainsFunc(neighbours, func(n *cell) bool { return n.lists(c.binaries[0]) && n.reaches(c.Endpoint) }) {
+		live := slices.DeleteFunc(c.neighbours(all), func(n *cell) bool { return n.gone })
+		covering := slices.DeleteFunc(slices.Clone(live), func(n *cell) bool { return !n.lists(c.binaries[0]) || !n.reaches(c.Endpoint) })
+		switch met = met || len(live) > 0; {
+		case len(live) == 0 || !c.inspected():
+		case len(covering) > 0 && !slices.ContainsFunc(live, (*cell).inspected):
+			// The program may send anything there anyway, so its requests are no grant but the limit itself.
+			c.AllowEncodedSlash = c.AllowEncodedSlash && slices.ContainsFunc(covering, func(n *cell) bool { return n.AllowEncodedSlash })
 			c.limit, whole = true, append(whole, c)
+		default:
+			doubtful = append(doubtful, c)
 		}
 	}
-	emptied := map[*cell]bool{} // whether its own form is needed
-	for _, c := range all {
-		if !c.gone || c.limit || !isInspected(c) {
-			continue
+	emptied := emptyLimits(doubtful, all)
+	agree(slices.Concat(whole, emptied), all)
+	return met
+}
+
+// emptyLimits returns those of the cells that must stay, with nothing allowed.
+func emptyLimits(doubtful, all []*cell) (limits []*cell) {
+	overPlain := func(c *cell) bool {
+		return slices.ContainsFunc(c.neighbours(all), func(n *cell) bool { return !n.inspected() })
+	}
+	// A limit governs requests too, so one may make another necessary.
+	for found := -1; found < len(limits); {
+		found = len(limits)
+		for _, c := range doubtful {
+			if !c.limit && (enforces(c.Endpoint) && overPlain(c) || slices.ContainsFunc(c.neighbours(all), func(n *cell) bool { return n.inspected() && c.narrows(n) })) {
+				if c.limit, limits = true, append(limits, c); c.listsRequests() {
+					c.Enforcement = policy.Enforce
+				}
+			}
 		}
-		neighbours := staying(c, whole)
-		narrows := slices.ContainsFunc(neighbours, func(n *cell) bool { return isInspected(n) && c.narrows(n) })
-		if c.limit = narrows || slices.ContainsFunc(neighbours, func(n *cell) bool { return !isInspected(n) }); c.limit {
-			emptied[c], limits = narrows || enforces(c.Endpoint), append(limits, c)
+	}
+	for _, c := range doubtful {
+		if !c.limit && overPlain(c) {
+			// It only keeps the connection inspected. Under a path of its own it need not agree with endpoints in audit mode.
+			*c.Endpoint = policy.Endpoint{Host: c.Host, Ports: c.Ports, AllowedIPs: c.AllowedIPs, Protocol: policy.REST, Enforcement: policy.Enforce, Path: fillerPath}
+			c.limit, limits = true, append(limits, c)
 		}
 	}
 	for _, c := range limits {
-		if !emptied[c] {
-			// It only keeps the connection inspected. Under a path of its own it need not agree with endpoints in audit mode.
-			*c.Endpoint = policy.Endpoint{Host: c.Host, Ports: c.Ports, AllowedIPs: c.AllowedIPs, Protocol: policy.REST, Path: fillerPath}
-		}
 		if c.listsRequests() {
-			c.Enforcement, c.AllowEncodedSlash = policy.Enforce, false
+			c.AllowEncodedSlash = false
 			c.allowOnly(nil, false)
 		}
 	}
-	for _, c := range whole {
-		c.AllowEncodedSlash = c.AllowEncodedSlash && slices.ContainsFunc(staying(c, nil), func(n *cell) bool {
-			return n.AllowEncodedSlash && n.lists(c.binaries[0]) && n.reaches(c.Endpoint)
-		})
-	}
-	agree(slices.Concat(whole, limits), all)
-	return met
+	return limits
 }
 
 // narrows reports whether, without the cell, its inspected neighbour might pass a request that is refused now.
 func (c *cell) narrows(n *cell) bool {
-	if c.Path == fillerPath || !selectorsMeet(c, n) {
+	if c.Path == fillerPath || n.Path == fillerPath || !selectorsMeet(c, n) {
 		return false
 	}
 	// The most specific endpoint says how a request is read.
@@ -167,7 +181,7 @@ func agree(changed, all []*cell) {
 	for i := 0; i < len(changed); i++ {
 		c := changed[i]
 		for _, n := range all {
-			if n.gone && !n.limit || !n.Protocol.Inspected() || pattern.Specificity(c.Path) != pattern.Specificity(n.Path) || !meet(c.Endpoint, n.Endpoint) || !selectorsMeet(c, n) {
+			if n.gone && !n.limit || !n.inspected() || pattern.Specificity(c.Path) != pattern.Specificity(n.Path) || !meet(c.Endpoint, n.Endpoint) || !selectorsMeet(c, n) {
 				continue
 			}
 			if enforces(c.Endpoint) && !enforces(n.Endpoint) && n.listsRequests() && !policy.IsProviderRule(n.key) {
