@@ -144,14 +144,15 @@ func (s *server) UpdateProfile(ctx context.Context, request *gatewayv1.UpdatePro
 	if profile.ID != request.GetId() {
 		return nil, fault.InvalidRequest.New("the file's id is %q, not %.80q; a profile cannot be renamed", profile.ID, request.GetId())
 	}
+	given := int64(profile.ResourceVersion) // put changes it, and the transaction may run again
 	return s.editProfiles(ctx, request.GetScope(), func(e profileEdit) error {
 		old, err := findOwnProfile(e.tx, e.workspace, profile.ID)
 		if err != nil {
 			return err
 		}
-		if int64(profile.ResourceVersion) != old.Version {
+		if given != old.Version {
 			return fault.StaleVersion.New("the profile is at resource_version %d and the file says %d; start from `openshell profile export %s`, so that no change is lost",
-				old.Version, profile.ResourceVersion, profile.ID)
+				old.Version, given, profile.ID)
 		}
 		return e.put(profile, old.Version+1, "updated")
 	})

@@ -13,7 +13,12 @@ import (
 )
 
 // revokes reports whether a change must go through, whatever it leaves.
-func (c Change) revokes() bool { return c.Withdraw != "" || c.Detach != "" || c.Lift }
+func (c Change) revokes() bool {
+	return c.Withdraw != "" || c.Detach != "" || c.Lift || c.Expire != nil && !c.renews()
+}
+
+// renews reports whether a person gives an approval new terms. Those that follow from a withdrawal have no event.
+func (c Change) renews() bool { return c.Expire != nil && c.Expire.Terms != nil && len(c.Events) > 0 }
 
 // creates reports whether a change is the first of a sandbox, which has no generation yet.
 func (c Change) creates() bool { return c.Sandbox != nil && c.Sandbox.Desired == "" }
@@ -141,6 +146,9 @@ func (k *Keeper) hold(tx store.Tx, change Change, p prospect, outcome *Outcome) 
 		return err
 	case change.creates() && s.outside != nil:
 		return refuse(change, p.sandbox, s.outside, false)
+	case change.renews() && s.outside != nil:
+		// More time for what is outside widens too, though no state shows it.
+		return s.outside.refusal("renew an approval of sandbox "+p.sandbox.Name, "first take that out of its policy")
 	case s.widens != nil && !change.revokes():
 		return refuse(change, p.sandbox, s.widens, mark != nil && !mark.Unsettled)
 	case change.DryRun:

@@ -51,7 +51,14 @@ func (k *Keeper) states(tx store.Tx, p prospect) ([]state, error) {
 		}
 	}
 	states := []state{{Allowance: k.allowance(p, base, attached, origins)}}
-	return states, nil
+	if p.scope == store.Global {
+		return states, nil
+	}
+	later, err := afterExpiries(tx, p.sandbox, base)
+	for _, left := range later {
+		states = append(states, state{k.allowance(p, left, attached, origins), "once an approval has expired, "})
+	}
+	return states, err
 }
 
 // origins returns where the grants came from, as [Keeper.recordProvenance] has stored it or would.

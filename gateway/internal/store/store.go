@@ -15,7 +15,8 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// DB is safe for concurrent use.
+// DB is safe for concurrent use. A transaction's function runs again after an [Await], so until
+// that has succeeded it must change nothing outside the transaction that it also reads.
 type DB struct{ *sqlstore.DB }
 
 // Tx is one transaction.
