@@ -16,6 +16,7 @@ import (
 	"github.com/openshell/openshell/cli/internal/recorded"
 	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/cli/internal/tighten"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
@@ -95,9 +96,13 @@ func (a *app) tighten(ctx context.Context, name string, f tightenFlags) (*tighte
 	if in.Traffic, record.Trail, err = a.readTraffic(ctx, name, f.since); err != nil {
 		return nil, err
 	}
+	for _, approval := range current.GetApprovals() {
+		rule := proposal.Rule{Key: approval.GetRule(), Rule: in.Base.Rules[approval.GetRule()]}
+		in.Approved = append(in.Approved, rule.Alone().Grants()...)
+	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	if record.Result, err = tighten.Tighten(ctx, in); ctx.Err() != nil {
+	if err := a.tightenAsStored(ctx, name, in, record); ctx.Err() != nil {
 		return nil, exitStatus(exitInterrupted)
 	} else if err != nil {
 		return nil, err
@@ -121,6 +126,56 @@ func (a *app) tighten(ctx context.Context, name string, f tightenFlags) (*tighte
 		warn("without a network rule, the next start will not add these paths: %s", strings.Join(slices.Concat(lost.ReadOnly, lost.ReadWrite), ", "))
 	}
 	return record, nil
+}
+
+// tightenAsStored avoids wording a rule just like a past approval, whose origin and expiry the gateway would give it.
+func (a *app) tightenAsStored(ctx context.Context, name string, in tighten.Input, record *tightenRecord) (err error) {
+	had := setOf(proposal.Expirable(in.Base))
+	for again := false; ; again = true {
+		if record.Result, err = tighten.Tighten(ctx, in); err != nil {
+			return err
+		}
+		reworded := slices.DeleteFunc(proposal.Expirable(record.Result.Policy), func(g policy.Grant) bool { return had[g] })
+		if len(reworded) == 0 || in.DropOnly {
+			return nil
+		}
+		if reworded, err = a.onceApproved(ctx, name, record.Result.Policy, reworded); err != nil {
+			record.Warnings = append(record.Warnings, "the gateway has not confirmed that it would store this policy as it is: "+err.Error())
+		}
+		if len(reworded) == 0 {
+			return nil
+		}
+		in.Approved, in.DropOnly = append(in.Approved, reworded...), again
+	}
+}
+
+// onceApproved returns those of a policy's grants that the gateway would not take for the caller's own. Nothing is stored.
+func (a *app) onceApproved(ctx context.Context, name string, p *policy.Policy, grants []policy.Grant) ([]policy.Grant, error) {
+	request := &gatewayv1.SetPolicyRequest{Scope: name, Policy: string(p.YAML()), ValidateOnly: true}
+	if err := a.checkUnderstood(ctx, request); err != nil {
+		return nil, err
+	}
+	change, err := a.client.Policies.SetPolicy(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := policy.ParseEffective("the stored policy", []byte(change.GetPolicy()))
+	if err != nil {
+		return nil, err
+	}
+	kept, provenance := setOf(proposal.Expirable(stored)), provenanceOf(change.GetGrants())
+	return slices.DeleteFunc(grants, func(g policy.Grant) bool {
+		connection := policy.Grant{Binary: g.Binary, Host: g.Host, Port: g.Port}
+		return kept[g] && provenance[g].Origin != policy.OriginApproval && provenance[connection].Origin != policy.OriginApproval
+	}), nil
+}
+
+func setOf(grants []policy.Grant) map[policy.Grant]bool {
+	set := map[policy.Grant]bool{}
+	for _, grant := range grants {
+		set[grant] = true
+	}
+	return set
 }
 
 func (a *app) printTightened(r *tightenRecord) error {

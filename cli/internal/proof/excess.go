@@ -11,8 +11,8 @@ import (
 	"github.com/openshell/openshell/policy/pattern"
 )
 
-// MaxParts bounds the checks that look for further examples, in one direction.
-const MaxParts = 40
+// maxParts bounds the checks that look for further examples, in one direction.
+const maxParts = 40
 
 // An Excess is what one policy allows and another does not.
 type Excess struct {
@@ -33,15 +33,17 @@ func (check Checker) Excess(ctx context.Context, candidate, boundary *policy.Pol
 	}
 	checks := 0
 	for p := range parts(candidate, boundary) {
-		if checks++; checks > MaxParts || ctx.Err() != nil {
+		if checks++; checks > maxParts || ctx.Err() != nil {
 			whole.More = true
 			break
 		}
 		switch report := check(ctx, p.candidate, p.boundary); {
-		case report.Result == "inconclusive":
-			whole.More = true
 		case report.Result == Exceeds && report.Example.Domain == p.domain:
 			whole.Examples = append(whole.Examples, report.Example)
+		case report.ReasonCode == "unresolved_workdir" && p.domain == "filesystem":
+			whole.Examples = append(whole.Examples, outsideWorkdir(p.candidate.Filesystem))
+		case report.Result != Within && report.Result != Exceeds:
+			whole.More = true
 		}
 	}
 	like := func(e *Example) bool {
@@ -51,6 +53,15 @@ func (check Checker) Excess(ctx context.Context, candidate, boundary *policy.Pol
 		whole.Examples = append(whole.Examples, first)
 	}
 	return whole
+}
+
+// outsideWorkdir takes the one path of a part.
+func outsideWorkdir(files *policy.Filesystem) *Example {
+	e := &Example{Domain: "filesystem", Access: "read", Path: slices.Concat(files.ReadOnly, files.ReadWrite)[0], Detail: "unless that is in the working directory"}
+	if len(files.ReadWrite) > 0 {
+		e.Access = "write"
+	}
+	return e
 }
 
 // A part is a pair of policies whose examples, in one domain, hold for the wholes too.

@@ -65,7 +65,7 @@ type Example struct {
 func (e *Example) String() string {
 	switch e.Domain {
 	case "filesystem":
-		return e.Access + " access to " + e.Path
+		return strings.TrimSuffix(e.Access+" access to "+e.Path+", "+e.Detail, ", ")
 	case "process", "landlock":
 		return fmt.Sprintf("%s %s, not %s", cmp.Or(e.Field, e.Domain), cmp.Or(e.Candidate, "unset"), cmp.Or(e.Boundary, "unset"))
 	}

@@ -89,7 +89,7 @@ func (t *tightener) account(r *Result, u *use) {
 		note(&r.Kept, "without enforcement: enforce it lets every request through, whatever its allows")
 	}
 	if u.approved {
-		note(&r.Kept, "it has approved access, which is not reworded, so that it keeps its origin and any expiry")
+		note(&r.Kept, "its host has or had approved access, so it is not reworded: a grant's origin and expiry go by its wording")
 	}
 	if u.Wildcard() && len(u.AllowedIPs) == 0 {
 		note(&r.Kept, "the wildcard stays, since an exact name could lead to an internal address")

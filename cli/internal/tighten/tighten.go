@@ -30,8 +30,10 @@ type Input struct {
 	// Base is as it is stored. Effective has the providers' rules too.
 	Base, Effective *policy.Policy
 	Provenance      map[policy.Grant]policy.Provenance
-	Traffic         *recorded.Traffic
-	Check           proof.Checker
+	// Approved are further grants that are not, or once were not, a user's own.
+	Approved []policy.Grant
+	Traffic  *recorded.Traffic
+	Check    proof.Checker
 	// DropOnly keeps each remaining binary and allow rule as it is written.
 	DropOnly bool
 }

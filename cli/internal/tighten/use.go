@@ -6,6 +6,7 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/recorded"
 	"github.com/openshell/openshell/cli/internal/replay"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 )
 
@@ -58,6 +59,9 @@ func (t *tightener) mark(ctx context.Context) {
 			approved[server{grant.Host, grant.Port}] = true
 		}
 	}
+	for _, grant := range t.Approved {
+		approved[server{grant.Host, grant.Port}] = true
+	}
 	t.uses = map[*replay.Endpoint]*use{}
 	for _, e := range t.index.All {
 		u := &use{Endpoint: e, ports: map[uint16]bool{}, programs: map[string]bool{}, requests: map[int][]*recorded.Request{}}
@@ -107,6 +111,8 @@ func (u *use) markRequests(flow *recorded.Flow, requests []*recorded.Request) (u
 	switch {
 	case !u.Protocol.Inspected():
 		return true
+	case proposal.IsLimit(u.Endpoint.Endpoint):
+		return false // it grants nothing, so only the prover can ask for it
 	case flow.Blind():
 		whole("a connection failed or was not inspected, so its requests are not on record")
 	case len(requests) == 0:
