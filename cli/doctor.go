@@ -15,6 +15,7 @@ import (
 	"github.com/openshell/openshell/internal/enginesock"
 	"github.com/openshell/openshell/internal/kernelcheck"
 	"github.com/openshell/openshell/internal/sibling"
+	"github.com/openshell/openshell/internal/version"
 )
 
 // companions are the programs without which no sandbox starts.
@@ -75,7 +76,7 @@ func diagnose(ctx context.Context) diagnosis {
 		}
 		found.Checks = append(found.Checks, check)
 	}
-	found.Checks = append(found.Checks, diagnoseProver(ctx))
+	found.Checks = append(found.Checks, diagnoseProver(ctx), diagnoseToolchain())
 	for _, engine := range []string{enginesock.Docker, enginesock.Podman} {
 		if enginesock.Present(engine) {
 			found.Checks = append(found.Checks, diagnoseDriver(ctx, engine))
@@ -92,6 +93,15 @@ func diagnose(ctx context.Context) diagnosis {
 		found.OK = found.OK && (check.OK || !check.Required)
 	}
 	return found
+}
+
+func diagnoseToolchain() checkRecord {
+	check := checkRecord{Name: "Go", OK: true, Detail: "built with " + runtime.Version()}
+	if patched := version.PatchedGo(runtime.Version()); patched != "" {
+		check.OK, check.Detail = false, check.Detail+", whose HTTP and TLS code has published flaws that a workload can reach"
+		check.Remedy = "build again with " + patched + " or later; `GOTOOLCHAIN=auto make install` fetches it"
+	}
+	return check
 }
 
 // diagnoseProver asks the prover itself, which alone can load Z3. Sandboxes run without it.

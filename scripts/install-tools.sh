@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 
 declare -A modules=(
   [golangci-lint]=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+  [govulncheck]=golang.org/x/vuln/cmd/govulncheck@v1.11.0
   [nfpm]=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
   [protoc-gen-go]=google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
   [protoc-gen-go-grpc]=google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
