@@ -4,7 +4,7 @@ SRT := @anthropic-ai/sandbox-runtime@0.0.83
 
 PREFIX ?= /usr/local
 
-.PHONY: install uninstall dist test-packages test-sdks bench-copy build demo test-tools test test-engines test-fresh-debian fuzz vm-kernel bench bench-program bench-drivers bench-fleet bench-prover lint generate generate-go clean
+.PHONY: install uninstall dist test-packages test-sdks bench-copy build demo test-tools test test-engines test-fresh-debian soak fuzz vulncheck vm-kernel bench bench-program bench-drivers bench-fleet bench-prover lint generate generate-go clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -55,15 +55,22 @@ test-fresh-debian:
 fuzz: test-tools
 	@scripts/fuzz.sh "$(ONLY)"
 
+vulncheck: build
+	@scripts/vulncheck.sh
+
+soak: build test-tools
+	OPENSHELL_TEST_SOAK=$(or $(LENGTH),10m) scripts/with-namespaces.sh go test -vet=off -count=1 -timeout 0 -v -run '^TestSoak$$' ./e2e
+
 vm-kernel:
 	@scripts/build-vm-kernel.sh
 	install -D -m 644 .tools/vm/openshell-vmlinux bin/openshell-vmlinux
 
-bench: build bench-prover
+bench: bench-program
 	@scripts/install-packages.sh bench
 	test -x .tools/srt/node_modules/.bin/srt || npm install --prefix .tools/srt --no-fund --no-audit $(SRT)
-	@scripts/with-namespaces.sh "$(TOOLS)/bench" "$(CURDIR)/bin" "$(CURDIR)/.tools/srt/node_modules/.bin/srt"
-	@$(MAKE) --no-print-directory bench-copy bench-drivers bench-fleet
+	@$(if $(PARTS)$(OPENSHELL_BENCH_QUICK),,OPENSHELL_BENCH_CHART="$(CURDIR)/docs/performance.svg") \
+		scripts/with-namespaces.sh "$(TOOLS)/bench" "$(CURDIR)/bin" "$(CURDIR)/.tools/srt/node_modules/.bin/srt" $(PARTS)
+	@$(if $(PARTS),,$(MAKE) --no-print-directory bench-prover bench-copy bench-drivers bench-fleet)
 
 bench-program: build
 	CGO_ENABLED=0 go build -o .tools/bin/ ./e2e/bench
@@ -88,7 +95,7 @@ lint:
 	@scripts/install-tools.sh buf golangci-lint
 	CGO_ENABLED=0 "$(TOOLS)/golangci-lint" run ./... ./proto/... ./sdk/go/... ./internal/client/...
 	CGO_ENABLED=0 go run ./internal/platformcheck
-	cd proto && "$(TOOLS)/buf" lint && "$(TOOLS)/buf" format --diff --exit-code
+	cd proto && "$(TOOLS)/buf" lint && "$(TOOLS)/buf" breaking --against released.binpb && "$(TOOLS)/buf" format --diff --exit-code
 	shellcheck .ci/run scripts/*.sh deploy/packages/*.sh cli/internal/agents/launchers/*.sh e2e/streams/testdata/*.sh
 	scripts/python-sdk.sh lint
 	scripts/typescript-sdk.sh lint

@@ -33,7 +33,10 @@ case ${1:-} in
       bc:/usr/bin/bc libelf-dev:/usr/include/libelf.h xz-utils:/usr/bin/xz)
     ;;
   libkrun) needs=(gcc:/usr/bin/gcc libc6-dev:/usr/include/stdio.h libcap-ng-dev:/usr/include/cap-ng.h) ;;
-  bench) needs=("${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg) ;;
+  bench)
+    needs=("${z3[@]}" "${node[@]}" bubblewrap:/usr/bin/bwrap socat:/usr/bin/socat ripgrep:/usr/bin/rg git:/usr/bin/git
+      gcc:/usr/bin/cc libc6-dev:/usr/include/stdio.h squid-openssl:/usr/lib/squid/security_file_certgen)
+    ;;
   bench-fleet) needs=('postgresql:/usr/lib/postgresql/*/bin/initdb') ;;
   bench-prover) needs=("${z3[@]}" z3:/usr/bin/z3) ;;
   fresh-debian) needs=(debootstrap:/usr/sbin/debootstrap) ;;
@@ -57,5 +60,9 @@ fi
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+if [[ " ${missing[*]} " == *" squid-openssl "* && -d /run/systemd/system && ! -e /usr/sbin/squid ]]; then
+  echo "The benchmark starts its own Squid, so the package's service is masked. To use it: systemctl unmask squid"
+  "${as_root[@]}" systemctl mask squid.service
+fi
 "${as_root[@]}" apt-get update -qq
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove "${missing[@]}"

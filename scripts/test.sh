@@ -24,7 +24,7 @@ whole_system() {
   fi
   # Root takes those of the gates, keys and reviews, which are the same for every user, and an ordinary user the rest. Some are for both.
   local same both
-  same=$(tests_in advisor audit completion credstore cut_short http outerproxy policy profiles protocols proverpool providers refresh review templates workspaces)
+  same=$(tests_in advisor audit completion credstore cut_short greedy http limits outerproxy policy profiles protocols proverpool providers refresh review soak templates workspaces)
   both=$(tests_in exec fence files lifecycle network run services)
   "${go_test[@]}" -run "$same|$both" ./e2e || return
   echo "The whole-system tests of an ordinary user:"
