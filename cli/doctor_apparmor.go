@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/openshell/openshell/deploy/apparmor"
+	"github.com/openshell/openshell/cli/internal/apparmor"
 	"github.com/openshell/openshell/internal/sibling"
 )
 

@@ -78,7 +78,7 @@ func (a *app) place(ctx context.Context, f placeFlags, spec *gatewayv1.SandboxSp
 	spec.Driver, spec.Image = f.driver, f.from
 	switch {
 	case len(spec.GetMounts()) > 0:
-		err = a.onlyHere("--mount", "pipe files through `sandbox exec`")
+		err = a.onlyHere("--mount", "copy files in with `openshell sandbox upload`")
 	case len(spec.GetHostPorts()) > 0:
 		err = a.onlyHere("--host-port", "leave it out")
 	case filepath.IsAbs(f.from):

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"path/filepath"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -71,10 +70,4 @@ func (s Server) Serve(ctx context.Context, listening func(address string)) error
 	}
 	listening(listener.Address)
 	return listener.Serve(ctx, 2*maxValueBytes, func(server grpc.ServiceRegistrar) { credstorev1.RegisterCredentialStoreServiceServer(server, service) })
-}
-
-// Serve runs the store until ctx ends, with its files and its socket in dir.
-func Serve(ctx context.Context, dir string, getenv func(string) string, listening func(socket string)) error {
-	server := Server{Dir: dir, Getenv: getenv, Address: "unix:" + filepath.Join(dir, "credstore.sock"), Logger: slog.Default()}
-	return server.Serve(ctx, func(address string) { listening(strings.TrimPrefix(address, "unix:")) })
 }

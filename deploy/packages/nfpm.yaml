@@ -19,7 +19,7 @@ contents:
   - {src: "${TREE}/share/fish/vendor_completions.d/openshell.fish", dst: /usr/share/fish/vendor_completions.d/openshell.fish, expand: true}
   - {src: "${TREE}/share/zsh/site-functions/_openshell", dst: /usr/share/zsh/vendor-completions/_openshell, expand: true, packager: deb}
   - {src: "${TREE}/share/zsh/site-functions/_openshell", dst: /usr/share/zsh/site-functions/_openshell, expand: true, packager: rpm}
-  - {src: deploy/apparmor/openshell, dst: /usr/share/doc/openshell/apparmor-profile}
+  - {src: cli/internal/apparmor/openshell, dst: /usr/share/doc/openshell/apparmor-profile}
 scripts:
   postinstall: deploy/packages/postinstall.sh
   postremove: deploy/packages/postremove.sh

@@ -29,7 +29,7 @@ type choices struct {
 func (s settings) choose(spec *driverv1.SandboxSpec) (choices, error) {
 	switch {
 	case len(spec.GetMounts())+len(spec.GetSymlinks())+len(spec.GetHiddenPaths()) > 0:
-		return choices{}, errors.New("--mount: a pod cannot show this machine's files; put them in an image, or pipe them to `openshell sandbox exec`")
+		return choices{}, errors.New("--mount: a pod cannot show this machine's files; put them in an image, or copy them in with `openshell sandbox upload`")
 	case spec.GetLimits().GetProcesses() != 0:
 		return choices{}, errors.New("--pids-limit: Kubernetes has no process limit for one pod; leave the flag out, and have the operator set the kubelet's podPidsLimit")
 	}

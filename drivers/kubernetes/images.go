@@ -122,7 +122,7 @@ func (d *driver) push(ctx context.Context, path string, report cache.Report) (st
 	if err != nil {
 		return "", fmt.Errorf("a cluster cannot read a file of this machine; push the image and give its name, or set %sPUSH_REPOSITORY to a HOST/NAME that the nodes can pull from", variablePrefix)
 	}
-	file, err := image.OpenFileContext(ctx, path, d.StateDir, func(done, total int64) { report("reading", done, total) })
+	file, err := image.OpenFile(ctx, path, d.StateDir, func(done, total int64) { report("reading", done, total) })
 	if err != nil {
 		return "", err
 	}

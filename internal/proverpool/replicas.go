@@ -29,9 +29,6 @@ const (
 // Address is where one replica is, or several.
 type Address = directory.Address
 
-// ParseAddresses reads a list of unix:PATH and HOST:PORT, separated by commas.
-func ParseAddresses(list string) ([]Address, error) { return directory.ParseAddresses(list) }
-
 // Replicas says where provers run apart from the gateway.
 type Replicas struct {
 	Addresses []Address

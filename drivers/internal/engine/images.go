@@ -92,7 +92,7 @@ func (d *Driver) importFile(ctx context.Context, c *connection, path string, pro
 
 // load gives the engine a file's image under our own tag alone, so that it replaces none of the user's.
 func (c *connection) load(ctx context.Context, tag, path, scratch string, progress report) (string, error) {
-	opened, err := image.OpenFileContext(ctx, path, scratch, func(done, total int64) { progress("reading", done, total) })
+	opened, err := image.OpenFile(ctx, path, scratch, func(done, total int64) { progress("reading", done, total) })
 	if err != nil {
 		return "", err
 	}

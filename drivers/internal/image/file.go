@@ -58,14 +58,9 @@ type File struct {
 func (f *File) Close() { f.archive.close() }
 
 // OpenFile reads a `docker save` file, an OCI layout in a tar, or a tar of a root filesystem,
-// which becomes an image of one layer.
-func OpenFile(path string) (*File, error) {
-	return OpenFileContext(context.Background(), path, os.TempDir(), func(int64, int64) {})
-}
-
-// OpenFileContext is [OpenFile] that can be cancelled, and tells how much of the file it has read.
+// which becomes an image of one layer. It tells progress how much of the file it has read.
 // A gzipped file is decompressed once, and takes up to [MaxUnpackedBytes] in the folder scratch.
-func OpenFileContext(ctx context.Context, path, scratch string, progress func(done, total int64)) (*File, error) {
+func OpenFile(ctx context.Context, path, scratch string, progress func(done, total int64)) (*File, error) {
 	a, err := scan(ctx, path, scratch, progress)
 	if err != nil {
 		return nil, err

@@ -71,7 +71,7 @@ func TestOpenFileReadsEachFormat(t *testing.T) {
 		it.File("c.json", string(it.Must(img.RawConfigFile()))), it.File("manifest.json", `[{"Config":"c.json","Layers":["2/layer.tar"]}]`))
 	for format, data := range map[string][]byte{"rootfs": layer, "old": old, "saved": it.Must(os.ReadFile(it.Save(t, img))), "oci": ociLayout(img, foreign, image.Platform())} {
 		for _, data := range [][]byte{data, gzipped(data)} {
-			opened, err := image.OpenFile(write(t.TempDir()+"/f", data))
+			opened, err := openFile(t, write(t.TempDir()+"/f", data))
 			if err != nil {
 				t.Fatalf("%s: %v", format, err)
 			}
@@ -101,7 +101,7 @@ func TestOpenFileRefusals(t *testing.T) {
 		write(dir+"/two", it.Tar(it.File("manifest.json", `[{"Config":"a"},{"Config":"b"}]`))):         "2 images",
 		write(dir+"/part", it.Tar(it.File("manifest.json", `[{"Config":"a"}]`), it.Symlink("a", "a"))): "missing",
 	} {
-		if _, err := image.OpenFile(path); !strings.Contains(fmt.Sprint(err), want) || image.Code(err) == codes.FailedPrecondition {
+		if _, err := openFile(t, path); !strings.Contains(fmt.Sprint(err), want) || image.Code(err) == codes.FailedPrecondition {
 			t.Errorf("%s: got %v (%v), want %q", path, err, image.Code(err), want)
 		}
 	}
@@ -109,7 +109,7 @@ func TestOpenFileRefusals(t *testing.T) {
 
 func TestAChangedFileIsNoticed(t *testing.T) {
 	path := write(t.TempDir()+"/f", it.Tar(it.File("a", "1")))
-	key, opened := it.Must(image.FileKey(path)), it.Must(image.OpenFile(path))
+	key, opened := it.Must(image.FileKey(path)), it.Must(openFile(t, path))
 	if it.Must(image.FileKey(path)) != key {
 		t.Error("reading changed the key")
 	}
@@ -126,7 +126,7 @@ func TestAGzippedFileIsReadOnce(t *testing.T) {
 	layers := [][]byte{it.Tar(it.File("a", "1")), it.Tar(it.File("b", strings.Repeat("2", 1<<20))), it.Tar(it.File("c", "3"))}
 	path, scratch := write(t.TempDir()+"/f", gzipped(it.Must(os.ReadFile(it.Save(t, it.Image(v1.Config{}, layers...)))))), t.TempDir()
 	open := func(scratch string) (*image.File, error) {
-		return image.OpenFileContext(t.Context(), path, scratch, func(int64, int64) {})
+		return image.OpenFile(t.Context(), path, scratch, func(int64, int64) {})
 	}
 	if _, err := open(scratch + "/absent"); image.Code(err) != codes.FailedPrecondition || !strings.Contains(fmt.Sprint(err), scratch) {
 		t.Errorf("with nowhere to decompress it, got %v", err)
@@ -218,4 +218,8 @@ func TestReporterSendsTenASecond(t *testing.T) {
 			t.Errorf("sent %d messages in a second", sent)
 		}
 	})
+}
+
+func openFile(t *testing.T, path string) (*image.File, error) {
+	return image.OpenFile(t.Context(), path, t.TempDir(), func(int64, int64) {})
 }

@@ -16,7 +16,7 @@ func (w *Warden) checkApart(spec *gatewayv1.SandboxSpec) error {
 	case w.config.Floor == nil:
 	case len(spec.GetMounts())+len(spec.GetSymlinks())+len(spec.GetHiddenPaths()) > 0:
 		return fault.NotOnShared.New("--mount: a shared gateway shows a sandbox no file of its machine or yours; " +
-			"put the files in an image, or pipe them to `openshell sandbox exec`")
+			"put the files in an image, or copy them in with `openshell sandbox upload`")
 	case len(spec.GetHostPorts()) > 0:
 		return fault.NotOnShared.New("--host-port: a shared gateway opens no port of its machine; allow the service's own address in the policy")
 	}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/listen"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/proverpool"
@@ -137,7 +138,7 @@ func (j *journal) after(words string) (rests []string) {
 func dialPool(t *testing.T, replicas proverpool.Replicas, addresses ...string) (*proverpool.Pool, *journal) {
 	t.Helper()
 	var err error
-	replicas.Addresses, err = proverpool.ParseAddresses(strings.Join(addresses, ","))
+	replicas.Addresses, err = directory.ParseAddresses(strings.Join(addresses, ","))
 	must(t, err)
 	log := new(journal)
 	pool, err := proverpool.Dial(replicas, slog.New(slog.NewTextHandler(log, nil)))

@@ -22,7 +22,7 @@ type origin struct {
 }
 
 func (c *Cache) openFile(ctx context.Context, path string, report Report) (*origin, error) {
-	img, err := image.OpenFileContext(ctx, path, c.path(tmpDir), func(done, total int64) { report("reading", done, total) })
+	img, err := image.OpenFile(ctx, path, c.path(tmpDir), func(done, total int64) { report("reading", done, total) })
 	if err != nil {
 		return nil, err
 	}
