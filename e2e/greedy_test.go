@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -109,9 +110,10 @@ func TestStalledRequestsCannotOutgrowTheSupervisor(t *testing.T) {
 		equal(t, s.flood(kind, 50)["ok"], 50)
 	}
 	s.hog.logs().omits("new connections are refused")
-	s.flood("heavy_heads", 600)
-	w.eventually("memory has run short, and come back", func() bool { return strings.Contains(s.hog.logs().stdout, "the supervisor has memory again") })
-	s.hog.logs().says("of its supervisor's 128").matches(`[1-9]\d* connections were refused|[1-9]\d* were ended`)
+	s.flood("sudden_heads", 600)
+	ended := regexp.MustCompile(`has memory again.* [1-9]\d* were ended`)
+	w.eventually("connections were ended, and memory came back", func() bool { return ended.MatchString(s.hog.logs().stdout) })
+	s.hog.logs().says("of its supervisor's 128 MiB")
 	w.eventually("it can connect again", func() bool { return s.flood("slow_heads", 1)["ok"] == 1 })
 	s.neighbour.logs().omits("memory")
 	s.isIntact()

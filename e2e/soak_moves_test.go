@@ -24,7 +24,7 @@ const (
 )
 
 // particulars are left out of a failure, so that those of a kind are counted together.
-var particulars = regexp.MustCompile(`[0-9a-f-]{36}|\d+`)
+var particulars = regexp.MustCompile(`[0-9a-f-]{36}|[0-9a-f]{12}|sb-\w+|\d+`)
 
 // try runs a command that a kill may spoil. Any may fail, but none may hang or crash.
 func (s *soak) try(what string, env []string, args ...string) (stdout string, ok bool) {
@@ -175,6 +175,7 @@ var (
 	gatewayVictim = victim{"gateway", regexp.MustCompile(`^\S*/openshell-gateway --`)}
 	driverVictim  = victim{"driver", regexp.MustCompile(`^\S*/openshell-driver-`)}
 	proverVictim  = victim{"prover", regexp.MustCompile(`^\S*/openshell-prover `)}
+	runVictim     = victim{"CLI of a run", regexp.MustCompile(`^\S*/openshell run `)}
 
 	services = []victim{gatewayVictim, driverVictim}
 	others   = []victim{
@@ -185,7 +186,7 @@ var (
 		{"launcher", regexp.MustCompile(`^openshell-sandbox launch`)},
 		{"workload", regexp.MustCompile(`^/tools/probe `)},
 		{"CLI", regexp.MustCompile(`^\S*/openshell `)},
-		{"CLI of a run", regexp.MustCompile(`^\S*/openshell run `)},
+		runVictim,
 	}
 )
 
@@ -212,6 +213,16 @@ func (v victim) find(spared ...int) (pids []int) {
 	return pids
 }
 
+// kill reports whether there was one. A run gets a while, or it would always die before it had made its sandbox.
+func (v victim) kill(choice int, spared []int) bool {
+	pids := v.find(spared...)
+	if len(pids) > 0 && v == runVictim {
+		time.Sleep(time.Duration(choice) % thinking)
+		pids = v.find()
+	}
+	return len(pids) > 0 && syscall.Kill(pids[choice%len(pids)], syscall.SIGKILL) == nil
+}
+
 // killEach kills one of each kind, in a random order, and goes on so until the end.
 func (s *soak) killEach(random *rand.Rand, end time.Time, victims []victim) {
 	for round := 0; round == 0 || time.Now().Before(end); round++ {
@@ -221,10 +232,7 @@ func (s *soak) killEach(random *rand.Rand, end time.Time, victims []victim) {
 			}
 			time.Sleep(time.Duration(random.Int64N(int64(betweenKills))))
 			// Some live for milliseconds.
-			for choice := random.Int(); ; time.Sleep(4 * time.Millisecond) {
-				if pids := victims[i].find(s.spared...); len(pids) > 0 && syscall.Kill(pids[choice%len(pids)], syscall.SIGKILL) == nil {
-					break
-				}
+			for choice := random.Int(); !victims[i].kill(choice, s.spared); time.Sleep(4 * time.Millisecond) {
 				if s.ctx.Err() != nil {
 					s.t.Fatalf("no %s came to be killed; failures: %v", victims[i].kind, s.failed)
 				}

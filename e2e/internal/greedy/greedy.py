@@ -1,6 +1,7 @@
 """usage: greedy.py FLOOD COUNT. Prints how often each outcome came about."""
 
 import collections
+import contextlib
 import errno
 import http.client
 import json
@@ -75,6 +76,15 @@ MANY_FIELDS = "".join(f"{n:x}:\r\n" for n in range(2000))
 def heavy_heads(_):
     """Within the limit on bytes, these take the most memory once they are parsed."""
     hold("silent.example.com", "GET /", MANY_FIELDS + "\r\n")
+
+
+def sudden_heads(n):
+    """The same, but every connection is open before any of them costs much."""
+    hold("silent.example.com", "GET /", "")
+    if n == int(sys.argv[2]) - 1:
+        for connection in held:
+            with contextlib.suppress(ConnectionError):
+                connection.sendall(f"{MANY_FIELDS}\r\n".encode())
 
 
 most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -32,8 +32,8 @@ func TestNewConnectionsAreRefusedBeforeTheNewestAreEnded(t *testing.T) {
 		admits       bool
 		stillOpen    int
 		warningsSaid int
-	}{{400, true, 10, 0}, {401, false, 10, 1}, {500, false, 10, 1}, {600, false, 6, 1}, {400, true, 6, 2}} {
-		k.judge(step.heldMiB << 20)
+	}{{400, true, 10, 0}, {401, false, 10, 1}, {500, false, 10, 1}, {600, false, 6, 1}, {600, false, 6, 1}, {400, true, 6, 2}} {
+		k.judge(usage{held: step.heldMiB << 20})
 		_, release := k.Admit(t.Context())
 		if release != nil {
 			release()
@@ -47,8 +47,21 @@ func TestNewConnectionsAreRefusedBeforeTheNewestAreEnded(t *testing.T) {
 			}
 		}
 	}
-	if want := "3 connections were refused and 4 were ended"; !strings.Contains(warnings[1], want) {
+	if want := "4 connections were refused and 4 were ended"; !strings.Contains(warnings[1], want) {
 		t.Errorf("%q lacks %q", warnings[1], want)
+	}
+}
+
+func TestASurgeIsCutDownWithoutWaitingForTheCollector(t *testing.T) {
+	k := NewKeeper(800<<20, func(string) {})
+	for range 200 {
+		_, release := k.Admit(t.Context())
+		defer release()
+	}
+	for _, step := range [][2]int{{600, 200}, {601, 100}, {601, 50}, {601, crowd}, {601, crowd}} {
+		if watching := k.judge(usage{taken: int64(step[0]) << 20}); k.open.Len() != step[1] || watching != (step[1] > crowd) {
+			t.Errorf("at %d MiB, %d are open, want %d; watching is %t", step[0], k.open.Len(), step[1], watching)
+		}
 	}
 }
 
@@ -64,7 +77,7 @@ func TestRealMemoryIsNoticedAndSoIsItsReturn(t *testing.T) {
 	oldest, release := k.Admit(ctx)
 	defer release()
 	greedy, release := k.Admit(ctx)
-	hoard := make([]byte, 48<<20)
+	hoard := make([]byte, 42<<20)
 	for greedy.Err() == nil {
 		runtime.GC()
 	}
