@@ -69,6 +69,10 @@ func NewBroker(supervisor Supervisor, config Config) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create an epoll instance: %w", err)
 	}
+	// Being non-blocking is what makes Go's poller watch it.
+	if err := unix.SetNonblock(epoll, true); err != nil {
+		return nil, fmt.Errorf("prepare an epoll instance: %w", err)
+	}
 	b := &Broker{
 		supervisor: supervisor, config: config, epoll: epoll, listeners: map[int32]*listener{},
 		pending: make(chan struct{}, maxPending), blocking: make(chan struct{}, MaxBlocking),
@@ -96,30 +100,43 @@ func (b *Broker) Watch(fd int) error {
 
 // loop does nothing slow: until a call is received, a signal can still interrupt it.
 // It has its own epoll because a listener reports a passing error when its poll is
-// interrupted, which Go's edge-triggered poller would take for a lasting one.
+// interrupted, which Go's edge-triggered poller would take for a lasting one. That poller
+// watches the epoll instead, so that a connect is judged on the thread that received it.
 func (b *Broker) loop() {
 	var events [64]unix.EpollEvent
-	for {
-		n, err := unix.EpollWait(b.epoll, events[:], -1)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if err != nil {
-			log.Fatalf("wait for trapped calls: %v", err)
-		}
-		for _, event := range events[:n] {
-			b.mu.Lock()
-			l := b.listeners[event.Fd]
-			if event.Events&unix.EPOLLHUP != 0 {
-				delete(b.listeners, event.Fd)
-				_ = unix.EpollCtl(b.epoll, unix.EPOLL_CTL_DEL, int(event.Fd), nil) // It was added, so this holds.
-				l.file.Close()
-			}
-			b.mu.Unlock()
-			if event.Events == unix.EPOLLIN {
-				if c, err := l.receive(); err == nil {
-					b.answer(c)
+	raw, err := os.NewFile(uintptr(b.epoll), "epoll").SyscallConn()
+	if err == nil {
+		err = raw.Read(func(uintptr) (done bool) {
+			for {
+				n, err := unix.EpollWait(b.epoll, events[:], 0)
+				switch {
+				case errors.Is(err, unix.EINTR):
+				case err != nil:
+					log.Fatalf("look for trapped calls: %v", err)
+				case n == 0:
+					return false
+				default:
+					b.serve(events[:n])
 				}
+			}
+		})
+	}
+	log.Fatalf("wait for trapped calls: %v", err)
+}
+
+func (b *Broker) serve(events []unix.EpollEvent) {
+	for _, event := range events {
+		b.mu.Lock()
+		l := b.listeners[event.Fd]
+		if event.Events&unix.EPOLLHUP != 0 {
+			delete(b.listeners, event.Fd)
+			_ = unix.EpollCtl(b.epoll, unix.EPOLL_CTL_DEL, int(event.Fd), nil) // It was added, so this holds.
+			l.file.Close()
+		}
+		b.mu.Unlock()
+		if event.Events == unix.EPOLLIN {
+			if c, err := l.receive(); err == nil {
+				b.answer(c)
 			}
 		}
 	}
