@@ -9,6 +9,8 @@ import (
 	"log"
 	"net"
 	"time"
+
+	"github.com/openshell/openshell/internal/socket"
 )
 
 const (
@@ -42,6 +44,11 @@ func NewDialer(config Config) *Dialer {
 		config.Connect = func(ctx context.Context, to string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", to)
 		}
+	}
+	connect := config.Connect
+	config.Connect = func(ctx context.Context, to string) (net.Conn, error) {
+		conn, err := connect(ctx, to)
+		return socket.Wrap(conn), err
 	}
 	d := &Dialer{config: config, sessions: tls.NewLRUClientSessionCache(cachedSessions)}
 	d.pools = newPools(d)

@@ -23,6 +23,8 @@ const (
 
 // pools keep upstream connections for reuse, one pool for each choice of protocols.
 type pools struct {
+	ordinary *linkPool
+	// These take what is not ordinary.
 	http1, negotiated, plainHTTP2 *http.Transport
 	// proxied hands plain requests to the outer proxy, since few allow CONNECT to port 80.
 	proxied *http.Transport
@@ -58,6 +60,7 @@ func newPools(d *Dialer) pools {
 	proxied.DialContext = func(ctx context.Context, _, to string) (net.Conn, error) { return d.config.Connect(ctx, to) }
 	proxied.DialTLSContext, proxied.TLSClientConfig = nil, &tls.Config{RootCAs: d.config.Roots}
 	return pools{
+		ordinary:   &linkPool{dialer: d},
 		proxied:    proxied,
 		http1:      transport(true, false, false, "http/1.1"),
 		negotiated: transport(true, true, false, "h2", "http/1.1"),
@@ -71,6 +74,10 @@ func (d *Dialer) RoundTrip(route *Route, req *http.Request) (*http.Response, err
 	// A pool files connections under URL.Host. With the route's key there, a request
 	// never rides a connection to an address that was vetted only for another caller.
 	req.URL.Host = route.key
+	viaProxy := route.byName && req.URL.Scheme == "http" && req.ProtoMajor != 2 && req.Header.Get("Upgrade") == ""
+	if !viaProxy && isOrdinary(req) {
+		return d.pools.ordinary.roundTrip(route, req)
+	}
 	pool := d.pools.http1
 	if req.ProtoMajor == 2 {
 		if pool = d.pools.negotiated; req.URL.Scheme == "http" {
@@ -78,7 +85,7 @@ func (d *Dialer) RoundTrip(route *Route, req *http.Request) (*http.Response, err
 		}
 	}
 	req = req.WithContext(context.WithValue(req.Context(), routeKey{}, route))
-	if route.byName && req.URL.Scheme == "http" && req.ProtoMajor != 2 && req.Header.Get("Upgrade") == "" {
+	if viaProxy {
 		return d.askProxy(route, req)
 	}
 	return pool.RoundTrip(req)
@@ -98,6 +105,7 @@ func (d *Dialer) askProxy(route *Route, req *http.Request) (*http.Response, erro
 
 // CloseIdle ends the pooled connections that carry no request.
 func (d *Dialer) CloseIdle() {
+	d.pools.ordinary.closeIdleFor(0)
 	for _, pool := range []*http.Transport{d.pools.http1, d.pools.negotiated, d.pools.plainHTTP2, d.pools.proxied} {
 		pool.CloseIdleConnections()
 	}

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -9,11 +10,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/openshell/openshell/internal/socket"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 )
 
-// lingerTime bounds how long a refused client may go on sending before it is cut off.
-const lingerTime = 5 * time.Second
+const (
+	// lingerTime bounds how long a refused client may go on sending before it is cut off.
+	lingerTime = 5 * time.Second
+	tlsRecord  = 16 << 10
+)
 
 // clientConn is the workload's side of a connection, with a look at what is coming.
 type clientConn struct {
@@ -23,7 +28,22 @@ type clientConn struct {
 	tally *guard.Tally
 }
 
-func newClientConn(conn net.Conn) *clientConn { return &clientConn{Conn: conn} }
+func newClientConn(conn net.Conn) *clientConn { return &clientConn{Conn: socket.Wrap(conn)} }
+
+// NetConn returns the layer below.
+func (c *clientConn) NetConn() net.Conn { return c.Conn }
+
+// writeTogether spends one system call on what TLS cuts into several records.
+func (c *clientConn) writeTogether(b []byte) (int, error) {
+	if _, layered := c.Conn.(*tls.Conn); layered && len(b) > tlsRecord {
+		if under := socket.Under(c.Conn); under != nil {
+			under.Gather()
+			n, err := c.Write(b)
+			return n, cmp.Or(err, under.Flush())
+		}
+	}
+	return c.Write(b)
+}
 
 func (c *clientConn) Write(b []byte) (int, error) {
 	n, err := c.Conn.Write(b)

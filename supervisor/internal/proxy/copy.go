@@ -7,30 +7,22 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/openshell/openshell/internal/socket"
 )
 
-const (
-	// A connection waits on a small buffer and borrows a large one only while data
-	// pours in, so thousands of quiet ones cost little.
-	smallBuffer = 4 << 10
-	largeBuffer = 128 << 10
-)
+// A connection waits on a small buffer and borrows a large one only while data
+// pours in, so thousands of quiet ones cost little.
+const smallBuffer = 4 << 10
 
-var (
-	smallBuffers = sync.Pool{New: func() any { return new([smallBuffer]byte) }}
-	largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
-)
+var smallBuffers = sync.Pool{New: func() any { return new([smallBuffer]byte) }}
 
 // pump passes each read on as it arrives, and says with the last that it is the last.
 func pump(src io.Reader, write func(chunk []byte, last bool) error) error {
 	small := smallBuffers.Get().(*[smallBuffer]byte)
 	defer smallBuffers.Put(small)
-	var large *[largeBuffer]byte
-	defer func() {
-		if large != nil {
-			largeBuffers.Put(large)
-		}
-	}()
+	var large *socket.Buffer
+	defer func() { large.Return() }()
 	for buffer := small[:]; ; {
 		n, err := src.Read(buffer)
 		last := errors.Is(err, io.EOF)
@@ -45,10 +37,11 @@ func pump(src io.Reader, write func(chunk []byte, last bool) error) error {
 		case err != nil:
 			return err
 		case large == nil && n == smallBuffer:
-			large = largeBuffers.Get().(*[largeBuffer]byte)
-			buffer = large[:]
+			if large = socket.Borrow(); large != nil {
+				buffer = large[:socket.LargeBuffer]
+			}
 		case large != nil && n < smallBuffer:
-			largeBuffers.Put(large)
+			large.Return()
 			large, buffer = nil, small[:]
 		}
 	}

@@ -46,7 +46,7 @@ type call struct {
 // carry streams a request to its server and the response back, both at once if need be.
 func (p *Proxy) carry(ctx context.Context, c call) {
 	control := http.NewResponseController(c.w)
-	out := c.outbound(ctx)
+	out := c.outbound()
 	if refusal := p.addKeys(c, out); refusal != nil {
 		p.Guard.Record(*refusal)
 		c.conn.refuse(c.w, *refusal)
@@ -153,7 +153,7 @@ func (c call) readsOutsideMCP(response *http.Response) bool {
 		response.StatusCode < http.StatusBadRequest && !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
 }
 
-func (c call) outbound(ctx context.Context) *http.Request {
+func (c call) outbound() *http.Request {
 	in := c.r
 	upgrade, wantsTrailers := upgradeOf(in), httpguts.HeaderValuesContainsToken(in.Header["Te"], "trailers")
 	header := in.Header.Clone()
@@ -178,14 +178,14 @@ func (c call) outbound(ctx context.Context) *http.Request {
 	if c.ruling.TLS {
 		target.Scheme = "https"
 	}
-	out := http.Request{
+	out := &http.Request{
 		Method: in.Method, URL: target, Host: in.Host, ProtoMajor: in.ProtoMajor,
 		Header: header, ContentLength: in.ContentLength, Trailer: in.Trailer,
 	}
 	if in.ContentLength < 0 && in.ProtoMajor == 1 {
 		out.TransferEncoding = []string{"chunked"}
 	}
-	return out.WithContext(ctx)
+	return out
 }
 
 func streamBody(ctx context.Context, w io.Writer, control *http.ResponseController, length int64, body io.Reader) error {

@@ -134,7 +134,7 @@ func (c *httpConn) Write(b []byte) (int, error) {
 	c.mu.Lock()
 	if c.answering {
 		c.mu.Unlock()
-		return c.clientConn.Write(b)
+		return c.writeTogether(b)
 	}
 	code, cause := diagnose(c.head, b)
 	c.mu.Unlock()
