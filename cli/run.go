@@ -134,6 +134,7 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 	if err != nil {
 		return err
 	}
+	here.askGit(ctx)
 	at, err := a.place(ctx, f.place, spec)
 	if at.shared {
 		return errors.New("`run` works on a folder of this machine, which a shared gateway cannot show; use `openshell sandbox create`, or the local gateway")

@@ -3,10 +3,10 @@ package gate
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/policy"
 )
 
@@ -24,7 +24,7 @@ var knownMCPMethods = strings.Fields(`initialize ping server/discover subscripti
 	tasks/get tasks/list tasks/result tasks/cancel
 	notifications/initialized notifications/cancelled notifications/progress notifications/roots/list_changed notifications/tasks/status`)
 
-var strictToolName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,128}$`)
+var strictToolName = lazyregexp.New(`^[A-Za-z0-9_.-]{1,128}$`)
 
 func (in scope) judgeMCP(s *subject, m *Message) policy.Decision {
 	options, version := in.picked.MCP, cmp.Or(m.Version, oldestMCP)

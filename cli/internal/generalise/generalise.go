@@ -7,23 +7,24 @@ package generalise
 import (
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/openshell/openshell/internal/lazyregexp"
 )
 
 // maxSiblings is how many names in one folder are still listed one by one.
 const maxSiblings = 10
 
 var (
-	identifier = regexp.MustCompile(`^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$`)
-	digest     = regexp.MustCompile(`^(?:sha[0-9]+:)?[0-9a-fA-F]{16,}$`)
+	identifier = lazyregexp.New(`^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$`)
+	digest     = lazyregexp.New(`^(?:sha[0-9]+:)?[0-9a-fA-F]{16,}$`)
 	// shard is a folder that a store makes from the start of a digest.
-	shard = regexp.MustCompile(`^[0-9a-f]{2}$`)
+	shard = lazyregexp.New(`^[0-9a-f]{2}$`)
 	// release is a file with a version in its name: what comes before that, and the extension.
-	release   = regexp.MustCompile(`^(|.+?[-_])v?[0-9]+\.[0-9]+.*?((?:\.tar|\.whl)?\.[a-z][a-z0-9]{0,7})$`)
-	extension = regexp.MustCompile(`^\.[a-z][a-z0-9]{0,7}$`)
-	special   = regexp.MustCompile(`[*?\[\]{}\\]`)
+	release   = lazyregexp.New(`^(|.+?[-_])v?[0-9]+\.[0-9]+.*?((?:\.tar|\.whl)?\.[a-z][a-z0-9]{0,7})$`)
+	extension = lazyregexp.New(`^\.[a-z][a-z0-9]{0,7}$`)
+	special   = lazyregexp.New(`[*?\[\]{}\\]`)
 )
 
 // Literal returns the path pattern that matches only the text.

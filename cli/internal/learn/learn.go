@@ -40,7 +40,7 @@ func (r *Recording) Add(event *auditv1.Event) {
 	if event.GetOrigin().GetSource() != auditv1.Source_SOURCE_SANDBOX {
 		return
 	}
-	r.endedWell = event.GetEndsStream() || r.endedWell && event.GetSequence() == 0
+	r.endedWell = r.endedWell || event.GetEndsStream()
 	switch config := event.GetConfig(); config.GetState() {
 	case learning.Began:
 		r.began = true

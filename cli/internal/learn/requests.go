@@ -3,12 +3,12 @@ package learn
 import (
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/openshell/openshell/cli/internal/generalise"
 	"github.com/openshell/openshell/cli/internal/recorded"
+	"github.com/openshell/openshell/internal/lazyregexp"
 	"github.com/openshell/openshell/internal/learning"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/pattern"
@@ -22,7 +22,7 @@ const (
 )
 
 // plainMethod leaves out "*", which a workload can send as a method too.
-var plainMethod = regexp.MustCompile(`^[A-Z][A-Z0-9_-]*$`)
+var plainMethod = lazyregexp.New(`^[A-Z][A-Z0-9_-]*$`)
 
 func isSocket(r *recorded.Request) bool {
 	return slices.Equal(r.Learned, []policy.Cause{learning.CauseWebSocket})
