@@ -76,7 +76,7 @@ With --from, or a driver that runs images, the programs are the image's and not 
 			f.warnIfPolicyChanged = sync.OnceFunc(a.keepPolicy(&f.launchFlags, document))
 			defer f.warnIfPolicyChanged()
 			if cmd.Flags().Changed("learn") {
-				if err := f.learning.open(spec, document); err != nil {
+				if err := f.learning.open(cmd, spec, document); err != nil {
 					return err
 				}
 				defer f.learning.file.Close()

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/openshell/openshell/cli/internal/hostpath"
 	"github.com/openshell/openshell/cli/internal/learn"
 	"github.com/openshell/openshell/cli/internal/render"
@@ -33,8 +35,13 @@ type learningRun struct {
 }
 
 // open finds out, before anything runs, whether the result could be kept.
-func (r *learningRun) open(spec *gatewayv1.SandboxSpec, source []byte) error {
-	if r.path == "" || r.path == "-" || strings.HasPrefix(r.path, "--") {
+func (r *learningRun) open(cmd *cobra.Command, spec *gatewayv1.SandboxSpec, source []byte) error {
+	extension := filepath.Ext(r.path)
+	// In `run --learn ./build.sh all`, the file is the command.
+	tookCommand := cmd.Flags().NArg() > 0 && cmd.ArgsLenAtDash() != 0 && extension != ".yaml" && extension != ".yml"
+	if extension == ".json" {
+		return usagef("--learn writes YAML, with comments; give the file a name such as policy.yaml")
+	} else if r.path == "" || strings.HasPrefix(r.path, "-") || tookCommand {
 		return usagef("--learn needs a file to write, as in `openshell run --learn policy.yaml -- CMD`")
 	}
 	here, err := locate(spec.GetMounts())

@@ -2,6 +2,7 @@ package learn
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,7 +48,8 @@ func (r *Result) editedSource() []byte {
 		_, text, _ = bytes.Cut(text, []byte("\n"))
 	}
 	held, _, err := policy.Parse("policy", text)
-	if err != nil {
+	// In JSON, a new rule would be one long line.
+	if err != nil || json.Valid(text) {
 		return nil
 	}
 	work := 0

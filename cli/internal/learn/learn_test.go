@@ -202,6 +202,7 @@ func TestOddTrafficIsNamed(t *testing.T) {
 		"one that is polled too":   {[]call{get("/ws", socket), get("/ws", "")}, []string{"allows any method there"}, true},
 		"another upgrade":          {[]call{get("/ws", stream)}, []string{"allows any method there"}, true},
 		"not HTTP":                 {[]call{{program: curl, host: api, raw: true}}, []string{"was not HTTP"}, true},
+		"not HTTP, in a child":     {[]call{{program: "/a", host: api, raw: true}, {program: "/a", parent: curl, host: api, method: "GET", path: "/a"}, get("/", "")}, []string{`from "/usr/bin/curl"`}, true},
 		"nothing at all":           {[]call{{program: curl, host: api}}, []string{"carried nothing", "method: HEAD"}, false},
 		"a path that is too long":  {[]call{get("/"+strings.Repeat("*", 600), "")}, []string{gapMark + " no rule can name the request"}, false},
 		"a path that is cut short": {[]call{get("/"+strings.Repeat("x", 1020)+"...", "")}, []string{gapMark + " no rule can name the request"}, false},

@@ -29,6 +29,7 @@ type server struct {
 	inspected bool
 	// encodedSlash and plainSockets are of all its programs, since a child is also judged by its parent's rules.
 	encodedSlash, plainSockets bool
+	relaying                   map[string]bool
 	result                     *Result
 }
 
@@ -54,6 +55,7 @@ func newServer(start *policy.Policy, flows []*recorded.Flow, result *Result) *se
 		}
 	}
 	s.surveyRequests()
+	s.findRelaying()
 	return s
 }
 
@@ -142,7 +144,23 @@ func (s *server) uninspected(program string) (e policy.Endpoint, needed bool) {
 		}
 	}
 	e.AllowEncodedSlash = s.encodedSlash && !needed
-	return e, !s.inspected && (needed || slices.ContainsFunc(s.flows, func(f *recorded.Flow) bool {
-		return f.Relayed && (f.Program == program || slices.Contains(f.Ancestors, program))
-	}))
+	return e, !s.inspected && (needed || s.relaying[program])
+}
+
+// findRelaying marks the programs whose traffic has no requests in the trail. Their ancestors count
+// too, and theirs in turn: a parent's inspected rule would have its children's traffic inspected.
+func (s *server) findRelaying() {
+	s.relaying = map[string]bool{}
+	var marked []string
+	parents := map[string][]string{}
+	for _, flow := range s.flows {
+		if parents[flow.Program] = append(parents[flow.Program], flow.Ancestors...); flow.Relayed {
+			marked = append(marked, flow.Program)
+		}
+	}
+	for ; len(marked) > 0; marked = marked[1:] {
+		if program := marked[0]; !s.relaying[program] {
+			s.relaying[program], marked = true, append(marked, parents[program]...)
+		}
+	}
 }
