@@ -40,7 +40,7 @@ func (w *world) servePip() (index, files *arrivals) {
 	return index, w.serve(pipFiles, packages.ServeHTTP)
 }
 
-// serveNpm starts a registry with two packages, one of them scoped.
+// serveNpm starts a registry with @acme/demo, its dependency, and a stand-in for ms that knows only minutes.
 func (w *world) serveNpm() *arrivals {
 	w.t.Helper()
 	need(w.t, "npm")
@@ -48,6 +48,7 @@ func (w *world) serveNpm() *arrivals {
 	for name, p := range map[string]struct{ dependencies, code string }{
 		"@acme/demo": {`{"greeting": "1.0.0"}`, `console.log(require("greeting"))`},
 		"greeting":   {`{}`, `module.exports = "hello from npm"`},
+		"ms":         {`{}`, `module.exports = text => parseInt(text) * 60000`},
 	} {
 		fields := fmt.Sprintf(`"name": %q, "version": "1.0.0", "dependencies": %s`, name, p.dependencies)
 		file := filepath.Base(name) + "-1.0.0.tgz"
