@@ -46,6 +46,7 @@ func build() (string, error) {
 	builds := [][]string{
 		{"CGO_ENABLED=0", "go", "build", "-o", dir + "/bin/", "../cmd/..."},
 		{"CGO_ENABLED=0", "go", "build", "-o", dir + "/tools/", "./internal/probe"},
+		{"cp", "../README.md", "../docs/tutorial.md", dir},
 		{"sh", "-ec", `m=github.com/ocsf/ocsf-toolkit; go mod download $m; cp "${0:-$(go list -m -f '{{.Dir}}' $m)/test/schema_v1.8.0.json}" "$1"`, os.Getenv(schemaVariable), dir + "/ocsf.json"},
 	}
 	if collector := os.Getenv(collectorVariable); collector != "" {
