@@ -10,7 +10,6 @@ import (
 )
 
 type approvalRecord struct {
-	Rule         string
 	ApprovedBy   string `json:"approved_by"`
 	ApprovedAtMS int64  `json:"approved_at_ms"`
 	ExpiresAtMS  int64  `json:"expires_at_ms"`

@@ -65,6 +65,7 @@ func TestAnExpiryIsRecordedAfterAnOutage(t *testing.T) {
 func TestReplicasRecordAnExpiryOnce(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t, "")
+	// A world makes its own test parallel.
 	t.Run("both are up", func(t *testing.T) {
 		p := newPair(t, server, never)
 		s := p.a.running("lab", nil, allowing("mine.example.com"))

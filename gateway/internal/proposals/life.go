@@ -144,7 +144,7 @@ func (d *Desk) renewUntil(k docket, p *store.Proposal, rule proposal.Rule, actor
 	if err := k.PutProposal(k.scope, p); err != nil {
 		return err
 	}
-	outcome, err := d.retime(k, rule, "", actor, proposalEvent("RENEWED", p, actor, fmt.Sprintf("%s renewed the approval of rule %s%s", actor, p.GetRuleName(), until(end))))
+	outcome, err := d.retime(k, p, rule, true, actor, proposalEvent("RENEWED", p, actor, fmt.Sprintf("%s renewed the approval of rule %s%s", actor, p.GetRuleName(), until(end))))
 	if err != nil {
 		return err
 	}
@@ -159,40 +159,55 @@ func (d *Desk) renewUntil(k docket, p *store.Proposal, rule proposal.Rule, actor
 
 // shortenShared takes back the time that a withdrawn approval lent to the grants that it shared with others.
 func (d *Desk) shortenShared(k docket, p *store.Proposal, rule proposal.Rule, actor string, change *gatewayv1.ProposalChange) error {
-	outcome, err := d.retime(k, rule, p.GetId(), actor)
+	outcome, err := d.retime(k, p, rule, false, actor)
 	if err == nil {
 		change.Revision = outcome.Revision.Info
 	}
 	return err
 }
 
-// retime gives each grant of a rule the terms of the longest approval that has it, leaving out the proposal with that id.
-func (d *Desk) retime(k docket, rule proposal.Rule, except, actor string, events ...*auditv1.Event) (*policies.Outcome, error) {
+// retime gives each grant of a proposal's rule the terms of the longest approval that has it, among them its own if that stands.
+func (d *Desk) retime(k docket, p *store.Proposal, rule proposal.Rule, stands bool, actor string, events ...*auditv1.Event) (*policies.Outcome, error) {
 	decided, err := k.Proposals(k.scope, store.Decided)
 	if err != nil {
 		return nil, err
 	}
-	grantsOf := func(r proposal.Rule) []policy.Grant {
-		return slices.Concat(r.Alone().Grants(), proposal.Expirable(r.Alone()))
+	known, err := k.Grants(k.scope)
+	if err != nil {
+		return nil, err
 	}
 	wanted, terms := map[policy.Grant]bool{}, map[policy.Grant]store.Provenance{}
 	for _, grant := range grantsOf(rule) {
-		wanted[grant] = true
+		if wanted[grant] = true; stands {
+			terms[grant] = termOf(p)
+		}
 	}
-	for _, p := range decided {
-		other, unreadable := ruleOf(p)
-		if unreadable != nil || p.GetState() != approved || p.GetId() == except {
+	for _, q := range decided {
+		other, unreadable := ruleOf(q)
+		// An earlier approval of all that must have been removed, or this one could not have been made.
+		if unreadable != nil || q.GetState() != approved || q.GetId() == p.GetId() || q.GetPolicyVersion() < p.GetPolicyVersion() && rule.CoveredBy(other.Alone()) {
 			continue
 		}
 		for _, grant := range grantsOf(other) {
-			if longest, found := terms[grant]; wanted[grant] && (!found || policies.Outlasts(p.GetExpireTime(), longest.Expiry)) {
-				terms[grant] = store.Provenance{
-					Origin: string(policy.OriginApproval), Author: cmp.Or(p.GetDecider(), autoApprover), Created: p.GetDecideTime(), Expiry: p.GetExpireTime(),
-				}
+			term := termOf(q)
+			// Its rule may be long gone, so it can keep a grant's time but never add to it.
+			if present := known[store.Atom{Binary: grant.Binary, Host: grant.Host, Port: uint32(grant.Port), Request: grant.Request}]; policies.Outlasts(term.Expiry, present.Expiry) {
+				term = present
+			}
+			if longest, found := terms[grant]; wanted[grant] && (!found || policies.Outlasts(term.Expiry, longest.Expiry)) {
+				terms[grant] = term
 			}
 		}
 	}
 	return d.config.Policies.Admit(k.Tx, policies.Change{
 		Sandbox: k.sandbox, From: policy.Provenance{Author: actor}, Expire: &policies.Expiry{Now: time.Now(), Terms: terms}, Events: events,
 	})
+}
+
+func grantsOf(r proposal.Rule) []policy.Grant {
+	return slices.Concat(r.Alone().Grants(), proposal.Expirable(r.Alone()))
+}
+
+func termOf(p *store.Proposal) store.Provenance {
+	return store.Provenance{Origin: string(policy.OriginApproval), Author: cmp.Or(p.GetDecider(), autoApprover), Created: p.GetDecideTime(), Expiry: p.GetExpireTime()}
 }

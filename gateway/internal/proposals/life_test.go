@@ -202,6 +202,19 @@ func TestAnApprovalCanBeMadeAgain(t *testing.T) {
 		o.grants("")
 		o.history("approved:2 renewed:3 renewed:4 renewed:5 expired:6")
 	})
+	inOffice(t, "with no time from approvals whose rules were removed", "", func(o *office) {
+		empty := o.own()
+		for _, paths := range [][]string{{"/x", "/y"}, {"/x", "/z"}} {
+			o.approve(o.submit(rule("old", allowing(paths...))))
+			o.setPolicy(empty)
+		}
+		id := o.approveFor(o.submit(rule("r", allowing("/x", "/y"))), lasting(time.Hour))
+		o.approveFor(id, lasting(time.Minute))
+		o.pass(time.Minute)
+		o.grants("/x")
+		o.pass(time.Hour)
+		o.grants("")
+	})
 	inOffice(t, "in auto mode", "", func(o *office) {
 		o.set(settings.ApprovalMode, "auto")
 		o.set(settings.DefaultTTL, "1h")
