@@ -1,4 +1,5 @@
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { Boundary } from "./boundary.js";
 import { findTarget, type TargetOptions } from "./connect/target.js";
 import { ConfigurationError } from "./errors.js";
 import { type EventOptions, readEvents } from "./events.js";
@@ -50,6 +51,8 @@ export class WorkspaceClient {
   readonly members: Members;
   readonly tokens: Tokens;
   readonly quota: WorkspaceQuota;
+  readonly boundary: Boundary;
+  readonly globalBoundary: Boundary;
   readonly workspaces: Workspaces;
   readonly #rpc: Rpc;
   readonly #parent: string;
@@ -72,6 +75,8 @@ export class WorkspaceClient {
     this.members = new Members(rpc, this.#parent);
     this.tokens = new Tokens(rpc, this.#parent);
     this.quota = new WorkspaceQuota(rpc, this.#parent);
+    this.boundary = new Boundary(rpc, this.#parent);
+    this.globalBoundary = new Boundary(rpc, "global");
     this.workspaces = new Workspaces(rpc);
   }
 

@@ -8,6 +8,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 /// <reference types="node" preserve="true" />
 
+export type { Boundary } from "./boundary.js";
 export { type Client, type ConnectOptions, connect, type WorkspaceClient } from "./client.js";
 export { clientCredentials, type OidcClient } from "./connect/oidc.js";
 export {
@@ -33,6 +34,7 @@ export type { AttachOptions, Data, ExecOptions, ExecResult, SpawnOptions } from 
 export type { ExitStatus, Process, SignalName } from "./exec/process.js";
 export type { FileInfo, Files, ReadOptions, UploadOptions, WriteOptions } from "./files/files.js";
 export { type Event, Level, Severity, Source, Verdict } from "./gen/openshell/audit/v1/event_pb.js";
+export type { BoundaryStatus } from "./gen/openshell/gateway/v1/boundary_pb.js";
 export {
   type Policy,
   type PolicyChange,
@@ -54,8 +56,8 @@ export { Lifetime, Phase, type Sandbox as SandboxRecord } from "./gen/openshell/
 export { type Member, type Workspace, WorkspaceRole } from "./gen/openshell/gateway/v1/workspace_pb.js";
 export { type BoundaryReport, BoundaryReport_Result as BoundaryResult } from "./gen/openshell/prover/v1/boundary_pb.js";
 export type { Listing, ListOptions } from "./paging.js";
-export type { ChangeOptions, PolicyEdit, SandboxPolicy } from "./policies.js";
-export type { Proposals, Review, ReviewOptions, WatchOptions } from "./proposals.js";
+export type { ChangeOptions, PolicyEdit, SandboxPolicy, SetPolicyOptions } from "./policies.js";
+export type { ApproveOptions, Proposals, Review, ReviewOptions, WatchOptions } from "./proposals.js";
 export type { Profiles, ProviderOptions, Providers, ProviderValues, SandboxProviders } from "./providers.js";
 export type { TokenSource } from "./rpc/rpc.js";
 export type { CallOptions, WaitOptions } from "./rpc/signals.js";

@@ -19,6 +19,13 @@ export interface ChangeOptions extends WaitOptions {
   wait?: boolean | undefined;
 }
 
+export interface SetPolicyOptions extends ChangeOptions {
+  /** It fails, with the reason STALE_POLICY_REVISION, unless this is still the latest version. */
+  ifRevision?: number | bigint | undefined;
+  /** Returns the result and stores nothing. */
+  validateOnly?: boolean | undefined;
+}
+
 /** The strings have the syntax of the flags of `openshell policy update`. */
 export interface PolicyEdit {
   addEndpoints?: string[];
@@ -50,9 +57,10 @@ export class SandboxPolicy {
     return this.#rpc.call(calls.getPolicy, { ...wanted, scope: this.#scope }, options);
   }
 
-  async set(policy: string, options: ChangeOptions = {}): Promise<PolicyChange> {
-    const change = await this.#rpc.call(calls.setPolicy, { scope: this.#scope, policy }, options);
-    return inForce(this.#rpc, this.#scope, change, options);
+  async set(policy: string, options: SetPolicyOptions = {}): Promise<PolicyChange> {
+    const terms = defined({ ifRevision: count(options.ifRevision, "ifRevision"), validateOnly: options.validateOnly });
+    const change = await this.#rpc.call(calls.setPolicy, { ...terms, scope: this.#scope, policy }, options);
+    return options.validateOnly ? change : inForce(this.#rpc, this.#scope, change, options);
   }
 
   /** Edits the network rules, as one revision. */

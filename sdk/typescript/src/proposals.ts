@@ -11,10 +11,24 @@ import { type Listing, type ListOptions, listing } from "./paging.js";
 import { type ChangeOptions, inForce } from "./policies.js";
 import type { Rpc } from "./rpc/rpc.js";
 import { type CallOptions, sleep } from "./rpc/signals.js";
-import { child } from "./values.js";
+import { child, defined, duration } from "./values.js";
 
 const calls = ProposalService.method;
 const POLL_EVERY_MS = 500;
+/** None of these stops a review. */
+const REFUSALS = [
+  "PROPOSAL_SUPERSEDED",
+  "PROPOSAL_NOT_APPROVABLE",
+  "PROPOSAL_NOT_FOUND",
+  "MANAGED_GLOBALLY",
+  "OUTSIDE_BOUNDARY",
+  "BOUNDARY_UNDECIDED",
+];
+
+export interface ApproveOptions extends ChangeOptions {
+  /** The rule and its connections end after this long. Without it, the gateway's settings decide. */
+  ttlMs?: number | undefined;
+}
 
 export interface WatchOptions extends CallOptions {
   /** How often the gateway is asked. 500 by default. Each time counts against the workspace's calls per second. */
@@ -22,7 +36,7 @@ export interface WatchOptions extends CallOptions {
 }
 
 /** "skip" leaves a proposal to a person. The agent gets a rejection's reason as it is written. */
-export type Review = "approve" | "skip" | { reject: string };
+export type Review = "approve" | "skip" | { approveForMs: number } | { reject: string };
 
 export interface ReviewOptions extends WatchOptions {
   /** Hears of a decision that the gateway turned down. A proposal that has taken another's place is reviewed anew. */
@@ -86,16 +100,7 @@ export class Proposals {
       for await (const proposal of this.watch({ ...options, signal: scope.signal })) {
         scope.signal.throwIfAborted();
         await this.#carryOut(proposal, await decide(proposal), scope.signal).catch((error) => {
-          if (
-            !hasReason(
-              error,
-              "PROPOSAL_SUPERSEDED",
-              "PROPOSAL_NOT_APPROVABLE",
-              "PROPOSAL_NOT_FOUND",
-              "MANAGED_GLOBALLY",
-            )
-          )
-            throw error;
+          if (!hasReason(error, ...REFUSALS)) throw error;
           options.onRefusal?.(proposal, error);
         });
       }
@@ -107,16 +112,19 @@ export class Proposals {
   async #carryOut({ id }: Proposal, review: Review, signal: AbortSignal): Promise<void> {
     if (review === "skip") return;
     if (review === "approve") await this.approve(id, { signal });
-    else if (typeof review?.reject === "string") await this.reject(id, review.reject, { signal });
-    else throw new InvalidArgumentError('a review must return "approve", "skip" or { reject: reason }');
+    else if (has(review, "reject", "string")) await this.reject(id, review.reject, { signal });
+    else if (has(review, "approveForMs", "number")) await this.approve(id, { ttlMs: review.approveForMs, signal });
+    else
+      throw new InvalidArgumentError('a review must return "approve", "skip", { approveForMs } or { reject: reason }');
   }
 
   /**
    * Adds the rule to the policy. It fails with the reason PROPOSAL_SUPERSEDED if the findings have grown since they were
    * shown, and with PROPOSAL_NOT_APPROVABLE if someone has rejected it.
    */
-  async approve(id: string, options: ChangeOptions = {}): Promise<ProposalChange> {
-    const change = await this.#rpc.call(calls.approveProposal, { name: this.#name(id), unlessRejected: true }, options);
+  async approve(id: string, options: ApproveOptions = {}): Promise<ProposalChange> {
+    const request = { ...lifeOf(options), name: this.#name(id), unlessRejected: true };
+    const change = await this.#rpc.call(calls.approveProposal, request, options);
     return inForce(this.#rpc, this.#parent, change, options);
   }
 
@@ -127,8 +135,8 @@ export class Proposals {
   }
 
   /** Approves those with no finding and no flag, as one revision. `includeFlagged` takes the others that a reviewer was shown. */
-  async approveAll(options: ChangeOptions & { includeFlagged?: boolean } = {}): Promise<ApproveAllProposalsResponse> {
-    const request = { parent: this.#parent, includeFlagged: options.includeFlagged ?? false };
+  async approveAll(options: ApproveOptions & { includeFlagged?: boolean } = {}): Promise<ApproveAllProposalsResponse> {
+    const request = { ...lifeOf(options), parent: this.#parent, includeFlagged: options.includeFlagged ?? false };
     const result = await this.#rpc.call(calls.approveAllProposals, request, options);
     return result.approvedIds.length > 0 ? inForce(this.#rpc, this.#parent, result, options) : result;
   }
@@ -150,4 +158,17 @@ export class Proposals {
   #name(id: string): string {
     return child(`${this.#parent}/proposals`, id);
   }
+}
+
+/** A callback in plain JavaScript may return anything. */
+function has<Key extends string>(
+  review: Review,
+  key: Key,
+  type: string,
+): review is Extract<Review, Record<Key, unknown>> {
+  return typeof Object(review)[key] === type;
+}
+
+function lifeOf({ ttlMs }: ApproveOptions) {
+  return defined({ ttl: duration(ttlMs, "ttlMs") });
 }

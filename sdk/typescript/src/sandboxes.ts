@@ -41,6 +41,8 @@ export interface CreateOptions extends Shape, WaitOptions {
   ttlMs?: number | undefined;
   /** It is stopped after this long with no client and no network activity. */
   idleTimeoutMs?: number | undefined;
+  /** Traffic that no rule covers waits up to this long for an approval. */
+  askTimeoutMs?: number | undefined;
   /** Whether the gateway starts it again when its main process exits. Never by default. */
   restartPolicy?: keyof typeof restartPolicies | undefined;
   /** Any other field of the generated SandboxSpec. */
@@ -138,6 +140,7 @@ function specOf(options: CreateOptions) {
       restartPolicy: restartPolicy && restartPolicies[restartPolicy],
       ttl: duration(ttlMs, "ttlMs"),
       idleTimeout: duration(idleTimeoutMs, "idleTimeoutMs"),
+      askTimeout: duration(options.askTimeoutMs, "askTimeoutMs"),
       mounts: mounts?.map(({ hostPath, path, writable = false }) => ({
         hostPath: resolve(hostPath),
         path: path ?? resolve(hostPath),

@@ -13,7 +13,7 @@ RETRY_WITHIN = 30.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
 _READS = ("Get", "List", "Wait", "Watch", "Read", "Export", "Check")
-_IDEMPOTENT = {"ApproveProposal", "AttachProvider", "DetachProvider"}
+_IDEMPOTENT = {"ApproveProposal", "AttachProvider", "DetachProvider", "SetBoundary"}
 
 
 def repeatable(method: Method[Request, Reply], request: Message) -> bool:

@@ -68,7 +68,9 @@ class Ticket:
 
 @dataclass(frozen=True)
 class Approve:
-    """A reviewer's verdict: add the proposed rule."""
+    """A reviewer's verdict: add the proposed rule, for `ttl` or as long as the settings say."""
+
+    ttl: Seconds | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The generated messages and enums that the clients take and give. All are under `proto`."""
 
 from .proto.audit.v1.event_pb2 import Event, Level, Source, Verdict
+from .proto.gateway.v1.boundary_pb2 import BoundaryStatus
 from .proto.gateway.v1.gateway_pb2 import GatewayStatus, Identity
 from .proto.gateway.v1.policy_pb2 import Policy, PolicyChange, PolicyRevision, RevisionState
 from .proto.gateway.v1.preview_pb2 import Service
@@ -20,6 +21,7 @@ from .proto.prover.v1.boundary_pb2 import BoundaryReport
 __all__ = [
     "Attachment",
     "BoundaryReport",
+    "BoundaryStatus",
     "Event",
     "Exit",
     "FileEntry",

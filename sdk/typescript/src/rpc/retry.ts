@@ -47,7 +47,7 @@ export function isRepeatable(error: unknown, method: string, request: object): b
 }
 
 // A repeat of these has the effect of one call.
-const repeatable = new Set(["ApproveProposal", "AttachProvider", "DetachProvider"]);
+const repeatable = new Set(["ApproveProposal", "AttachProvider", "DetachProvider", "SetBoundary"]);
 
 /** An id keeps a repeat from making a second sandbox, or deleting a later one of the same name. */
 function isPinned(method: string, request: { requestId?: unknown; uid?: unknown }): boolean {

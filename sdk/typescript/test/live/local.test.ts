@@ -288,3 +288,35 @@ test("a tree comes back as it went", async () => {
   assert.deepEqual(snapshot(to), snapshot(from));
   assert.equal(fs.statSync(join(to, "a/b/text")).mtimeMs, 1e12);
 });
+
+const reaching = (host: string) =>
+  `version: 1\nnetwork_policies:\n  web: {binaries: [{path: /usr/bin/curl}], endpoints: [{host: ${host}, port: 443}]}\n`;
+
+test("a boundary refuses a wider policy, and a stale revision is not overwritten", async () => {
+  await using box = await client.sandboxes.create({ policy: reaching("a.example.com") });
+  const { outside } = await client.boundary.set(reaching("b.example.com"));
+  try {
+    assert.ok(outside.some(({ sandbox }) => sandbox === box.record.name));
+    assert.equal((await client.globalBoundary.get()).boundary, undefined);
+    await box.policy.set(reaching("b.example.com"), { ifRevision: 1 });
+    await assert.rejects(box.policy.set(reaching("c.example.com")), { reason: "OUTSIDE_BOUNDARY" });
+  } finally {
+    assert.ok((await client.boundary.delete()).deleted);
+  }
+  await assert.rejects(box.policy.set(reaching("c.example.com"), { ifRevision: 1 }), {
+    reason: "STALE_POLICY_REVISION",
+  });
+  assert.match((await box.policy.set(reaching("c.example.com"), { validateOnly: true })).policy, /c\.example/);
+  assert.equal((await box.policy.get()).revision?.version, 2n);
+});
+
+test("a reviewer answers a waiting request with a grant that expires", async () => {
+  await using box = await client.sandboxes.create({ askTimeoutMs: 30_000 });
+  const over = new AbortController();
+  const reviewing = box.proposals.review(() => ({ approveForMs: 1_800_000 }), { signal: over.signal });
+  assert.equal((await box.exec(["curl", "-sS", "https://api.example.com/"])).exitCode, 0);
+  over.abort();
+  await reviewing;
+  const [approved] = await box.proposals.list().toArray();
+  assert.ok(Math.abs(Number(approved?.expireTime?.seconds) - Number(approved?.decideTime?.seconds) - 1800) < 10);
+});

@@ -16,6 +16,7 @@ from ..proto.gateway.v1 import gateway_pb2
 from ..proto.gateway.v1.boundary_pb2 import CheckBoundaryRequest
 from ..proto.gateway.v1.trail_pb2 import ExportEventsRequest
 from ..proto.prover.v1.boundary_pb2 import BoundaryReport
+from .boundary import Boundary
 from .calls import Calls
 from .events import read_events
 from .providers import Profiles, Providers
@@ -65,6 +66,8 @@ class Client:
         self.members = Members(calls, self._parent)
         self.tokens = Tokens(calls, self._parent)
         self.quota = Quotas(calls, self._parent)
+        self.boundary = Boundary(calls, self._parent)
+        self.global_boundary = Boundary(calls, "global")
         self.workspaces = Workspaces(calls)
 
     async def __aenter__(self) -> Self:

@@ -48,6 +48,7 @@ class Sandboxes:
         settings: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         idle_timeout: Seconds | None = None,
+        ask_timeout: Seconds | None = None,
         cpu_millis: int = 0,
         memory_bytes: int = 0,
         processes: int = 0,
@@ -63,7 +64,8 @@ class Sandboxes:
         `policy` is the text of a policy file; the default one allows no network. `command` is
         the main process, with whose end the sandbox ends; the default is an idle shell.
         The gateway deletes it after `ttl`, even if this program has died, and stops it after
-        `idle_timeout` without use. `spec` has what no keyword does, and the keywords win over it.
+        `idle_timeout` without use. Traffic that no rule covers waits up to `ask_timeout` for an
+        approval. `spec` has what no keyword does, and the keywords win over it.
         """
         given = wire.SandboxSpec(
             command=strings("command", command),
@@ -72,6 +74,7 @@ class Sandboxes:
             workdir=workdir,
             ttl=duration(ttl),
             idle_timeout=duration(idle_timeout),
+            ask_timeout=duration(ask_timeout),
             limits=limits_of(cpu_millis, memory_bytes, processes),
             driver=driver,
             driver_config=json_text(driver_config),
@@ -80,7 +83,7 @@ class Sandboxes:
         )
         whole = wire.SandboxSpec()
         whole.MergeFrom(spec or wire.SandboxSpec())
-        for field in ("command", "ttl", "idle_timeout"):  # a merge would mix the two values
+        for field in ("command", "ttl", "idle_timeout", "ask_timeout"):  # a merge would mix them
             if any(one.name == field for one, _ in given.ListFields()):
                 whole.ClearField(field)
         whole.MergeFrom(given)

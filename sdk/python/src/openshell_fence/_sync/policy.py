@@ -29,12 +29,24 @@ class Policies:
         return self._calls.unary(rpc.GetPolicy, request)
 
     def set(
-        self, policy: str, *, wait: bool = True, timeout: Seconds | None = WAIT
+        self,
+        policy: str,
+        *,
+        if_revision: int | None = None,
+        validate_only: bool = False,
+        wait: bool = True,
+        timeout: Seconds | None = WAIT,
     ) -> wire.PolicyChange:
-        """Replaces the policy."""
-        request = wire.SetPolicyRequest(scope=self._scope, policy=policy)
+        """Replaces the policy.
+
+        With `if_revision` it fails, with the reason STALE_POLICY_REVISION, unless that is still
+        the latest version. `validate_only` returns the result and stores nothing.
+        """
+        request = wire.SetPolicyRequest(
+            scope=self._scope, policy=policy, if_revision=if_revision, validate_only=validate_only
+        )
         change = self._calls.unary(rpc.SetPolicy, request)
-        if wait:
+        if wait and not validate_only:
             in_force(self._calls, self._scope, change, timeout)
         return change
 

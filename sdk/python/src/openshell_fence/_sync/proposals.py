@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Callable
 from contextlib import closing, contextmanager
 
 from .._retry import Deadline
-from .._values import WAIT, Approve, Reject, Seconds, resource, seconds
+from .._values import WAIT, Approve, Reject, Seconds, duration, resource, seconds
 from ..errors import NotFoundError, OpenShellError
 from ..proto import rpc
 from ..proto.gateway.v1 import proposal_pb2 as wire
@@ -24,6 +24,8 @@ _NO_DECISION = {
     "PROPOSAL_NOT_APPROVABLE",
     "MANAGED_GLOBALLY",
     "SANDBOX_NOT_FOUND",
+    "OUTSIDE_BOUNDARY",
+    "BOUNDARY_UNDECIDED",
 }
 # The ids of what was pending at the last look, and whether each has been shown with a verdict.
 _Seen = dict[str, bool]
@@ -66,10 +68,20 @@ class Proposals:
             sleep(seconds(interval) or 0)
 
     def approve(
-        self, proposal_id: str, *, wait: bool = True, timeout: Seconds | None = WAIT
+        self,
+        proposal_id: str,
+        *,
+        ttl: Seconds | None = None,
+        wait: bool = True,
+        timeout: Seconds | None = WAIT,
     ) -> wire.ProposalChange:
-        """Adds the rule, and returns once it is in force. It overturns no rejection."""
-        request = wire.ApproveProposalRequest(name=self._name(proposal_id), unless_rejected=True)
+        """Adds the rule, and returns once it is in force. It overturns no rejection.
+
+        The rule and its connections end after `ttl`. Without one, the settings decide.
+        """
+        request = wire.ApproveProposalRequest(
+            name=self._name(proposal_id), unless_rejected=True, ttl=duration(ttl)
+        )
         change = self._calls.unary(rpc.ApproveProposal, request)
         if wait:
             in_force(self._calls, self._sandbox, change, timeout)
@@ -91,14 +103,19 @@ class Proposals:
         return change
 
     def approve_all(
-        self, *, include_flagged: bool = False, wait: bool = True, timeout: Seconds | None = WAIT
+        self,
+        *,
+        include_flagged: bool = False,
+        ttl: Seconds | None = None,
+        wait: bool = True,
+        timeout: Seconds | None = WAIT,
     ) -> wire.ApproveAllProposalsResponse:
         """Approves those with no finding and no flag, as one revision.
 
         `include_flagged` takes the others too, if they have been shown to a reviewer.
         """
         request = wire.ApproveAllProposalsRequest(
-            parent=self._sandbox, include_flagged=include_flagged
+            parent=self._sandbox, include_flagged=include_flagged, ttl=duration(ttl)
         )
         result = self._calls.unary(rpc.ApproveAllProposals, request)
         if wait and result.approved_ids:
@@ -191,7 +208,7 @@ class Proposals:
     def _carry_out(self, proposal: wire.Proposal, verdict: Approve | Reject | None) -> None:
         try:
             if isinstance(verdict, Approve):
-                self.approve(proposal.id)
+                self.approve(proposal.id, ttl=verdict.ttl)
             elif isinstance(verdict, Reject):
                 self.reject(proposal.id, verdict.reason)
             elif verdict is not None:

@@ -24,6 +24,9 @@ from openshell_fence.proto.prover.v1 import boundary_pb2 as _prover_boundary
 
 # BoundaryService
 CheckBoundary = Unary("/openshell.gateway.v1.BoundaryService/CheckBoundary", _gateway_boundary.CheckBoundaryRequest, _prover_boundary.BoundaryReport)
+SetBoundary = Unary("/openshell.gateway.v1.BoundaryService/SetBoundary", _gateway_boundary.SetBoundaryRequest, _gateway_boundary.BoundaryStatus)
+GetBoundary = Unary("/openshell.gateway.v1.BoundaryService/GetBoundary", _gateway_boundary.GetBoundaryRequest, _gateway_boundary.BoundaryStatus)
+DeleteBoundary = Unary("/openshell.gateway.v1.BoundaryService/DeleteBoundary", _gateway_boundary.DeleteBoundaryRequest, _gateway_boundary.DeleteBoundaryResponse)
 
 # WorkspaceService
 CreateWorkspace = Unary("/openshell.gateway.v1.WorkspaceService/CreateWorkspace", _gateway_workspace.CreateWorkspaceRequest, _gateway_workspace.Workspace)

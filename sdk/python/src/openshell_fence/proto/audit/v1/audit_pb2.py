@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from openshell_fence.proto.audit.v1 import event_pb2 as openshell__fence_dot_proto_dot_audit_dot_v1_dot_event__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*openshell_fence/proto/audit/v1/audit.proto\x12\x12openshell.audit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a*openshell_fence/proto/audit/v1/event.proto\"G\n\x13\x41ppendEventsRequest\x12\x30\n\ndeliveries\x18\x01 \x03(\x0b\x32\x1c.openshell.audit.v1.Delivery\"v\n\x08\x44\x65livery\x12*\n\x06origin\x18\x01 \x01(\x0b\x32\x1a.openshell.audit.v1.Origin\x12)\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x19.openshell.audit.v1.Event\x12\x13\n\x0bsender_gone\x18\x03 \x01(\x08\"\x16\n\x14\x41ppendEventsResponse\"q\n\x11ReadEventsRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0f\n\x07sandbox\x18\x02 \x01(\t\x12(\n\x05query\x18\x03 \x01(\x0b\x32\x19.openshell.audit.v1.Query\x12\x0e\n\x06latest\x18\x04 \x01(\x08\")\n\x12VerifyTrailRequest\x12\x13\n\x0b\x63heckpoints\x18\x01 \x03(\t\"\x9b\x01\n\x0cVerification\x12.\n\x0b\x66irst_break\x18\x01 \x01(\x0b\x32\x19.openshell.audit.v1.Break\x12\x10\n\x08verified\x18\x02 \x01(\x03\x12\x0f\n\x07trimmed\x18\x03 \x01(\x03\x12\x1b\n\x13\x63heckpoints_matched\x18\x04 \x01(\x03\x12\x1b\n\x13\x63heckpoints_trimmed\x18\x05 \x01(\x03\"8\n\x05\x42reak\x12\x10\n\x08position\x18\x01 \x01(\x03\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x19\n\x17\x43reateCheckpointRequest\"\x17\n\x15GetTrailStatusRequest\"\xb1\x01\n\x0bTrailStatus\x12\x15\n\rlast_position\x18\x01 \x01(\x03\x12\r\n\x05\x62ytes\x18\x02 \x01(\x03\x12\x12\n\npublic_key\x18\x03 \x01(\t\x12-\n\x05sinks\x18\x04 \x03(\x0b\x32\x1e.openshell.audit.v1.SinkStatus\x12\x13\n\x0bstore_error\x18\x05 \x01(\t\x12\r\n\x05store\x18\x06 \x01(\t\x12\x15\n\rsettings_file\x18\x07 \x01(\t\"\x8f\x01\n\nSinkStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x31\n\rfailing_since\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\trejection\x18\x06 \x01(\t2\xdb\x03\n\x0c\x41uditService\x12\x61\n\x0c\x41ppendEvents\x12\'.openshell.audit.v1.AppendEventsRequest\x1a(.openshell.audit.v1.AppendEventsResponse\x12U\n\nReadEvents\x12%.openshell.audit.v1.ReadEventsRequest\x1a\x1e.openshell.audit.v1.EventBatch0\x01\x12W\n\x0bVerifyTrail\x12&.openshell.audit.v1.VerifyTrailRequest\x1a .openshell.audit.v1.Verification\x12Z\n\x10\x43reateCheckpoint\x12+.openshell.audit.v1.CreateCheckpointRequest\x1a\x19.openshell.audit.v1.Event\x12\\\n\x0eGetTrailStatus\x12).openshell.audit.v1.GetTrailStatusRequest\x1a\x1f.openshell.audit.v1.TrailStatusb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*openshell_fence/proto/audit/v1/audit.proto\x12\x12openshell.audit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a*openshell_fence/proto/audit/v1/event.proto\"G\n\x13\x41ppendEventsRequest\x12\x30\n\ndeliveries\x18\x01 \x03(\x0b\x32\x1c.openshell.audit.v1.Delivery\"\x92\x01\n\x08\x44\x65livery\x12*\n\x06origin\x18\x01 \x01(\x0b\x32\x1a.openshell.audit.v1.Origin\x12)\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x19.openshell.audit.v1.Event\x12\x13\n\x0bsender_gone\x18\x03 \x01(\x08\x12\x1a\n\x12sender_unconfirmed\x18\x04 \x01(\x08\"\x16\n\x14\x41ppendEventsResponse\"q\n\x11ReadEventsRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0f\n\x07sandbox\x18\x02 \x01(\t\x12(\n\x05query\x18\x03 \x01(\x0b\x32\x19.openshell.audit.v1.Query\x12\x0e\n\x06latest\x18\x04 \x01(\x08\")\n\x12VerifyTrailRequest\x12\x13\n\x0b\x63heckpoints\x18\x01 \x03(\t\"\x9b\x01\n\x0cVerification\x12.\n\x0b\x66irst_break\x18\x01 \x01(\x0b\x32\x19.openshell.audit.v1.Break\x12\x10\n\x08verified\x18\x02 \x01(\x03\x12\x0f\n\x07trimmed\x18\x03 \x01(\x03\x12\x1b\n\x13\x63heckpoints_matched\x18\x04 \x01(\x03\x12\x1b\n\x13\x63heckpoints_trimmed\x18\x05 \x01(\x03\"8\n\x05\x42reak\x12\x10\n\x08position\x18\x01 \x01(\x03\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x19\n\x17\x43reateCheckpointRequest\"\x17\n\x15GetTrailStatusRequest\"\xb1\x01\n\x0bTrailStatus\x12\x15\n\rlast_position\x18\x01 \x01(\x03\x12\r\n\x05\x62ytes\x18\x02 \x01(\x03\x12\x12\n\npublic_key\x18\x03 \x01(\t\x12-\n\x05sinks\x18\x04 \x03(\x0b\x32\x1e.openshell.audit.v1.SinkStatus\x12\x13\n\x0bstore_error\x18\x05 \x01(\t\x12\r\n\x05store\x18\x06 \x01(\t\x12\x15\n\rsettings_file\x18\x07 \x01(\t\"\x8f\x01\n\nSinkStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x31\n\rfailing_since\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\trejection\x18\x06 \x01(\t2\xdb\x03\n\x0c\x41uditService\x12\x61\n\x0c\x41ppendEvents\x12\'.openshell.audit.v1.AppendEventsRequest\x1a(.openshell.audit.v1.AppendEventsResponse\x12U\n\nReadEvents\x12%.openshell.audit.v1.ReadEventsRequest\x1a\x1e.openshell.audit.v1.EventBatch0\x01\x12W\n\x0bVerifyTrail\x12&.openshell.audit.v1.VerifyTrailRequest\x1a .openshell.audit.v1.Verification\x12Z\n\x10\x43reateCheckpoint\x12+.openshell.audit.v1.CreateCheckpointRequest\x1a\x19.openshell.audit.v1.Event\x12\\\n\x0eGetTrailStatus\x12).openshell.audit.v1.GetTrailStatusRequest\x1a\x1f.openshell.audit.v1.TrailStatusb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,26 +35,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_APPENDEVENTSREQUEST']._serialized_start=143
   _globals['_APPENDEVENTSREQUEST']._serialized_end=214
-  _globals['_DELIVERY']._serialized_start=216
-  _globals['_DELIVERY']._serialized_end=334
-  _globals['_APPENDEVENTSRESPONSE']._serialized_start=336
-  _globals['_APPENDEVENTSRESPONSE']._serialized_end=358
-  _globals['_READEVENTSREQUEST']._serialized_start=360
-  _globals['_READEVENTSREQUEST']._serialized_end=473
-  _globals['_VERIFYTRAILREQUEST']._serialized_start=475
-  _globals['_VERIFYTRAILREQUEST']._serialized_end=516
-  _globals['_VERIFICATION']._serialized_start=519
-  _globals['_VERIFICATION']._serialized_end=674
-  _globals['_BREAK']._serialized_start=676
-  _globals['_BREAK']._serialized_end=732
-  _globals['_CREATECHECKPOINTREQUEST']._serialized_start=734
-  _globals['_CREATECHECKPOINTREQUEST']._serialized_end=759
-  _globals['_GETTRAILSTATUSREQUEST']._serialized_start=761
-  _globals['_GETTRAILSTATUSREQUEST']._serialized_end=784
-  _globals['_TRAILSTATUS']._serialized_start=787
-  _globals['_TRAILSTATUS']._serialized_end=964
-  _globals['_SINKSTATUS']._serialized_start=967
-  _globals['_SINKSTATUS']._serialized_end=1110
-  _globals['_AUDITSERVICE']._serialized_start=1113
-  _globals['_AUDITSERVICE']._serialized_end=1588
+  _globals['_DELIVERY']._serialized_start=217
+  _globals['_DELIVERY']._serialized_end=363
+  _globals['_APPENDEVENTSRESPONSE']._serialized_start=365
+  _globals['_APPENDEVENTSRESPONSE']._serialized_end=387
+  _globals['_READEVENTSREQUEST']._serialized_start=389
+  _globals['_READEVENTSREQUEST']._serialized_end=502
+  _globals['_VERIFYTRAILREQUEST']._serialized_start=504
+  _globals['_VERIFYTRAILREQUEST']._serialized_end=545
+  _globals['_VERIFICATION']._serialized_start=548
+  _globals['_VERIFICATION']._serialized_end=703
+  _globals['_BREAK']._serialized_start=705
+  _globals['_BREAK']._serialized_end=761
+  _globals['_CREATECHECKPOINTREQUEST']._serialized_start=763
+  _globals['_CREATECHECKPOINTREQUEST']._serialized_end=788
+  _globals['_GETTRAILSTATUSREQUEST']._serialized_start=790
+  _globals['_GETTRAILSTATUSREQUEST']._serialized_end=813
+  _globals['_TRAILSTATUS']._serialized_start=816
+  _globals['_TRAILSTATUS']._serialized_end=993
+  _globals['_SINKSTATUS']._serialized_start=996
+  _globals['_SINKSTATUS']._serialized_end=1139
+  _globals['_AUDITSERVICE']._serialized_start=1142
+  _globals['_AUDITSERVICE']._serialized_end=1617
 # @@protoc_insertion_point(module_scope)

@@ -14,14 +14,16 @@ class AppendEventsRequest(_message.Message):
     def __init__(self, deliveries: _Optional[_Iterable[_Union[Delivery, _Mapping]]] = ...) -> None: ...
 
 class Delivery(_message.Message):
-    __slots__ = ("origin", "events", "sender_gone")
+    __slots__ = ("origin", "events", "sender_gone", "sender_unconfirmed")
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     SENDER_GONE_FIELD_NUMBER: _ClassVar[int]
+    SENDER_UNCONFIRMED_FIELD_NUMBER: _ClassVar[int]
     origin: _event_pb2.Origin
     events: _containers.RepeatedCompositeFieldContainer[_event_pb2.Event]
     sender_gone: bool
-    def __init__(self, origin: _Optional[_Union[_event_pb2.Origin, _Mapping]] = ..., events: _Optional[_Iterable[_Union[_event_pb2.Event, _Mapping]]] = ..., sender_gone: bool = ...) -> None: ...
+    sender_unconfirmed: bool
+    def __init__(self, origin: _Optional[_Union[_event_pb2.Origin, _Mapping]] = ..., events: _Optional[_Iterable[_Union[_event_pb2.Event, _Mapping]]] = ..., sender_gone: bool = ..., sender_unconfirmed: bool = ...) -> None: ...
 
 class AppendEventsResponse(_message.Message):
     __slots__ = ()

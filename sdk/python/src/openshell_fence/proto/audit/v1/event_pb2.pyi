@@ -190,16 +190,20 @@ class Transfer(_message.Message):
     def __init__(self, ip: _Optional[str] = ..., port: _Optional[int] = ..., proxied: bool = ..., providers: _Optional[_Iterable[str]] = ..., status: _Optional[int] = ..., bytes_sent: _Optional[int] = ..., bytes_received: _Optional[int] = ..., duration_millis: _Optional[int] = ...) -> None: ...
 
 class Flow(_message.Message):
-    __slots__ = ("executable", "pid", "host", "port")
+    __slots__ = ("executable", "pid", "host", "port", "ancestors", "all_ancestors")
     EXECUTABLE_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
+    ANCESTORS_FIELD_NUMBER: _ClassVar[int]
+    ALL_ANCESTORS_FIELD_NUMBER: _ClassVar[int]
     executable: str
     pid: int
     host: str
     port: int
-    def __init__(self, executable: _Optional[str] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+    ancestors: _containers.RepeatedScalarFieldContainer[str]
+    all_ancestors: bool
+    def __init__(self, executable: _Optional[str] = ..., pid: _Optional[int] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., ancestors: _Optional[_Iterable[str]] = ..., all_ancestors: bool = ...) -> None: ...
 
 class Network(_message.Message):
     __slots__ = ("activity", "flow", "decision", "transfer")

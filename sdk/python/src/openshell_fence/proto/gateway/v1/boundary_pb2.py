@@ -22,18 +22,33 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from openshell_fence.proto.prover.v1 import boundary_pb2 as openshell__fence_dot_proto_dot_prover_dot_v1_dot_boundary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n/openshell_fence/proto/gateway/v1/boundary.proto\x12\x14openshell.gateway.v1\x1a.openshell_fence/proto/prover/v1/boundary.proto\"]\n\x14\x43heckBoundaryRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x11\n\tcandidate\x18\x02 \x01(\t\x12\x10\n\x08\x62oundary\x18\x03 \x01(\t\x12\x10\n\x08profiles\x18\x04 \x03(\t2s\n\x0f\x42oundaryService\x12`\n\rCheckBoundary\x12*.openshell.gateway.v1.CheckBoundaryRequest\x1a#.openshell.prover.v1.BoundaryReportb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n/openshell_fence/proto/gateway/v1/boundary.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a.openshell_fence/proto/prover/v1/boundary.proto\"]\n\x14\x43heckBoundaryRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x11\n\tcandidate\x18\x02 \x01(\t\x12\x10\n\x08\x62oundary\x18\x03 \x01(\t\x12\x10\n\x08profiles\x18\x04 \x03(\t\"x\n\x08\x42oundary\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\x12\x0c\n\x04hash\x18\x03 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x04 \x01(\t\x12/\n\x0bupdate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xdc\x01\n\x0e\x42oundaryStatus\x12\x30\n\x08\x62oundary\x18\x01 \x01(\x0b\x32\x1e.openshell.gateway.v1.Boundary\x12\x38\n\x10gateway_boundary\x18\x02 \x01(\x0b\x32\x1e.openshell.gateway.v1.Boundary\x12\x35\n\x07outside\x18\x03 \x03(\x0b\x32$.openshell.gateway.v1.OutsideSandbox\x12\x15\n\routside_count\x18\x04 \x01(\x05\x12\x10\n\x08warnings\x18\x05 \x03(\t\"J\n\x0eOutsideSandbox\x12\x0f\n\x07sandbox\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x17\n\x0ftraffic_stopped\x18\x03 \x01(\x08\"3\n\x12SetBoundaryRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"#\n\x12GetBoundaryRequest\x12\r\n\x05scope\x18\x01 \x01(\t\"&\n\x15\x44\x65leteBoundaryRequest\x12\r\n\x05scope\x18\x01 \x01(\t\";\n\x16\x44\x65leteBoundaryResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x12\x10\n\x08warnings\x18\x02 \x03(\t2\x9e\x03\n\x0f\x42oundaryService\x12`\n\rCheckBoundary\x12*.openshell.gateway.v1.CheckBoundaryRequest\x1a#.openshell.prover.v1.BoundaryReport\x12]\n\x0bSetBoundary\x12(.openshell.gateway.v1.SetBoundaryRequest\x1a$.openshell.gateway.v1.BoundaryStatus\x12]\n\x0bGetBoundary\x12(.openshell.gateway.v1.GetBoundaryRequest\x1a$.openshell.gateway.v1.BoundaryStatus\x12k\n\x0e\x44\x65leteBoundary\x12+.openshell.gateway.v1.DeleteBoundaryRequest\x1a,.openshell.gateway.v1.DeleteBoundaryResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'openshell_fence.proto.gateway.v1.boundary_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CHECKBOUNDARYREQUEST']._serialized_start=121
-  _globals['_CHECKBOUNDARYREQUEST']._serialized_end=214
-  _globals['_BOUNDARYSERVICE']._serialized_start=216
-  _globals['_BOUNDARYSERVICE']._serialized_end=331
+  _globals['_CHECKBOUNDARYREQUEST']._serialized_start=154
+  _globals['_CHECKBOUNDARYREQUEST']._serialized_end=247
+  _globals['_BOUNDARY']._serialized_start=249
+  _globals['_BOUNDARY']._serialized_end=369
+  _globals['_BOUNDARYSTATUS']._serialized_start=372
+  _globals['_BOUNDARYSTATUS']._serialized_end=592
+  _globals['_OUTSIDESANDBOX']._serialized_start=594
+  _globals['_OUTSIDESANDBOX']._serialized_end=668
+  _globals['_SETBOUNDARYREQUEST']._serialized_start=670
+  _globals['_SETBOUNDARYREQUEST']._serialized_end=721
+  _globals['_GETBOUNDARYREQUEST']._serialized_start=723
+  _globals['_GETBOUNDARYREQUEST']._serialized_end=758
+  _globals['_DELETEBOUNDARYREQUEST']._serialized_start=760
+  _globals['_DELETEBOUNDARYREQUEST']._serialized_end=798
+  _globals['_DELETEBOUNDARYRESPONSE']._serialized_start=800
+  _globals['_DELETEBOUNDARYRESPONSE']._serialized_end=859
+  _globals['_BOUNDARYSERVICE']._serialized_start=862
+  _globals['_BOUNDARYSERVICE']._serialized_end=1276
 # @@protoc_insertion_point(module_scope)

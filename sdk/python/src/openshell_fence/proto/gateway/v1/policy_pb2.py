@@ -25,41 +25,43 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n-openshell_fence/proto/gateway/v1/policy.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe7\x01\n\x0ePolicyRevision\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12\x32\n\x05state\x18\x03 \x01(\x0e\x32#.openshell.gateway.v1.RevisionState\x12\x12\n\nload_error\x18\x04 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tload_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xe1\x01\n\x06Policy\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x0e\n\x06global\x18\x02 \x01(\x08\x12\x0c\n\x04\x62\x61se\x18\x03 \x01(\t\x12\x11\n\teffective\x18\x04 \x01(\t\x12\x16\n\x0e\x61\x63tive_version\x18\x05 \x01(\x03\x12\x17\n\x0f\x63onfig_revision\x18\x06 \x01(\x03\x12+\n\x06grants\x18\x07 \x03(\x0b\x32\x1b.openshell.gateway.v1.Grant\x12\x10\n\x08warnings\x18\x08 \x03(\t\"\x95\x01\n\x05Grant\x12\x0e\n\x06\x62inary\x18\x01 \x01(\t\x12\x0c\n\x04host\x18\x02 \x01(\t\x12\x0c\n\x04port\x18\x03 \x01(\r\x12\x0f\n\x07request\x18\x04 \x01(\t\x12\x0e\n\x06origin\x18\x05 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x06 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"J\n\x10GetPolicyRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x16\n\x0einclude_grants\x18\x03 \x01(\x08\"1\n\x10SetPolicyRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"\x8e\x02\n\x13UpdatePolicyRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x15\n\radd_endpoints\x18\x02 \x03(\t\x12\x10\n\x08\x62inaries\x18\x03 \x03(\t\x12\x11\n\trule_name\x18\x04 \x01(\t\x12\x11\n\tadd_allow\x18\x05 \x03(\t\x12\x10\n\x08\x61\x64\x64_deny\x18\x06 \x03(\t\x12\x18\n\x10remove_endpoints\x18\x07 \x03(\t\x12\x14\n\x0cremove_rules\x18\x08 \x03(\t\x12\x12\n\nany_binary\x18\t \x01(\x08\x12\x1a\n\rendpoint_path\x18\n \x01(\tH\x00\x88\x01\x01\x12\x15\n\rvalidate_only\x18\x0b \x01(\x08\x42\x10\n\x0e_endpoint_path\"{\n\x0cPolicyChange\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x11\n\tunchanged\x18\x02 \x01(\x08\x12\x0e\n\x06policy\x18\x03 \x01(\t\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x1b\n\x19\x44\x65leteGlobalPolicyRequest\"?\n\x1a\x44\x65leteGlobalPolicyResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x12\x10\n\x08warnings\x18\x02 \x03(\t\"R\n\x1aListPolicyRevisionsRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"o\n\x1bListPolicyRevisionsResponse\x12\x37\n\trevisions\x18\x01 \x03(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x19WaitPolicyRevisionRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\"~\n\x1aWaitPolicyRevisionResponse\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x16\n\x0e\x61\x63tive_version\x18\x02 \x01(\x03\x12\x10\n\x08warnings\x18\x03 \x03(\t*\xa0\x01\n\rRevisionState\x12\x1e\n\x1aREVISION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16REVISION_STATE_PENDING\x10\x01\x12\x19\n\x15REVISION_STATE_LOADED\x10\x02\x12\x19\n\x15REVISION_STATE_FAILED\x10\x03\x12\x1d\n\x19REVISION_STATE_SUPERSEDED\x10\x04\x32\x88\x05\n\rPolicyService\x12Q\n\tGetPolicy\x12&.openshell.gateway.v1.GetPolicyRequest\x1a\x1c.openshell.gateway.v1.Policy\x12W\n\tSetPolicy\x12&.openshell.gateway.v1.SetPolicyRequest\x1a\".openshell.gateway.v1.PolicyChange\x12]\n\x0cUpdatePolicy\x12).openshell.gateway.v1.UpdatePolicyRequest\x1a\".openshell.gateway.v1.PolicyChange\x12w\n\x12\x44\x65leteGlobalPolicy\x12/.openshell.gateway.v1.DeleteGlobalPolicyRequest\x1a\x30.openshell.gateway.v1.DeleteGlobalPolicyResponse\x12z\n\x13ListPolicyRevisions\x12\x30.openshell.gateway.v1.ListPolicyRevisionsRequest\x1a\x31.openshell.gateway.v1.ListPolicyRevisionsResponse\x12w\n\x12WaitPolicyRevision\x12/.openshell.gateway.v1.WaitPolicyRevisionRequest\x1a\x30.openshell.gateway.v1.WaitPolicyRevisionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n-openshell_fence/proto/gateway/v1/policy.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe7\x01\n\x0ePolicyRevision\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12\x32\n\x05state\x18\x03 \x01(\x0e\x32#.openshell.gateway.v1.RevisionState\x12\x12\n\nload_error\x18\x04 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tload_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x98\x02\n\x06Policy\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x0e\n\x06global\x18\x02 \x01(\x08\x12\x0c\n\x04\x62\x61se\x18\x03 \x01(\t\x12\x11\n\teffective\x18\x04 \x01(\t\x12\x16\n\x0e\x61\x63tive_version\x18\x05 \x01(\x03\x12\x17\n\x0f\x63onfig_revision\x18\x06 \x01(\x03\x12+\n\x06grants\x18\x07 \x03(\x0b\x32\x1b.openshell.gateway.v1.Grant\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\x35\n\tapprovals\x18\t \x03(\x0b\x32\".openshell.gateway.v1.RuleApproval\"\xb3\x01\n\x0cRuleApproval\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x10\n\x08\x61pprover\x18\x02 \x01(\t\x12\x30\n\x0c\x61pprove_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07partial\x18\x05 \x01(\x08\x12\x0f\n\x07\x65xpired\x18\x06 \x01(\x08\"\xc6\x01\n\x05Grant\x12\x0e\n\x06\x62inary\x18\x01 \x01(\t\x12\x0c\n\x04host\x18\x02 \x01(\t\x12\x0c\n\x04port\x18\x03 \x01(\r\x12\x0f\n\x07request\x18\x04 \x01(\t\x12\x0e\n\x06origin\x18\x05 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x06 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"J\n\x10GetPolicyRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x16\n\x0einclude_grants\x18\x03 \x01(\x08\"r\n\x10SetPolicyRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\x12\x18\n\x0bif_revision\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x42\x0e\n\x0c_if_revision\"\x8e\x02\n\x13UpdatePolicyRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x15\n\radd_endpoints\x18\x02 \x03(\t\x12\x10\n\x08\x62inaries\x18\x03 \x03(\t\x12\x11\n\trule_name\x18\x04 \x01(\t\x12\x11\n\tadd_allow\x18\x05 \x03(\t\x12\x10\n\x08\x61\x64\x64_deny\x18\x06 \x03(\t\x12\x18\n\x10remove_endpoints\x18\x07 \x03(\t\x12\x14\n\x0cremove_rules\x18\x08 \x03(\t\x12\x12\n\nany_binary\x18\t \x01(\x08\x12\x1a\n\rendpoint_path\x18\n \x01(\tH\x00\x88\x01\x01\x12\x15\n\rvalidate_only\x18\x0b \x01(\x08\x42\x10\n\x0e_endpoint_path\"\xd1\x01\n\x0cPolicyChange\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x11\n\tunchanged\x18\x02 \x01(\x08\x12\x0e\n\x06policy\x18\x03 \x01(\t\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\x11\n\teffective\x18\x05 \x01(\t\x12+\n\x06grants\x18\x06 \x03(\x0b\x32\x1b.openshell.gateway.v1.Grant\x12\x14\n\x0cpublic_cidrs\x18\x07 \x03(\t\"\x1b\n\x19\x44\x65leteGlobalPolicyRequest\"?\n\x1a\x44\x65leteGlobalPolicyResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x12\x10\n\x08warnings\x18\x02 \x03(\t\"R\n\x1aListPolicyRevisionsRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"o\n\x1bListPolicyRevisionsResponse\x12\x37\n\trevisions\x18\x01 \x03(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x19WaitPolicyRevisionRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\"~\n\x1aWaitPolicyRevisionResponse\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x16\n\x0e\x61\x63tive_version\x18\x02 \x01(\x03\x12\x10\n\x08warnings\x18\x03 \x03(\t*\xa0\x01\n\rRevisionState\x12\x1e\n\x1aREVISION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16REVISION_STATE_PENDING\x10\x01\x12\x19\n\x15REVISION_STATE_LOADED\x10\x02\x12\x19\n\x15REVISION_STATE_FAILED\x10\x03\x12\x1d\n\x19REVISION_STATE_SUPERSEDED\x10\x04\x32\x88\x05\n\rPolicyService\x12Q\n\tGetPolicy\x12&.openshell.gateway.v1.GetPolicyRequest\x1a\x1c.openshell.gateway.v1.Policy\x12W\n\tSetPolicy\x12&.openshell.gateway.v1.SetPolicyRequest\x1a\".openshell.gateway.v1.PolicyChange\x12]\n\x0cUpdatePolicy\x12).openshell.gateway.v1.UpdatePolicyRequest\x1a\".openshell.gateway.v1.PolicyChange\x12w\n\x12\x44\x65leteGlobalPolicy\x12/.openshell.gateway.v1.DeleteGlobalPolicyRequest\x1a\x30.openshell.gateway.v1.DeleteGlobalPolicyResponse\x12z\n\x13ListPolicyRevisions\x12\x30.openshell.gateway.v1.ListPolicyRevisionsRequest\x1a\x31.openshell.gateway.v1.ListPolicyRevisionsResponse\x12w\n\x12WaitPolicyRevision\x12/.openshell.gateway.v1.WaitPolicyRevisionRequest\x1a\x30.openshell.gateway.v1.WaitPolicyRevisionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'openshell_fence.proto.gateway.v1.policy_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REVISIONSTATE']._serialized_start=1724
-  _globals['_REVISIONSTATE']._serialized_end=1884
+  _globals['_REVISIONSTATE']._serialized_start=2162
+  _globals['_REVISIONSTATE']._serialized_end=2322
   _globals['_POLICYREVISION']._serialized_start=105
   _globals['_POLICYREVISION']._serialized_end=336
   _globals['_POLICY']._serialized_start=339
-  _globals['_POLICY']._serialized_end=564
-  _globals['_GRANT']._serialized_start=567
-  _globals['_GRANT']._serialized_end=716
-  _globals['_GETPOLICYREQUEST']._serialized_start=718
-  _globals['_GETPOLICYREQUEST']._serialized_end=792
-  _globals['_SETPOLICYREQUEST']._serialized_start=794
-  _globals['_SETPOLICYREQUEST']._serialized_end=843
-  _globals['_UPDATEPOLICYREQUEST']._serialized_start=846
-  _globals['_UPDATEPOLICYREQUEST']._serialized_end=1116
-  _globals['_POLICYCHANGE']._serialized_start=1118
-  _globals['_POLICYCHANGE']._serialized_end=1241
-  _globals['_DELETEGLOBALPOLICYREQUEST']._serialized_start=1243
-  _globals['_DELETEGLOBALPOLICYREQUEST']._serialized_end=1270
-  _globals['_DELETEGLOBALPOLICYRESPONSE']._serialized_start=1272
-  _globals['_DELETEGLOBALPOLICYRESPONSE']._serialized_end=1335
-  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_start=1337
-  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_end=1419
-  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_start=1421
-  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_end=1532
-  _globals['_WAITPOLICYREVISIONREQUEST']._serialized_start=1534
-  _globals['_WAITPOLICYREVISIONREQUEST']._serialized_end=1593
-  _globals['_WAITPOLICYREVISIONRESPONSE']._serialized_start=1595
-  _globals['_WAITPOLICYREVISIONRESPONSE']._serialized_end=1721
-  _globals['_POLICYSERVICE']._serialized_start=1887
-  _globals['_POLICYSERVICE']._serialized_end=2535
+  _globals['_POLICY']._serialized_end=619
+  _globals['_RULEAPPROVAL']._serialized_start=622
+  _globals['_RULEAPPROVAL']._serialized_end=801
+  _globals['_GRANT']._serialized_start=804
+  _globals['_GRANT']._serialized_end=1002
+  _globals['_GETPOLICYREQUEST']._serialized_start=1004
+  _globals['_GETPOLICYREQUEST']._serialized_end=1078
+  _globals['_SETPOLICYREQUEST']._serialized_start=1080
+  _globals['_SETPOLICYREQUEST']._serialized_end=1194
+  _globals['_UPDATEPOLICYREQUEST']._serialized_start=1197
+  _globals['_UPDATEPOLICYREQUEST']._serialized_end=1467
+  _globals['_POLICYCHANGE']._serialized_start=1470
+  _globals['_POLICYCHANGE']._serialized_end=1679
+  _globals['_DELETEGLOBALPOLICYREQUEST']._serialized_start=1681
+  _globals['_DELETEGLOBALPOLICYREQUEST']._serialized_end=1708
+  _globals['_DELETEGLOBALPOLICYRESPONSE']._serialized_start=1710
+  _globals['_DELETEGLOBALPOLICYRESPONSE']._serialized_end=1773
+  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_start=1775
+  _globals['_LISTPOLICYREVISIONSREQUEST']._serialized_end=1857
+  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_start=1859
+  _globals['_LISTPOLICYREVISIONSRESPONSE']._serialized_end=1970
+  _globals['_WAITPOLICYREVISIONREQUEST']._serialized_start=1972
+  _globals['_WAITPOLICYREVISIONREQUEST']._serialized_end=2031
+  _globals['_WAITPOLICYREVISIONRESPONSE']._serialized_start=2033
+  _globals['_WAITPOLICYREVISIONRESPONSE']._serialized_end=2159
+  _globals['_POLICYSERVICE']._serialized_start=2325
+  _globals['_POLICYSERVICE']._serialized_end=2973
 # @@protoc_insertion_point(module_scope)

@@ -39,7 +39,7 @@ class PolicyRevision(_message.Message):
     def __init__(self, version: _Optional[int] = ..., hash: _Optional[str] = ..., state: _Optional[_Union[RevisionState, str]] = ..., load_error: _Optional[str] = ..., author: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., load_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Policy(_message.Message):
-    __slots__ = ("revision", "base", "effective", "active_version", "config_revision", "grants", "warnings")
+    __slots__ = ("revision", "base", "effective", "active_version", "config_revision", "grants", "warnings", "approvals")
     REVISION_FIELD_NUMBER: _ClassVar[int]
     GLOBAL_FIELD_NUMBER: _ClassVar[int]
     BASE_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +48,7 @@ class Policy(_message.Message):
     CONFIG_REVISION_FIELD_NUMBER: _ClassVar[int]
     GRANTS_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    APPROVALS_FIELD_NUMBER: _ClassVar[int]
     revision: PolicyRevision
     base: str
     effective: str
@@ -55,10 +56,27 @@ class Policy(_message.Message):
     config_revision: int
     grants: _containers.RepeatedCompositeFieldContainer[Grant]
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, revision: _Optional[_Union[PolicyRevision, _Mapping]] = ..., base: _Optional[str] = ..., effective: _Optional[str] = ..., active_version: _Optional[int] = ..., config_revision: _Optional[int] = ..., grants: _Optional[_Iterable[_Union[Grant, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., **kwargs) -> None: ...
+    approvals: _containers.RepeatedCompositeFieldContainer[RuleApproval]
+    def __init__(self, revision: _Optional[_Union[PolicyRevision, _Mapping]] = ..., base: _Optional[str] = ..., effective: _Optional[str] = ..., active_version: _Optional[int] = ..., config_revision: _Optional[int] = ..., grants: _Optional[_Iterable[_Union[Grant, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., approvals: _Optional[_Iterable[_Union[RuleApproval, _Mapping]]] = ..., **kwargs) -> None: ...
+
+class RuleApproval(_message.Message):
+    __slots__ = ("rule", "approver", "approve_time", "expire_time", "partial", "expired")
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    APPROVER_FIELD_NUMBER: _ClassVar[int]
+    APPROVE_TIME_FIELD_NUMBER: _ClassVar[int]
+    EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
+    PARTIAL_FIELD_NUMBER: _ClassVar[int]
+    EXPIRED_FIELD_NUMBER: _ClassVar[int]
+    rule: str
+    approver: str
+    approve_time: _timestamp_pb2.Timestamp
+    expire_time: _timestamp_pb2.Timestamp
+    partial: bool
+    expired: bool
+    def __init__(self, rule: _Optional[str] = ..., approver: _Optional[str] = ..., approve_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., partial: bool = ..., expired: bool = ...) -> None: ...
 
 class Grant(_message.Message):
-    __slots__ = ("binary", "host", "port", "request", "origin", "author", "expire_time")
+    __slots__ = ("binary", "host", "port", "request", "origin", "author", "expire_time", "create_time")
     BINARY_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +84,7 @@ class Grant(_message.Message):
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     AUTHOR_FIELD_NUMBER: _ClassVar[int]
     EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     binary: str
     host: str
     port: int
@@ -73,7 +92,8 @@ class Grant(_message.Message):
     origin: str
     author: str
     expire_time: _timestamp_pb2.Timestamp
-    def __init__(self, binary: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., request: _Optional[str] = ..., origin: _Optional[str] = ..., author: _Optional[str] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    create_time: _timestamp_pb2.Timestamp
+    def __init__(self, binary: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., request: _Optional[str] = ..., origin: _Optional[str] = ..., author: _Optional[str] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class GetPolicyRequest(_message.Message):
     __slots__ = ("scope", "version", "include_grants")
@@ -86,12 +106,16 @@ class GetPolicyRequest(_message.Message):
     def __init__(self, scope: _Optional[str] = ..., version: _Optional[int] = ..., include_grants: bool = ...) -> None: ...
 
 class SetPolicyRequest(_message.Message):
-    __slots__ = ("scope", "policy")
+    __slots__ = ("scope", "policy", "if_revision", "validate_only")
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
+    IF_REVISION_FIELD_NUMBER: _ClassVar[int]
+    VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
     scope: str
     policy: str
-    def __init__(self, scope: _Optional[str] = ..., policy: _Optional[str] = ...) -> None: ...
+    if_revision: int
+    validate_only: bool
+    def __init__(self, scope: _Optional[str] = ..., policy: _Optional[str] = ..., if_revision: _Optional[int] = ..., validate_only: bool = ...) -> None: ...
 
 class UpdatePolicyRequest(_message.Message):
     __slots__ = ("scope", "add_endpoints", "binaries", "rule_name", "add_allow", "add_deny", "remove_endpoints", "remove_rules", "any_binary", "endpoint_path", "validate_only")
@@ -120,16 +144,22 @@ class UpdatePolicyRequest(_message.Message):
     def __init__(self, scope: _Optional[str] = ..., add_endpoints: _Optional[_Iterable[str]] = ..., binaries: _Optional[_Iterable[str]] = ..., rule_name: _Optional[str] = ..., add_allow: _Optional[_Iterable[str]] = ..., add_deny: _Optional[_Iterable[str]] = ..., remove_endpoints: _Optional[_Iterable[str]] = ..., remove_rules: _Optional[_Iterable[str]] = ..., any_binary: bool = ..., endpoint_path: _Optional[str] = ..., validate_only: bool = ...) -> None: ...
 
 class PolicyChange(_message.Message):
-    __slots__ = ("revision", "unchanged", "policy", "warnings")
+    __slots__ = ("revision", "unchanged", "policy", "warnings", "effective", "grants", "public_cidrs")
     REVISION_FIELD_NUMBER: _ClassVar[int]
     UNCHANGED_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    EFFECTIVE_FIELD_NUMBER: _ClassVar[int]
+    GRANTS_FIELD_NUMBER: _ClassVar[int]
+    PUBLIC_CIDRS_FIELD_NUMBER: _ClassVar[int]
     revision: PolicyRevision
     unchanged: bool
     policy: str
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, revision: _Optional[_Union[PolicyRevision, _Mapping]] = ..., unchanged: bool = ..., policy: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    effective: str
+    grants: _containers.RepeatedCompositeFieldContainer[Grant]
+    public_cidrs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, revision: _Optional[_Union[PolicyRevision, _Mapping]] = ..., unchanged: bool = ..., policy: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., effective: _Optional[str] = ..., grants: _Optional[_Iterable[_Union[Grant, _Mapping]]] = ..., public_cidrs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DeleteGlobalPolicyRequest(_message.Message):
     __slots__ = ()

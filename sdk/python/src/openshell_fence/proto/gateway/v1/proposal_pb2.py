@@ -22,54 +22,55 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from openshell_fence.proto.gateway.v1 import policy_pb2 as openshell__fence_dot_proto_dot_gateway_dot_v1_dot_policy__pb2
 from openshell_fence.proto.prover.v1 import risk_pb2 as openshell__fence_dot_proto_dot_prover_dot_v1_dot_risk__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n/openshell_fence/proto/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a-openshell_fence/proto/gateway/v1/policy.proto\x1a*openshell_fence/proto/prover/v1/risk.proto\"\xd1\x04\n\x08Proposal\x12\n\n\x02id\x18\x01 \x01(\t\x12\x32\n\x05state\x18\x02 \x01(\x0e\x32#.openshell.gateway.v1.ProposalState\x12\x34\n\x06source\x18\x03 \x01(\x0e\x32$.openshell.gateway.v1.ProposalSource\x12\x11\n\trule_name\x18\x04 \x01(\t\x12\x0c\n\x04rule\x18\x05 \x01(\t\x12\x11\n\trationale\x18\x06 \x01(\t\x12\x12\n\nconfidence\x18\x07 \x01(\x01\x12\x11\n\thit_count\x18\x08 \x01(\x03\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rlast_hit_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12:\n\x0esecurity_flags\x18\x0b \x03(\x0b\x32\".openshell.gateway.v1.SecurityFlag\x12\x34\n\nassessment\x18\x0c \x01(\x0b\x32 .openshell.gateway.v1.Assessment\x12\x0f\n\x07\x64\x65\x63ider\x18\r \x01(\t\x12/\n\x0b\x64\x65\x63ide_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10rejection_reason\x18\x0f \x01(\t\x12\x15\n\rsuperseded_by\x18\x10 \x01(\t\x12\x16\n\x0epolicy_version\x18\x11 \x01(\x03\x12\x13\n\x0btraceparent\x18\x12 \x01(\t\"*\n\x0cSecurityFlag\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\"\xf1\x01\n\nAssessment\x12\x17\n\x0f\x63onfig_revision\x18\x01 \x01(\x03\x12\x19\n\x11\x61pplication_error\x18\x02 \x01(\t\x12-\n\x04risk\x18\x03 \x01(\x0b\x32\x1f.openshell.prover.v1.RiskReport\x12\x19\n\x11validation_result\x18\x04 \x01(\t\x12\x13\n\x0bheld_reason\x18\x05 \x01(\t\x12\x1b\n\x13\x63urrent_policy_hash\x18\x06 \x01(\t\x12\x1d\n\x15\x63\x61ndidate_policy_hash\x18\x07 \x01(\t\x12\x14\n\x0creview_token\x18\x08 \x01(\t\"\x8f\x01\n\x14ListProposalsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x32\n\x05state\x18\x02 \x01(\x0e\x32#.openshell.gateway.v1.ProposalState\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x0c\n\x04peek\x18\x05 \x01(\x08\"\x8d\x01\n\x15ListProposalsResponse\x12\x31\n\tproposals\x18\x01 \x03(\x0b\x32\x1e.openshell.gateway.v1.Proposal\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x16\n\x0epolicy_version\x18\x03 \x01(\x03\x12\x10\n\x08warnings\x18\x04 \x03(\t\"?\n\x16\x41pproveProposalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x17\n\x0funless_rejected\x18\x02 \x01(\x08\"5\n\x15RejectProposalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x9f\x01\n\x0eProposalChange\x12\x30\n\x08proposal\x18\x01 \x01(\x0b\x32\x1e.openshell.gateway.v1.Proposal\x12\x11\n\tunchanged\x18\x02 \x01(\x08\x12\x36\n\x08revision\x18\x03 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x10\n\x08warnings\x18\x04 \x03(\t\"E\n\x1a\x41pproveAllProposalsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x17\n\x0finclude_flagged\x18\x02 \x01(\x08\"\xa3\x01\n\x1b\x41pproveAllProposalsResponse\x12\x14\n\x0c\x61pproved_ids\x18\x01 \x03(\t\x12\x36\n\x07skipped\x18\x02 \x03(\x0b\x32%.openshell.gateway.v1.SkippedProposal\x12\x36\n\x08revision\x18\x03 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\"@\n\x0fSkippedProposal\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\trule_name\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\'\n\x15\x43learProposalsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\"/\n\x16\x43learProposalsResponse\x12\x15\n\rcleared_count\x18\x01 \x01(\x05\"\xab\x01\n\x10ProposalDecision\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0bproposal_id\x18\x02 \x01(\t\x12\x11\n\trule_name\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x16\n\x0epolicy_version\x18\x07 \x01(\x03\"U\n\x1cListProposalDecisionsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"s\n\x1dListProposalDecisionsResponse\x12\x39\n\tdecisions\x18\x01 \x03(\x0b\x32&.openshell.gateway.v1.ProposalDecision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\x85\x01\n\rProposalState\x12\x1e\n\x1aPROPOSAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROPOSAL_STATE_PENDING\x10\x01\x12\x1b\n\x17PROPOSAL_STATE_APPROVED\x10\x02\x12\x1b\n\x17PROPOSAL_STATE_REJECTED\x10\x03*v\n\x0eProposalSource\x12\x1f\n\x1bPROPOSAL_SOURCE_UNSPECIFIED\x10\x00\x12\x1f\n\x1bPROPOSAL_SOURCE_MECHANISTIC\x10\x01\x12\"\n\x1ePROPOSAL_SOURCE_AGENT_AUTHORED\x10\x02\x32\xb3\x05\n\x0fProposalService\x12h\n\rListProposals\x12*.openshell.gateway.v1.ListProposalsRequest\x1a+.openshell.gateway.v1.ListProposalsResponse\x12\x65\n\x0f\x41pproveProposal\x12,.openshell.gateway.v1.ApproveProposalRequest\x1a$.openshell.gateway.v1.ProposalChange\x12\x63\n\x0eRejectProposal\x12+.openshell.gateway.v1.RejectProposalRequest\x1a$.openshell.gateway.v1.ProposalChange\x12z\n\x13\x41pproveAllProposals\x12\x30.openshell.gateway.v1.ApproveAllProposalsRequest\x1a\x31.openshell.gateway.v1.ApproveAllProposalsResponse\x12k\n\x0e\x43learProposals\x12+.openshell.gateway.v1.ClearProposalsRequest\x1a,.openshell.gateway.v1.ClearProposalsResponse\x12\x80\x01\n\x15ListProposalDecisions\x12\x32.openshell.gateway.v1.ListProposalDecisionsRequest\x1a\x33.openshell.gateway.v1.ListProposalDecisionsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n/openshell_fence/proto/gateway/v1/proposal.proto\x12\x14openshell.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a-openshell_fence/proto/gateway/v1/policy.proto\x1a*openshell_fence/proto/prover/v1/risk.proto\"\xc6\x05\n\x08Proposal\x12\n\n\x02id\x18\x01 \x01(\t\x12\x32\n\x05state\x18\x02 \x01(\x0e\x32#.openshell.gateway.v1.ProposalState\x12\x34\n\x06source\x18\x03 \x01(\x0e\x32$.openshell.gateway.v1.ProposalSource\x12\x11\n\trule_name\x18\x04 \x01(\t\x12\x0c\n\x04rule\x18\x05 \x01(\t\x12\x11\n\trationale\x18\x06 \x01(\t\x12\x12\n\nconfidence\x18\x07 \x01(\x01\x12\x11\n\thit_count\x18\x08 \x01(\x03\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rlast_hit_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12:\n\x0esecurity_flags\x18\x0b \x03(\x0b\x32\".openshell.gateway.v1.SecurityFlag\x12\x34\n\nassessment\x18\x0c \x01(\x0b\x32 .openshell.gateway.v1.Assessment\x12\x0f\n\x07\x64\x65\x63ider\x18\r \x01(\t\x12/\n\x0b\x64\x65\x63ide_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10rejection_reason\x18\x0f \x01(\t\x12\x15\n\rsuperseded_by\x18\x10 \x01(\t\x12\x16\n\x0epolicy_version\x18\x11 \x01(\x03\x12\x13\n\x0btraceparent\x18\x12 \x01(\t\x12\x31\n\rwait_end_time\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x14 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x65xpired\x18\x15 \x01(\x08\"*\n\x0cSecurityFlag\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\"\xf1\x01\n\nAssessment\x12\x17\n\x0f\x63onfig_revision\x18\x01 \x01(\x03\x12\x19\n\x11\x61pplication_error\x18\x02 \x01(\t\x12-\n\x04risk\x18\x03 \x01(\x0b\x32\x1f.openshell.prover.v1.RiskReport\x12\x19\n\x11validation_result\x18\x04 \x01(\t\x12\x13\n\x0bheld_reason\x18\x05 \x01(\t\x12\x1b\n\x13\x63urrent_policy_hash\x18\x06 \x01(\t\x12\x1d\n\x15\x63\x61ndidate_policy_hash\x18\x07 \x01(\t\x12\x14\n\x0creview_token\x18\x08 \x01(\t\"\x8f\x01\n\x14ListProposalsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x32\n\x05state\x18\x02 \x01(\x0e\x32#.openshell.gateway.v1.ProposalState\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x0c\n\x04peek\x18\x05 \x01(\x08\"\x8d\x01\n\x15ListProposalsResponse\x12\x31\n\tproposals\x18\x01 \x03(\x0b\x32\x1e.openshell.gateway.v1.Proposal\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x16\n\x0epolicy_version\x18\x03 \x01(\x03\x12\x10\n\x08warnings\x18\x04 \x03(\t\"z\n\x16\x41pproveProposalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x17\n\x0funless_rejected\x18\x02 \x01(\x08\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tpermanent\x18\x04 \x01(\x08\"5\n\x15RejectProposalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x9f\x01\n\x0eProposalChange\x12\x30\n\x08proposal\x18\x01 \x01(\x0b\x32\x1e.openshell.gateway.v1.Proposal\x12\x11\n\tunchanged\x18\x02 \x01(\x08\x12\x36\n\x08revision\x18\x03 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x80\x01\n\x1a\x41pproveAllProposalsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x17\n\x0finclude_flagged\x18\x02 \x01(\x08\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tpermanent\x18\x04 \x01(\x08\"\xd4\x01\n\x1b\x41pproveAllProposalsResponse\x12\x14\n\x0c\x61pproved_ids\x18\x01 \x03(\t\x12\x36\n\x07skipped\x18\x02 \x03(\x0b\x32%.openshell.gateway.v1.SkippedProposal\x12\x36\n\x08revision\x18\x03 \x01(\x0b\x32$.openshell.gateway.v1.PolicyRevision\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"@\n\x0fSkippedProposal\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\trule_name\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\'\n\x15\x43learProposalsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\"/\n\x16\x43learProposalsResponse\x12\x15\n\rcleared_count\x18\x01 \x01(\x05\"\xdc\x01\n\x10ProposalDecision\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0bproposal_id\x18\x02 \x01(\t\x12\x11\n\trule_name\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x16\n\x0epolicy_version\x18\x07 \x01(\x03\x12/\n\x0b\x65xpire_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"U\n\x1cListProposalDecisionsRequest\x12\x0e\n\x06parent\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"s\n\x1dListProposalDecisionsResponse\x12\x39\n\tdecisions\x18\x01 \x03(\x0b\x32&.openshell.gateway.v1.ProposalDecision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\x85\x01\n\rProposalState\x12\x1e\n\x1aPROPOSAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROPOSAL_STATE_PENDING\x10\x01\x12\x1b\n\x17PROPOSAL_STATE_APPROVED\x10\x02\x12\x1b\n\x17PROPOSAL_STATE_REJECTED\x10\x03*v\n\x0eProposalSource\x12\x1f\n\x1bPROPOSAL_SOURCE_UNSPECIFIED\x10\x00\x12\x1f\n\x1bPROPOSAL_SOURCE_MECHANISTIC\x10\x01\x12\"\n\x1ePROPOSAL_SOURCE_AGENT_AUTHORED\x10\x02\x32\xb3\x05\n\x0fProposalService\x12h\n\rListProposals\x12*.openshell.gateway.v1.ListProposalsRequest\x1a+.openshell.gateway.v1.ListProposalsResponse\x12\x65\n\x0f\x41pproveProposal\x12,.openshell.gateway.v1.ApproveProposalRequest\x1a$.openshell.gateway.v1.ProposalChange\x12\x63\n\x0eRejectProposal\x12+.openshell.gateway.v1.RejectProposalRequest\x1a$.openshell.gateway.v1.ProposalChange\x12z\n\x13\x41pproveAllProposals\x12\x30.openshell.gateway.v1.ApproveAllProposalsRequest\x1a\x31.openshell.gateway.v1.ApproveAllProposalsResponse\x12k\n\x0e\x43learProposals\x12+.openshell.gateway.v1.ClearProposalsRequest\x1a,.openshell.gateway.v1.ClearProposalsResponse\x12\x80\x01\n\x15ListProposalDecisions\x12\x32.openshell.gateway.v1.ListProposalDecisionsRequest\x1a\x33.openshell.gateway.v1.ListProposalDecisionsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'openshell_fence.proto.gateway.v1.proposal_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PROPOSALSTATE']._serialized_start=2425
-  _globals['_PROPOSALSTATE']._serialized_end=2558
-  _globals['_PROPOSALSOURCE']._serialized_start=2560
-  _globals['_PROPOSALSOURCE']._serialized_end=2678
-  _globals['_PROPOSAL']._serialized_start=198
-  _globals['_PROPOSAL']._serialized_end=791
-  _globals['_SECURITYFLAG']._serialized_start=793
-  _globals['_SECURITYFLAG']._serialized_end=835
-  _globals['_ASSESSMENT']._serialized_start=838
-  _globals['_ASSESSMENT']._serialized_end=1079
-  _globals['_LISTPROPOSALSREQUEST']._serialized_start=1082
-  _globals['_LISTPROPOSALSREQUEST']._serialized_end=1225
-  _globals['_LISTPROPOSALSRESPONSE']._serialized_start=1228
-  _globals['_LISTPROPOSALSRESPONSE']._serialized_end=1369
-  _globals['_APPROVEPROPOSALREQUEST']._serialized_start=1371
-  _globals['_APPROVEPROPOSALREQUEST']._serialized_end=1434
-  _globals['_REJECTPROPOSALREQUEST']._serialized_start=1436
-  _globals['_REJECTPROPOSALREQUEST']._serialized_end=1489
-  _globals['_PROPOSALCHANGE']._serialized_start=1492
-  _globals['_PROPOSALCHANGE']._serialized_end=1651
-  _globals['_APPROVEALLPROPOSALSREQUEST']._serialized_start=1653
-  _globals['_APPROVEALLPROPOSALSREQUEST']._serialized_end=1722
-  _globals['_APPROVEALLPROPOSALSRESPONSE']._serialized_start=1725
-  _globals['_APPROVEALLPROPOSALSRESPONSE']._serialized_end=1888
-  _globals['_SKIPPEDPROPOSAL']._serialized_start=1890
-  _globals['_SKIPPEDPROPOSAL']._serialized_end=1954
-  _globals['_CLEARPROPOSALSREQUEST']._serialized_start=1956
-  _globals['_CLEARPROPOSALSREQUEST']._serialized_end=1995
-  _globals['_CLEARPROPOSALSRESPONSE']._serialized_start=1997
-  _globals['_CLEARPROPOSALSRESPONSE']._serialized_end=2044
-  _globals['_PROPOSALDECISION']._serialized_start=2047
-  _globals['_PROPOSALDECISION']._serialized_end=2218
-  _globals['_LISTPROPOSALDECISIONSREQUEST']._serialized_start=2220
-  _globals['_LISTPROPOSALDECISIONSREQUEST']._serialized_end=2305
-  _globals['_LISTPROPOSALDECISIONSRESPONSE']._serialized_start=2307
-  _globals['_LISTPROPOSALDECISIONSRESPONSE']._serialized_end=2422
-  _globals['_PROPOSALSERVICE']._serialized_start=2681
-  _globals['_PROPOSALSERVICE']._serialized_end=3372
+  _globals['_PROPOSALSTATE']._serialized_start=2791
+  _globals['_PROPOSALSTATE']._serialized_end=2924
+  _globals['_PROPOSALSOURCE']._serialized_start=2926
+  _globals['_PROPOSALSOURCE']._serialized_end=3044
+  _globals['_PROPOSAL']._serialized_start=230
+  _globals['_PROPOSAL']._serialized_end=940
+  _globals['_SECURITYFLAG']._serialized_start=942
+  _globals['_SECURITYFLAG']._serialized_end=984
+  _globals['_ASSESSMENT']._serialized_start=987
+  _globals['_ASSESSMENT']._serialized_end=1228
+  _globals['_LISTPROPOSALSREQUEST']._serialized_start=1231
+  _globals['_LISTPROPOSALSREQUEST']._serialized_end=1374
+  _globals['_LISTPROPOSALSRESPONSE']._serialized_start=1377
+  _globals['_LISTPROPOSALSRESPONSE']._serialized_end=1518
+  _globals['_APPROVEPROPOSALREQUEST']._serialized_start=1520
+  _globals['_APPROVEPROPOSALREQUEST']._serialized_end=1642
+  _globals['_REJECTPROPOSALREQUEST']._serialized_start=1644
+  _globals['_REJECTPROPOSALREQUEST']._serialized_end=1697
+  _globals['_PROPOSALCHANGE']._serialized_start=1700
+  _globals['_PROPOSALCHANGE']._serialized_end=1859
+  _globals['_APPROVEALLPROPOSALSREQUEST']._serialized_start=1862
+  _globals['_APPROVEALLPROPOSALSREQUEST']._serialized_end=1990
+  _globals['_APPROVEALLPROPOSALSRESPONSE']._serialized_start=1993
+  _globals['_APPROVEALLPROPOSALSRESPONSE']._serialized_end=2205
+  _globals['_SKIPPEDPROPOSAL']._serialized_start=2207
+  _globals['_SKIPPEDPROPOSAL']._serialized_end=2271
+  _globals['_CLEARPROPOSALSREQUEST']._serialized_start=2273
+  _globals['_CLEARPROPOSALSREQUEST']._serialized_end=2312
+  _globals['_CLEARPROPOSALSRESPONSE']._serialized_start=2314
+  _globals['_CLEARPROPOSALSRESPONSE']._serialized_end=2361
+  _globals['_PROPOSALDECISION']._serialized_start=2364
+  _globals['_PROPOSALDECISION']._serialized_end=2584
+  _globals['_LISTPROPOSALDECISIONSREQUEST']._serialized_start=2586
+  _globals['_LISTPROPOSALDECISIONSREQUEST']._serialized_end=2671
+  _globals['_LISTPROPOSALDECISIONSRESPONSE']._serialized_start=2673
+  _globals['_LISTPROPOSALDECISIONSRESPONSE']._serialized_end=2788
+  _globals['_PROPOSALSERVICE']._serialized_start=3047
+  _globals['_PROPOSALSERVICE']._serialized_end=3738
 # @@protoc_insertion_point(module_scope)

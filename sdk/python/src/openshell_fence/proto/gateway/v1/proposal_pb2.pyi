@@ -1,3 +1,4 @@
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from openshell_fence.proto.gateway.v1 import policy_pb2 as _policy_pb2
 from openshell_fence.proto.prover.v1 import risk_pb2 as _risk_pb2
@@ -30,7 +31,7 @@ PROPOSAL_SOURCE_MECHANISTIC: ProposalSource
 PROPOSAL_SOURCE_AGENT_AUTHORED: ProposalSource
 
 class Proposal(_message.Message):
-    __slots__ = ("id", "state", "source", "rule_name", "rule", "rationale", "confidence", "hit_count", "create_time", "last_hit_time", "security_flags", "assessment", "decider", "decide_time", "rejection_reason", "superseded_by", "policy_version", "traceparent")
+    __slots__ = ("id", "state", "source", "rule_name", "rule", "rationale", "confidence", "hit_count", "create_time", "last_hit_time", "security_flags", "assessment", "decider", "decide_time", "rejection_reason", "superseded_by", "policy_version", "traceparent", "wait_end_time", "expire_time", "expired")
     ID_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
@@ -49,6 +50,9 @@ class Proposal(_message.Message):
     SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
     POLICY_VERSION_FIELD_NUMBER: _ClassVar[int]
     TRACEPARENT_FIELD_NUMBER: _ClassVar[int]
+    WAIT_END_TIME_FIELD_NUMBER: _ClassVar[int]
+    EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
+    EXPIRED_FIELD_NUMBER: _ClassVar[int]
     id: str
     state: ProposalState
     source: ProposalSource
@@ -67,7 +71,10 @@ class Proposal(_message.Message):
     superseded_by: str
     policy_version: int
     traceparent: str
-    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[ProposalState, str]] = ..., source: _Optional[_Union[ProposalSource, str]] = ..., rule_name: _Optional[str] = ..., rule: _Optional[str] = ..., rationale: _Optional[str] = ..., confidence: _Optional[float] = ..., hit_count: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_hit_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., security_flags: _Optional[_Iterable[_Union[SecurityFlag, _Mapping]]] = ..., assessment: _Optional[_Union[Assessment, _Mapping]] = ..., decider: _Optional[str] = ..., decide_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., rejection_reason: _Optional[str] = ..., superseded_by: _Optional[str] = ..., policy_version: _Optional[int] = ..., traceparent: _Optional[str] = ...) -> None: ...
+    wait_end_time: _timestamp_pb2.Timestamp
+    expire_time: _timestamp_pb2.Timestamp
+    expired: bool
+    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[ProposalState, str]] = ..., source: _Optional[_Union[ProposalSource, str]] = ..., rule_name: _Optional[str] = ..., rule: _Optional[str] = ..., rationale: _Optional[str] = ..., confidence: _Optional[float] = ..., hit_count: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_hit_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., security_flags: _Optional[_Iterable[_Union[SecurityFlag, _Mapping]]] = ..., assessment: _Optional[_Union[Assessment, _Mapping]] = ..., decider: _Optional[str] = ..., decide_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., rejection_reason: _Optional[str] = ..., superseded_by: _Optional[str] = ..., policy_version: _Optional[int] = ..., traceparent: _Optional[str] = ..., wait_end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expired: bool = ...) -> None: ...
 
 class SecurityFlag(_message.Message):
     __slots__ = ("kind", "note")
@@ -124,12 +131,16 @@ class ListProposalsResponse(_message.Message):
     def __init__(self, proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., policy_version: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ApproveProposalRequest(_message.Message):
-    __slots__ = ("name", "unless_rejected")
+    __slots__ = ("name", "unless_rejected", "ttl", "permanent")
     NAME_FIELD_NUMBER: _ClassVar[int]
     UNLESS_REJECTED_FIELD_NUMBER: _ClassVar[int]
+    TTL_FIELD_NUMBER: _ClassVar[int]
+    PERMANENT_FIELD_NUMBER: _ClassVar[int]
     name: str
     unless_rejected: bool
-    def __init__(self, name: _Optional[str] = ..., unless_rejected: bool = ...) -> None: ...
+    ttl: _duration_pb2.Duration
+    permanent: bool
+    def __init__(self, name: _Optional[str] = ..., unless_rejected: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., permanent: bool = ...) -> None: ...
 
 class RejectProposalRequest(_message.Message):
     __slots__ = ("name", "reason")
@@ -152,22 +163,28 @@ class ProposalChange(_message.Message):
     def __init__(self, proposal: _Optional[_Union[Proposal, _Mapping]] = ..., unchanged: bool = ..., revision: _Optional[_Union[_policy_pb2.PolicyRevision, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ApproveAllProposalsRequest(_message.Message):
-    __slots__ = ("parent", "include_flagged")
+    __slots__ = ("parent", "include_flagged", "ttl", "permanent")
     PARENT_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_FLAGGED_FIELD_NUMBER: _ClassVar[int]
+    TTL_FIELD_NUMBER: _ClassVar[int]
+    PERMANENT_FIELD_NUMBER: _ClassVar[int]
     parent: str
     include_flagged: bool
-    def __init__(self, parent: _Optional[str] = ..., include_flagged: bool = ...) -> None: ...
+    ttl: _duration_pb2.Duration
+    permanent: bool
+    def __init__(self, parent: _Optional[str] = ..., include_flagged: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., permanent: bool = ...) -> None: ...
 
 class ApproveAllProposalsResponse(_message.Message):
-    __slots__ = ("approved_ids", "skipped", "revision")
+    __slots__ = ("approved_ids", "skipped", "revision", "expire_time")
     APPROVED_IDS_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
     approved_ids: _containers.RepeatedScalarFieldContainer[str]
     skipped: _containers.RepeatedCompositeFieldContainer[SkippedProposal]
     revision: _policy_pb2.PolicyRevision
-    def __init__(self, approved_ids: _Optional[_Iterable[str]] = ..., skipped: _Optional[_Iterable[_Union[SkippedProposal, _Mapping]]] = ..., revision: _Optional[_Union[_policy_pb2.PolicyRevision, _Mapping]] = ...) -> None: ...
+    expire_time: _timestamp_pb2.Timestamp
+    def __init__(self, approved_ids: _Optional[_Iterable[str]] = ..., skipped: _Optional[_Iterable[_Union[SkippedProposal, _Mapping]]] = ..., revision: _Optional[_Union[_policy_pb2.PolicyRevision, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SkippedProposal(_message.Message):
     __slots__ = ("id", "rule_name", "reason")
@@ -192,7 +209,7 @@ class ClearProposalsResponse(_message.Message):
     def __init__(self, cleared_count: _Optional[int] = ...) -> None: ...
 
 class ProposalDecision(_message.Message):
-    __slots__ = ("time", "proposal_id", "rule_name", "action", "actor", "reason", "policy_version")
+    __slots__ = ("time", "proposal_id", "rule_name", "action", "actor", "reason", "policy_version", "expire_time")
     TIME_FIELD_NUMBER: _ClassVar[int]
     PROPOSAL_ID_FIELD_NUMBER: _ClassVar[int]
     RULE_NAME_FIELD_NUMBER: _ClassVar[int]
@@ -200,6 +217,7 @@ class ProposalDecision(_message.Message):
     ACTOR_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     POLICY_VERSION_FIELD_NUMBER: _ClassVar[int]
+    EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
     time: _timestamp_pb2.Timestamp
     proposal_id: str
     rule_name: str
@@ -207,7 +225,8 @@ class ProposalDecision(_message.Message):
     actor: str
     reason: str
     policy_version: int
-    def __init__(self, time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., proposal_id: _Optional[str] = ..., rule_name: _Optional[str] = ..., action: _Optional[str] = ..., actor: _Optional[str] = ..., reason: _Optional[str] = ..., policy_version: _Optional[int] = ...) -> None: ...
+    expire_time: _timestamp_pb2.Timestamp
+    def __init__(self, time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., proposal_id: _Optional[str] = ..., rule_name: _Optional[str] = ..., action: _Optional[str] = ..., actor: _Optional[str] = ..., reason: _Optional[str] = ..., policy_version: _Optional[int] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class ListProposalDecisionsRequest(_message.Message):
     __slots__ = ("parent", "page_size", "page_token")

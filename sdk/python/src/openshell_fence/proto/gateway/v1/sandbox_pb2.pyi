@@ -80,7 +80,7 @@ class Sandbox(_message.Message):
     def __init__(self, name: _Optional[str] = ..., uid: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., spec: _Optional[_Union[SandboxSpec, _Mapping]] = ..., status: _Optional[_Union[SandboxStatus, _Mapping]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., creator: _Optional[str] = ..., resource_version: _Optional[int] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SandboxSpec(_message.Message):
-    __slots__ = ("command", "terminal", "env", "workdir", "image", "mounts", "limits", "await_client", "lifetime", "symlinks", "hidden_paths", "host_ports", "provider_programs", "driver", "ttl", "idle_timeout", "template", "driver_config", "restart_policy")
+    __slots__ = ("command", "terminal", "env", "workdir", "image", "mounts", "limits", "await_client", "lifetime", "symlinks", "hidden_paths", "host_ports", "provider_programs", "driver", "ttl", "idle_timeout", "template", "driver_config", "restart_policy", "ask_timeout", "learn")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -121,6 +121,8 @@ class SandboxSpec(_message.Message):
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     DRIVER_CONFIG_FIELD_NUMBER: _ClassVar[int]
     RESTART_POLICY_FIELD_NUMBER: _ClassVar[int]
+    ASK_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    LEARN_FIELD_NUMBER: _ClassVar[int]
     command: _containers.RepeatedScalarFieldContainer[str]
     terminal: _process_pb2.Terminal
     env: _containers.ScalarMap[str, str]
@@ -140,7 +142,9 @@ class SandboxSpec(_message.Message):
     template: str
     driver_config: str
     restart_policy: RestartPolicy
-    def __init__(self, command: _Optional[_Iterable[str]] = ..., terminal: _Optional[_Union[_process_pb2.Terminal, _Mapping]] = ..., env: _Optional[_Mapping[str, str]] = ..., workdir: _Optional[str] = ..., image: _Optional[str] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., await_client: bool = ..., lifetime: _Optional[_Union[Lifetime, str]] = ..., symlinks: _Optional[_Mapping[str, str]] = ..., hidden_paths: _Optional[_Iterable[str]] = ..., host_ports: _Optional[_Iterable[int]] = ..., provider_programs: _Optional[_Mapping[str, Programs]] = ..., driver: _Optional[str] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., idle_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., template: _Optional[str] = ..., driver_config: _Optional[str] = ..., restart_policy: _Optional[_Union[RestartPolicy, str]] = ...) -> None: ...
+    ask_timeout: _duration_pb2.Duration
+    learn: bool
+    def __init__(self, command: _Optional[_Iterable[str]] = ..., terminal: _Optional[_Union[_process_pb2.Terminal, _Mapping]] = ..., env: _Optional[_Mapping[str, str]] = ..., workdir: _Optional[str] = ..., image: _Optional[str] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., await_client: bool = ..., lifetime: _Optional[_Union[Lifetime, str]] = ..., symlinks: _Optional[_Mapping[str, str]] = ..., hidden_paths: _Optional[_Iterable[str]] = ..., host_ports: _Optional[_Iterable[int]] = ..., provider_programs: _Optional[_Mapping[str, Programs]] = ..., driver: _Optional[str] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., idle_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., template: _Optional[str] = ..., driver_config: _Optional[str] = ..., restart_policy: _Optional[_Union[RestartPolicy, str]] = ..., ask_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., learn: bool = ...) -> None: ...
 
 class Programs(_message.Message):
     __slots__ = ("paths",)

@@ -25,23 +25,23 @@ _sym_db = _symbol_database.Default()
 from openshell_fence.proto.prover.v1 import risk_pb2 as openshell__fence_dot_proto_dot_prover_dot_v1_dot_risk__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n.openshell_fence/proto/prover/v1/boundary.proto\x12\x13openshell.prover.v1\x1a*openshell_fence/proto/prover/v1/risk.proto\"M\n\x14\x43heckBoundaryRequest\x12\x11\n\tcandidate\x18\x01 \x01(\t\x12\x10\n\x08\x62oundary\x18\x02 \x01(\t\x12\x10\n\x08profiles\x18\x03 \x03(\t\"\xf4\x02\n\x0e\x42oundaryReport\x12:\n\x06result\x18\x01 \x01(\x0e\x32*.openshell.prover.v1.BoundaryReport.Result\x12\x13\n\x0breason_code\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12;\n\x0e\x63ounterexample\x18\x04 \x01(\x0b\x32#.openshell.prover.v1.Counterexample\x12\x10\n\x08\x63overage\x18\x05 \x03(\t\x12\x13\n\x0b\x61ssumptions\x18\x06 \x03(\t\"\x9c\x01\n\x06Result\x12\x16\n\x12RESULT_UNSPECIFIED\x10\x00\x12\x1a\n\x16RESULT_WITHIN_BOUNDARY\x10\x01\x12\x1b\n\x17RESULT_EXCEEDS_BOUNDARY\x10\x02\x12\x10\n\x0cRESULT_ERROR\x10\x03\x12\x16\n\x12RESULT_UNSUPPORTED\x10\x04\x12\x17\n\x13RESULT_INCONCLUSIVE\x10\x05\"\xf1\x02\n\x0e\x43ounterexample\x12>\n\nfilesystem\x18\x01 \x01(\x0b\x32(.openshell.prover.v1.Counterexample.FileH\x00\x12>\n\x07process\x18\x02 \x01(\x0b\x32+.openshell.prover.v1.Counterexample.SettingH\x00\x12?\n\x08landlock\x18\x03 \x01(\x0b\x32+.openshell.prover.v1.Counterexample.SettingH\x00\x12/\n\x07network\x18\x04 \x01(\x0b\x32\x1c.openshell.prover.v1.WitnessH\x00\x1a$\n\x04\x46ile\x12\x0e\n\x06\x61\x63\x63\x65ss\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x1a=\n\x07Setting\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x10\n\x08\x62oundary\x18\x02 \x01(\t\x12\x11\n\tcandidate\x18\x03 \x01(\tB\x08\n\x06\x64omainb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n.openshell_fence/proto/prover/v1/boundary.proto\x12\x13openshell.prover.v1\x1a*openshell_fence/proto/prover/v1/risk.proto\"\x90\x01\n\x14\x43heckBoundaryRequest\x12\x11\n\tcandidate\x18\x01 \x01(\t\x12\x10\n\x08\x62oundary\x18\x02 \x01(\t\x12\x10\n\x08profiles\x18\x03 \x03(\t\x12 \n\x18\x63\x61ndidate_approved_hosts\x18\x04 \x03(\t\x12\x1f\n\x17\x62oundary_approved_hosts\x18\x05 \x03(\t\"\xf4\x02\n\x0e\x42oundaryReport\x12:\n\x06result\x18\x01 \x01(\x0e\x32*.openshell.prover.v1.BoundaryReport.Result\x12\x13\n\x0breason_code\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12;\n\x0e\x63ounterexample\x18\x04 \x01(\x0b\x32#.openshell.prover.v1.Counterexample\x12\x10\n\x08\x63overage\x18\x05 \x03(\t\x12\x13\n\x0b\x61ssumptions\x18\x06 \x03(\t\"\x9c\x01\n\x06Result\x12\x16\n\x12RESULT_UNSPECIFIED\x10\x00\x12\x1a\n\x16RESULT_WITHIN_BOUNDARY\x10\x01\x12\x1b\n\x17RESULT_EXCEEDS_BOUNDARY\x10\x02\x12\x10\n\x0cRESULT_ERROR\x10\x03\x12\x16\n\x12RESULT_UNSUPPORTED\x10\x04\x12\x17\n\x13RESULT_INCONCLUSIVE\x10\x05\"\xf1\x02\n\x0e\x43ounterexample\x12>\n\nfilesystem\x18\x01 \x01(\x0b\x32(.openshell.prover.v1.Counterexample.FileH\x00\x12>\n\x07process\x18\x02 \x01(\x0b\x32+.openshell.prover.v1.Counterexample.SettingH\x00\x12?\n\x08landlock\x18\x03 \x01(\x0b\x32+.openshell.prover.v1.Counterexample.SettingH\x00\x12/\n\x07network\x18\x04 \x01(\x0b\x32\x1c.openshell.prover.v1.WitnessH\x00\x1a$\n\x04\x46ile\x12\x0e\n\x06\x61\x63\x63\x65ss\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x1a=\n\x07Setting\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x10\n\x08\x62oundary\x18\x02 \x01(\t\x12\x11\n\tcandidate\x18\x03 \x01(\tB\x08\n\x06\x64omainb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'openshell_fence.proto.prover.v1.boundary_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CHECKBOUNDARYREQUEST']._serialized_start=115
-  _globals['_CHECKBOUNDARYREQUEST']._serialized_end=192
-  _globals['_BOUNDARYREPORT']._serialized_start=195
-  _globals['_BOUNDARYREPORT']._serialized_end=567
-  _globals['_BOUNDARYREPORT_RESULT']._serialized_start=411
-  _globals['_BOUNDARYREPORT_RESULT']._serialized_end=567
-  _globals['_COUNTEREXAMPLE']._serialized_start=570
-  _globals['_COUNTEREXAMPLE']._serialized_end=939
-  _globals['_COUNTEREXAMPLE_FILE']._serialized_start=830
-  _globals['_COUNTEREXAMPLE_FILE']._serialized_end=866
-  _globals['_COUNTEREXAMPLE_SETTING']._serialized_start=868
-  _globals['_COUNTEREXAMPLE_SETTING']._serialized_end=929
+  _globals['_CHECKBOUNDARYREQUEST']._serialized_start=116
+  _globals['_CHECKBOUNDARYREQUEST']._serialized_end=260
+  _globals['_BOUNDARYREPORT']._serialized_start=263
+  _globals['_BOUNDARYREPORT']._serialized_end=635
+  _globals['_BOUNDARYREPORT_RESULT']._serialized_start=479
+  _globals['_BOUNDARYREPORT_RESULT']._serialized_end=635
+  _globals['_COUNTEREXAMPLE']._serialized_start=638
+  _globals['_COUNTEREXAMPLE']._serialized_end=1007
+  _globals['_COUNTEREXAMPLE_FILE']._serialized_start=898
+  _globals['_COUNTEREXAMPLE_FILE']._serialized_end=934
+  _globals['_COUNTEREXAMPLE_SETTING']._serialized_start=936
+  _globals['_COUNTEREXAMPLE_SETTING']._serialized_end=997
 # @@protoc_insertion_point(module_scope)

@@ -8,14 +8,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CheckBoundaryRequest(_message.Message):
-    __slots__ = ("candidate", "boundary", "profiles")
+    __slots__ = ("candidate", "boundary", "profiles", "candidate_approved_hosts", "boundary_approved_hosts")
     CANDIDATE_FIELD_NUMBER: _ClassVar[int]
     BOUNDARY_FIELD_NUMBER: _ClassVar[int]
     PROFILES_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATE_APPROVED_HOSTS_FIELD_NUMBER: _ClassVar[int]
+    BOUNDARY_APPROVED_HOSTS_FIELD_NUMBER: _ClassVar[int]
     candidate: str
     boundary: str
     profiles: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, candidate: _Optional[str] = ..., boundary: _Optional[str] = ..., profiles: _Optional[_Iterable[str]] = ...) -> None: ...
+    candidate_approved_hosts: _containers.RepeatedScalarFieldContainer[str]
+    boundary_approved_hosts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, candidate: _Optional[str] = ..., boundary: _Optional[str] = ..., profiles: _Optional[_Iterable[str]] = ..., candidate_approved_hosts: _Optional[_Iterable[str]] = ..., boundary_approved_hosts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BoundaryReport(_message.Message):
     __slots__ = ("result", "reason_code", "reason", "counterexample", "coverage", "assumptions")

@@ -4,6 +4,8 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { BoundaryReportSchema } from "../../prover/v1/boundary_pb.js";
 import { file_openshell_prover_v1_boundary } from "../../prover/v1/boundary_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -12,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file openshell/gateway/v1/boundary.proto.
  */
 export const file_openshell_gateway_v1_boundary: GenFile = /*@__PURE__*/
-  fileDesc("CiNvcGVuc2hlbGwvZ2F0ZXdheS92MS9ib3VuZGFyeS5wcm90bxIUb3BlbnNoZWxsLmdhdGV3YXkudjEiXQoUQ2hlY2tCb3VuZGFyeVJlcXVlc3QSDgoGcGFyZW50GAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIQCghib3VuZGFyeRgDIAEoCRIQCghwcm9maWxlcxgEIAMoCTJzCg9Cb3VuZGFyeVNlcnZpY2USYAoNQ2hlY2tCb3VuZGFyeRIqLm9wZW5zaGVsbC5nYXRld2F5LnYxLkNoZWNrQm91bmRhcnlSZXF1ZXN0GiMub3BlbnNoZWxsLnByb3Zlci52MS5Cb3VuZGFyeVJlcG9ydGIGcHJvdG8z", [file_openshell_prover_v1_boundary]);
+  fileDesc("CiNvcGVuc2hlbGwvZ2F0ZXdheS92MS9ib3VuZGFyeS5wcm90bxIUb3BlbnNoZWxsLmdhdGV3YXkudjEiXQoUQ2hlY2tCb3VuZGFyeVJlcXVlc3QSDgoGcGFyZW50GAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIQCghib3VuZGFyeRgDIAEoCRIQCghwcm9maWxlcxgEIAMoCSJ4CghCb3VuZGFyeRINCgVzY29wZRgBIAEoCRIOCgZwb2xpY3kYAiABKAkSDAoEaGFzaBgDIAEoCRIOCgZhdXRob3IYBCABKAkSLwoLdXBkYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wItwBCg5Cb3VuZGFyeVN0YXR1cxIwCghib3VuZGFyeRgBIAEoCzIeLm9wZW5zaGVsbC5nYXRld2F5LnYxLkJvdW5kYXJ5EjgKEGdhdGV3YXlfYm91bmRhcnkYAiABKAsyHi5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Cb3VuZGFyeRI1CgdvdXRzaWRlGAMgAygLMiQub3BlbnNoZWxsLmdhdGV3YXkudjEuT3V0c2lkZVNhbmRib3gSFQoNb3V0c2lkZV9jb3VudBgEIAEoBRIQCgh3YXJuaW5ncxgFIAMoCSJKCg5PdXRzaWRlU2FuZGJveBIPCgdzYW5kYm94GAEgASgJEg4KBnJlYXNvbhgCIAEoCRIXCg90cmFmZmljX3N0b3BwZWQYAyABKAgiMwoSU2V0Qm91bmRhcnlSZXF1ZXN0Eg0KBXNjb3BlGAEgASgJEg4KBnBvbGljeRgCIAEoCSIjChJHZXRCb3VuZGFyeVJlcXVlc3QSDQoFc2NvcGUYASABKAkiJgoVRGVsZXRlQm91bmRhcnlSZXF1ZXN0Eg0KBXNjb3BlGAEgASgJIjsKFkRlbGV0ZUJvdW5kYXJ5UmVzcG9uc2USDwoHZGVsZXRlZBgBIAEoCBIQCgh3YXJuaW5ncxgCIAMoCTKeAwoPQm91bmRhcnlTZXJ2aWNlEmAKDUNoZWNrQm91bmRhcnkSKi5vcGVuc2hlbGwuZ2F0ZXdheS52MS5DaGVja0JvdW5kYXJ5UmVxdWVzdBojLm9wZW5zaGVsbC5wcm92ZXIudjEuQm91bmRhcnlSZXBvcnQSXQoLU2V0Qm91bmRhcnkSKC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5TZXRCb3VuZGFyeVJlcXVlc3QaJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Cb3VuZGFyeVN0YXR1cxJdCgtHZXRCb3VuZGFyeRIoLm9wZW5zaGVsbC5nYXRld2F5LnYxLkdldEJvdW5kYXJ5UmVxdWVzdBokLm9wZW5zaGVsbC5nYXRld2F5LnYxLkJvdW5kYXJ5U3RhdHVzEmsKDkRlbGV0ZUJvdW5kYXJ5Eisub3BlbnNoZWxsLmdhdGV3YXkudjEuRGVsZXRlQm91bmRhcnlSZXF1ZXN0Giwub3BlbnNoZWxsLmdhdGV3YXkudjEuRGVsZXRlQm91bmRhcnlSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_openshell_prover_v1_boundary]);
 
 /**
  * @generated from message openshell.gateway.v1.CheckBoundaryRequest
@@ -53,13 +55,214 @@ export const CheckBoundaryRequestSchema: GenMessage<CheckBoundaryRequest> = /*@_
   messageDesc(file_openshell_gateway_v1_boundary, 0);
 
 /**
- * Puts a caller's own policies to the gateway's provers. Nothing is stored, so a call is safe to repeat.
+ * @generated from message openshell.gateway.v1.Boundary
+ */
+export type Boundary = Message<"openshell.gateway.v1.Boundary"> & {
+  /**
+   * @generated from field: string scope = 1;
+   */
+  scope: string;
+
+  /**
+   * A policy file, with its start-up sections filled in.
+   *
+   * @generated from field: string policy = 2;
+   */
+  policy: string;
+
+  /**
+   * @generated from field: string hash = 3;
+   */
+  hash: string;
+
+  /**
+   * @generated from field: string author = 4;
+   */
+  author: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp update_time = 5;
+   */
+  updateTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message openshell.gateway.v1.Boundary.
+ * Use `create(BoundarySchema)` to create a new message.
+ */
+export const BoundarySchema: GenMessage<Boundary> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_boundary, 1);
+
+/**
+ * @generated from message openshell.gateway.v1.BoundaryStatus
+ */
+export type BoundaryStatus = Message<"openshell.gateway.v1.BoundaryStatus"> & {
+  /**
+   * The scope's own. Unset if it has none.
+   *
+   * @generated from field: openshell.gateway.v1.Boundary boundary = 1;
+   */
+  boundary?: Boundary | undefined;
+
+  /**
+   * For a workspace, the gateway's, which binds it too.
+   *
+   * @generated from field: openshell.gateway.v1.Boundary gateway_boundary = 2;
+   */
+  gatewayBoundary?: Boundary | undefined;
+
+  /**
+   * The first 1,000 of the scope's sandboxes that are not proved to be within every boundary that binds them.
+   *
+   * @generated from field: repeated openshell.gateway.v1.OutsideSandbox outside = 3;
+   */
+  outside: OutsideSandbox[];
+
+  /**
+   * @generated from field: int32 outside_count = 4;
+   */
+  outsideCount: number;
+
+  /**
+   * @generated from field: repeated string warnings = 5;
+   */
+  warnings: string[];
+};
+
+/**
+ * Describes the message openshell.gateway.v1.BoundaryStatus.
+ * Use `create(BoundaryStatusSchema)` to create a new message.
+ */
+export const BoundaryStatusSchema: GenMessage<BoundaryStatus> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_boundary, 2);
+
+/**
+ * @generated from message openshell.gateway.v1.OutsideSandbox
+ */
+export type OutsideSandbox = Message<"openshell.gateway.v1.OutsideSandbox"> & {
+  /**
+   * Its resource name.
+   *
+   * @generated from field: string sandbox = 1;
+   */
+  sandbox: string;
+
+  /**
+   * What it can do that a boundary does not allow, or why that is not known. It may quote a workload: escape it on display.
+   *
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+
+  /**
+   * A revocation left it outside, so all its traffic is denied.
+   *
+   * @generated from field: bool traffic_stopped = 3;
+   */
+  trafficStopped: boolean;
+};
+
+/**
+ * Describes the message openshell.gateway.v1.OutsideSandbox.
+ * Use `create(OutsideSandboxSchema)` to create a new message.
+ */
+export const OutsideSandboxSchema: GenMessage<OutsideSandbox> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_boundary, 3);
+
+/**
+ * @generated from message openshell.gateway.v1.SetBoundaryRequest
+ */
+export type SetBoundaryRequest = Message<"openshell.gateway.v1.SetBoundaryRequest"> & {
+  /**
+   * @generated from field: string scope = 1;
+   */
+  scope: string;
+
+  /**
+   * A policy file.
+   *
+   * @generated from field: string policy = 2;
+   */
+  policy: string;
+};
+
+/**
+ * Describes the message openshell.gateway.v1.SetBoundaryRequest.
+ * Use `create(SetBoundaryRequestSchema)` to create a new message.
+ */
+export const SetBoundaryRequestSchema: GenMessage<SetBoundaryRequest> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_boundary, 4);
+
+/**
+ * @generated from message openshell.gateway.v1.GetBoundaryRequest
+ */
+export type GetBoundaryRequest = Message<"openshell.gateway.v1.GetBoundaryRequest"> & {
+  /**
+   * @generated from field: string scope = 1;
+   */
+  scope: string;
+};
+
+/**
+ * Describes the message openshell.gateway.v1.GetBoundaryRequest.
+ * Use `create(GetBoundaryRequestSchema)` to create a new message.
+ */
+export const GetBoundaryRequestSchema: GenMessage<GetBoundaryRequest> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_boundary, 5);
+
+/**
+ * @generated from message openshell.gateway.v1.DeleteBoundaryRequest
+ */
+export type DeleteBoundaryRequest = Message<"openshell.gateway.v1.DeleteBoundaryRequest"> & {
+  /**
+   * @generated from field: string scope = 1;
+   */
+  scope: string;
+};
+
+/**
+ * Describes the message openshell.gateway.v1.DeleteBoundaryRequest.
+ * Use `create(DeleteBoundaryRequestSchema)` to create a new message.
+ */
+export const DeleteBoundaryRequestSchema: GenMessage<DeleteBoundaryRequest> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_boundary, 6);
+
+/**
+ * @generated from message openshell.gateway.v1.DeleteBoundaryResponse
+ */
+export type DeleteBoundaryResponse = Message<"openshell.gateway.v1.DeleteBoundaryResponse"> & {
+  /**
+   * False if there was none.
+   *
+   * @generated from field: bool deleted = 1;
+   */
+  deleted: boolean;
+
+  /**
+   * @generated from field: repeated string warnings = 2;
+   */
+  warnings: string[];
+};
+
+/**
+ * Describes the message openshell.gateway.v1.DeleteBoundaryResponse.
+ * Use `create(DeleteBoundaryResponseSchema)` to create a new message.
+ */
+export const DeleteBoundaryResponseSchema: GenMessage<DeleteBoundaryResponse> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_boundary, 7);
+
+/**
+ * A boundary is a policy with the most that a sandbox may be allowed. The gateway and each workspace
+ * can have one, and both bind. A call that would take a sandbox outside fails with FAILED_PRECONDITION
+ * and the reason OUTSIDE_BOUNDARY, or BOUNDARY_UNDECIDED if the prover could not tell.
+ *
+ * A `scope` is "global" or workspaces/{workspace}. Every call is safe to repeat.
  *
  * @generated from service openshell.gateway.v1.BoundaryService
  */
 export const BoundaryService: GenService<{
   /**
-   * Says whether everything that the candidate allows, the boundary allows too. It takes at most 30 s.
+   * Says whether everything that the candidate allows, the boundary allows too. It stores nothing, and takes at most 30 s.
    *
    * @generated from rpc openshell.gateway.v1.BoundaryService.CheckBoundary
    */
@@ -67,6 +270,34 @@ export const BoundaryService: GenService<{
     methodKind: "unary";
     input: typeof CheckBoundaryRequestSchema;
     output: typeof BoundaryReportSchema;
+  },
+  /**
+   * Sets or replaces the scope's boundary. Sandboxes that are outside it run on, and can only be narrowed.
+   *
+   * @generated from rpc openshell.gateway.v1.BoundaryService.SetBoundary
+   */
+  setBoundary: {
+    methodKind: "unary";
+    input: typeof SetBoundaryRequestSchema;
+    output: typeof BoundaryStatusSchema;
+  },
+  /**
+   * It is no error if there is none.
+   *
+   * @generated from rpc openshell.gateway.v1.BoundaryService.GetBoundary
+   */
+  getBoundary: {
+    methodKind: "unary";
+    input: typeof GetBoundaryRequestSchema;
+    output: typeof BoundaryStatusSchema;
+  },
+  /**
+   * @generated from rpc openshell.gateway.v1.BoundaryService.DeleteBoundary
+   */
+  deleteBoundary: {
+    methodKind: "unary";
+    input: typeof DeleteBoundaryRequestSchema;
+    output: typeof DeleteBoundaryResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_openshell_gateway_v1_boundary, 0);

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file openshell/gateway/v1/policy.proto.
  */
 export const file_openshell_gateway_v1_policy: GenFile = /*@__PURE__*/
-  fileDesc("CiFvcGVuc2hlbGwvZ2F0ZXdheS92MS9wb2xpY3kucHJvdG8SFG9wZW5zaGVsbC5nYXRld2F5LnYxIucBCg5Qb2xpY3lSZXZpc2lvbhIPCgd2ZXJzaW9uGAEgASgDEgwKBGhhc2gYAiABKAkSMgoFc3RhdGUYAyABKA4yIy5vcGVuc2hlbGwuZ2F0ZXdheS52MS5SZXZpc2lvblN0YXRlEhIKCmxvYWRfZXJyb3IYBCABKAkSDgoGYXV0aG9yGAUgASgJEi8KC2NyZWF0ZV90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBItCglsb2FkX3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIuEBCgZQb2xpY3kSNgoIcmV2aXNpb24YASABKAsyJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qb2xpY3lSZXZpc2lvbhIOCgZnbG9iYWwYAiABKAgSDAoEYmFzZRgDIAEoCRIRCgllZmZlY3RpdmUYBCABKAkSFgoOYWN0aXZlX3ZlcnNpb24YBSABKAMSFwoPY29uZmlnX3JldmlzaW9uGAYgASgDEisKBmdyYW50cxgHIAMoCzIbLm9wZW5zaGVsbC5nYXRld2F5LnYxLkdyYW50EhAKCHdhcm5pbmdzGAggAygJIpUBCgVHcmFudBIOCgZiaW5hcnkYASABKAkSDAoEaG9zdBgCIAEoCRIMCgRwb3J0GAMgASgNEg8KB3JlcXVlc3QYBCABKAkSDgoGb3JpZ2luGAUgASgJEg4KBmF1dGhvchgGIAEoCRIvCgtleHBpcmVfdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiSgoQR2V0UG9saWN5UmVxdWVzdBINCgVzY29wZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgDEhYKDmluY2x1ZGVfZ3JhbnRzGAMgASgIIjEKEFNldFBvbGljeVJlcXVlc3QSDQoFc2NvcGUYASABKAkSDgoGcG9saWN5GAIgASgJIo4CChNVcGRhdGVQb2xpY3lSZXF1ZXN0Eg0KBXNjb3BlGAEgASgJEhUKDWFkZF9lbmRwb2ludHMYAiADKAkSEAoIYmluYXJpZXMYAyADKAkSEQoJcnVsZV9uYW1lGAQgASgJEhEKCWFkZF9hbGxvdxgFIAMoCRIQCghhZGRfZGVueRgGIAMoCRIYChByZW1vdmVfZW5kcG9pbnRzGAcgAygJEhQKDHJlbW92ZV9ydWxlcxgIIAMoCRISCgphbnlfYmluYXJ5GAkgASgIEhoKDWVuZHBvaW50X3BhdGgYCiABKAlIAIgBARIVCg12YWxpZGF0ZV9vbmx5GAsgASgIQhAKDl9lbmRwb2ludF9wYXRoInsKDFBvbGljeUNoYW5nZRI2CghyZXZpc2lvbhgBIAEoCzIkLm9wZW5zaGVsbC5nYXRld2F5LnYxLlBvbGljeVJldmlzaW9uEhEKCXVuY2hhbmdlZBgCIAEoCBIOCgZwb2xpY3kYAyABKAkSEAoId2FybmluZ3MYBCADKAkiGwoZRGVsZXRlR2xvYmFsUG9saWN5UmVxdWVzdCI/ChpEZWxldGVHbG9iYWxQb2xpY3lSZXNwb25zZRIPCgdkZWxldGVkGAEgASgIEhAKCHdhcm5pbmdzGAIgAygJIlIKGkxpc3RQb2xpY3lSZXZpc2lvbnNSZXF1ZXN0Eg0KBXNjb3BlGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIm8KG0xpc3RQb2xpY3lSZXZpc2lvbnNSZXNwb25zZRI3CglyZXZpc2lvbnMYASADKAsyJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qb2xpY3lSZXZpc2lvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiOwoZV2FpdFBvbGljeVJldmlzaW9uUmVxdWVzdBINCgVzY29wZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgDIn4KGldhaXRQb2xpY3lSZXZpc2lvblJlc3BvbnNlEjYKCHJldmlzaW9uGAEgASgLMiQub3BlbnNoZWxsLmdhdGV3YXkudjEuUG9saWN5UmV2aXNpb24SFgoOYWN0aXZlX3ZlcnNpb24YAiABKAMSEAoId2FybmluZ3MYAyADKAkqoAEKDVJldmlzaW9uU3RhdGUSHgoaUkVWSVNJT05fU1RBVEVfVU5TUEVDSUZJRUQQABIaChZSRVZJU0lPTl9TVEFURV9QRU5ESU5HEAESGQoVUkVWSVNJT05fU1RBVEVfTE9BREVEEAISGQoVUkVWSVNJT05fU1RBVEVfRkFJTEVEEAMSHQoZUkVWSVNJT05fU1RBVEVfU1VQRVJTRURFRBAEMogFCg1Qb2xpY3lTZXJ2aWNlElEKCUdldFBvbGljeRImLm9wZW5zaGVsbC5nYXRld2F5LnYxLkdldFBvbGljeVJlcXVlc3QaHC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qb2xpY3kSVwoJU2V0UG9saWN5EiYub3BlbnNoZWxsLmdhdGV3YXkudjEuU2V0UG9saWN5UmVxdWVzdBoiLm9wZW5zaGVsbC5nYXRld2F5LnYxLlBvbGljeUNoYW5nZRJdCgxVcGRhdGVQb2xpY3kSKS5vcGVuc2hlbGwuZ2F0ZXdheS52MS5VcGRhdGVQb2xpY3lSZXF1ZXN0GiIub3BlbnNoZWxsLmdhdGV3YXkudjEuUG9saWN5Q2hhbmdlEncKEkRlbGV0ZUdsb2JhbFBvbGljeRIvLm9wZW5zaGVsbC5nYXRld2F5LnYxLkRlbGV0ZUdsb2JhbFBvbGljeVJlcXVlc3QaMC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5EZWxldGVHbG9iYWxQb2xpY3lSZXNwb25zZRJ6ChNMaXN0UG9saWN5UmV2aXNpb25zEjAub3BlbnNoZWxsLmdhdGV3YXkudjEuTGlzdFBvbGljeVJldmlzaW9uc1JlcXVlc3QaMS5vcGVuc2hlbGwuZ2F0ZXdheS52MS5MaXN0UG9saWN5UmV2aXNpb25zUmVzcG9uc2USdwoSV2FpdFBvbGljeVJldmlzaW9uEi8ub3BlbnNoZWxsLmdhdGV3YXkudjEuV2FpdFBvbGljeVJldmlzaW9uUmVxdWVzdBowLm9wZW5zaGVsbC5nYXRld2F5LnYxLldhaXRQb2xpY3lSZXZpc2lvblJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_timestamp]);
+  fileDesc("CiFvcGVuc2hlbGwvZ2F0ZXdheS92MS9wb2xpY3kucHJvdG8SFG9wZW5zaGVsbC5nYXRld2F5LnYxIucBCg5Qb2xpY3lSZXZpc2lvbhIPCgd2ZXJzaW9uGAEgASgDEgwKBGhhc2gYAiABKAkSMgoFc3RhdGUYAyABKA4yIy5vcGVuc2hlbGwuZ2F0ZXdheS52MS5SZXZpc2lvblN0YXRlEhIKCmxvYWRfZXJyb3IYBCABKAkSDgoGYXV0aG9yGAUgASgJEi8KC2NyZWF0ZV90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBItCglsb2FkX3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIpgCCgZQb2xpY3kSNgoIcmV2aXNpb24YASABKAsyJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qb2xpY3lSZXZpc2lvbhIOCgZnbG9iYWwYAiABKAgSDAoEYmFzZRgDIAEoCRIRCgllZmZlY3RpdmUYBCABKAkSFgoOYWN0aXZlX3ZlcnNpb24YBSABKAMSFwoPY29uZmlnX3JldmlzaW9uGAYgASgDEisKBmdyYW50cxgHIAMoCzIbLm9wZW5zaGVsbC5nYXRld2F5LnYxLkdyYW50EhAKCHdhcm5pbmdzGAggAygJEjUKCWFwcHJvdmFscxgJIAMoCzIiLm9wZW5zaGVsbC5nYXRld2F5LnYxLlJ1bGVBcHByb3ZhbCKzAQoMUnVsZUFwcHJvdmFsEgwKBHJ1bGUYASABKAkSEAoIYXBwcm92ZXIYAiABKAkSMAoMYXBwcm92ZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHcGFydGlhbBgFIAEoCBIPCgdleHBpcmVkGAYgASgIIsYBCgVHcmFudBIOCgZiaW5hcnkYASABKAkSDAoEaG9zdBgCIAEoCRIMCgRwb3J0GAMgASgNEg8KB3JlcXVlc3QYBCABKAkSDgoGb3JpZ2luGAUgASgJEg4KBmF1dGhvchgGIAEoCRIvCgtleHBpcmVfdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLY3JlYXRlX3RpbWUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIkoKEEdldFBvbGljeVJlcXVlc3QSDQoFc2NvcGUYASABKAkSDwoHdmVyc2lvbhgCIAEoAxIWCg5pbmNsdWRlX2dyYW50cxgDIAEoCCJyChBTZXRQb2xpY3lSZXF1ZXN0Eg0KBXNjb3BlGAEgASgJEg4KBnBvbGljeRgCIAEoCRIYCgtpZl9yZXZpc2lvbhgDIAEoA0gAiAEBEhUKDXZhbGlkYXRlX29ubHkYBCABKAhCDgoMX2lmX3JldmlzaW9uIo4CChNVcGRhdGVQb2xpY3lSZXF1ZXN0Eg0KBXNjb3BlGAEgASgJEhUKDWFkZF9lbmRwb2ludHMYAiADKAkSEAoIYmluYXJpZXMYAyADKAkSEQoJcnVsZV9uYW1lGAQgASgJEhEKCWFkZF9hbGxvdxgFIAMoCRIQCghhZGRfZGVueRgGIAMoCRIYChByZW1vdmVfZW5kcG9pbnRzGAcgAygJEhQKDHJlbW92ZV9ydWxlcxgIIAMoCRISCgphbnlfYmluYXJ5GAkgASgIEhoKDWVuZHBvaW50X3BhdGgYCiABKAlIAIgBARIVCg12YWxpZGF0ZV9vbmx5GAsgASgIQhAKDl9lbmRwb2ludF9wYXRoItEBCgxQb2xpY3lDaGFuZ2USNgoIcmV2aXNpb24YASABKAsyJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qb2xpY3lSZXZpc2lvbhIRCgl1bmNoYW5nZWQYAiABKAgSDgoGcG9saWN5GAMgASgJEhAKCHdhcm5pbmdzGAQgAygJEhEKCWVmZmVjdGl2ZRgFIAEoCRIrCgZncmFudHMYBiADKAsyGy5vcGVuc2hlbGwuZ2F0ZXdheS52MS5HcmFudBIUCgxwdWJsaWNfY2lkcnMYByADKAkiGwoZRGVsZXRlR2xvYmFsUG9saWN5UmVxdWVzdCI/ChpEZWxldGVHbG9iYWxQb2xpY3lSZXNwb25zZRIPCgdkZWxldGVkGAEgASgIEhAKCHdhcm5pbmdzGAIgAygJIlIKGkxpc3RQb2xpY3lSZXZpc2lvbnNSZXF1ZXN0Eg0KBXNjb3BlGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIm8KG0xpc3RQb2xpY3lSZXZpc2lvbnNSZXNwb25zZRI3CglyZXZpc2lvbnMYASADKAsyJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qb2xpY3lSZXZpc2lvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiOwoZV2FpdFBvbGljeVJldmlzaW9uUmVxdWVzdBINCgVzY29wZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgDIn4KGldhaXRQb2xpY3lSZXZpc2lvblJlc3BvbnNlEjYKCHJldmlzaW9uGAEgASgLMiQub3BlbnNoZWxsLmdhdGV3YXkudjEuUG9saWN5UmV2aXNpb24SFgoOYWN0aXZlX3ZlcnNpb24YAiABKAMSEAoId2FybmluZ3MYAyADKAkqoAEKDVJldmlzaW9uU3RhdGUSHgoaUkVWSVNJT05fU1RBVEVfVU5TUEVDSUZJRUQQABIaChZSRVZJU0lPTl9TVEFURV9QRU5ESU5HEAESGQoVUkVWSVNJT05fU1RBVEVfTE9BREVEEAISGQoVUkVWSVNJT05fU1RBVEVfRkFJTEVEEAMSHQoZUkVWSVNJT05fU1RBVEVfU1VQRVJTRURFRBAEMogFCg1Qb2xpY3lTZXJ2aWNlElEKCUdldFBvbGljeRImLm9wZW5zaGVsbC5nYXRld2F5LnYxLkdldFBvbGljeVJlcXVlc3QaHC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qb2xpY3kSVwoJU2V0UG9saWN5EiYub3BlbnNoZWxsLmdhdGV3YXkudjEuU2V0UG9saWN5UmVxdWVzdBoiLm9wZW5zaGVsbC5nYXRld2F5LnYxLlBvbGljeUNoYW5nZRJdCgxVcGRhdGVQb2xpY3kSKS5vcGVuc2hlbGwuZ2F0ZXdheS52MS5VcGRhdGVQb2xpY3lSZXF1ZXN0GiIub3BlbnNoZWxsLmdhdGV3YXkudjEuUG9saWN5Q2hhbmdlEncKEkRlbGV0ZUdsb2JhbFBvbGljeRIvLm9wZW5zaGVsbC5nYXRld2F5LnYxLkRlbGV0ZUdsb2JhbFBvbGljeVJlcXVlc3QaMC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5EZWxldGVHbG9iYWxQb2xpY3lSZXNwb25zZRJ6ChNMaXN0UG9saWN5UmV2aXNpb25zEjAub3BlbnNoZWxsLmdhdGV3YXkudjEuTGlzdFBvbGljeVJldmlzaW9uc1JlcXVlc3QaMS5vcGVuc2hlbGwuZ2F0ZXdheS52MS5MaXN0UG9saWN5UmV2aXNpb25zUmVzcG9uc2USdwoSV2FpdFBvbGljeVJldmlzaW9uEi8ub3BlbnNoZWxsLmdhdGV3YXkudjEuV2FpdFBvbGljeVJldmlzaW9uUmVxdWVzdBowLm9wZW5zaGVsbC5nYXRld2F5LnYxLldhaXRQb2xpY3lSZXZpc2lvblJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_timestamp]);
 
 /**
  * @generated from message openshell.gateway.v1.PolicyRevision
@@ -118,6 +118,13 @@ export type Policy = Message<"openshell.gateway.v1.Policy"> & {
    * @generated from field: repeated string warnings = 8;
    */
   warnings: string[];
+
+  /**
+   * By rule, and then by time. A rule that holds the grants of several approvals has one for each.
+   *
+   * @generated from field: repeated openshell.gateway.v1.RuleApproval approvals = 9;
+   */
+  approvals: RuleApproval[];
 };
 
 /**
@@ -126,6 +133,60 @@ export type Policy = Message<"openshell.gateway.v1.Policy"> & {
  */
 export const PolicySchema: GenMessage<Policy> = /*@__PURE__*/
   messageDesc(file_openshell_gateway_v1_policy, 1);
+
+/**
+ * Says that a rule's grants, or some of them, came from an approval.
+ *
+ * @generated from message openshell.gateway.v1.RuleApproval
+ */
+export type RuleApproval = Message<"openshell.gateway.v1.RuleApproval"> & {
+  /**
+   * The rule's key.
+   *
+   * @generated from field: string rule = 1;
+   */
+  rule: string;
+
+  /**
+   * @generated from field: string approver = 2;
+   */
+  approver: string;
+
+  /**
+   * Unset for an approval from before such times were kept.
+   *
+   * @generated from field: google.protobuf.Timestamp approve_time = 3;
+   */
+  approveTime?: Timestamp | undefined;
+
+  /**
+   * Unset if it lasts.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 4;
+   */
+  expireTime?: Timestamp | undefined;
+
+  /**
+   * The rule has other grants too.
+   *
+   * @generated from field: bool partial = 5;
+   */
+  partial: boolean;
+
+  /**
+   * Its time is over. A rule of the current policy then stays only for the limits that it puts on others.
+   *
+   * @generated from field: bool expired = 6;
+   */
+  expired: boolean;
+};
+
+/**
+ * Describes the message openshell.gateway.v1.RuleApproval.
+ * Use `create(RuleApprovalSchema)` to create a new message.
+ */
+export const RuleApprovalSchema: GenMessage<RuleApproval> = /*@__PURE__*/
+  messageDesc(file_openshell_gateway_v1_policy, 2);
 
 /**
  * One atom of permission, and where it came from.
@@ -169,6 +230,13 @@ export type Grant = Message<"openshell.gateway.v1.Grant"> & {
    * @generated from field: google.protobuf.Timestamp expire_time = 7;
    */
   expireTime?: Timestamp | undefined;
+
+  /**
+   * When it was written or approved, if that is known.
+   *
+   * @generated from field: google.protobuf.Timestamp create_time = 8;
+   */
+  createTime?: Timestamp | undefined;
 };
 
 /**
@@ -176,7 +244,7 @@ export type Grant = Message<"openshell.gateway.v1.Grant"> & {
  * Use `create(GrantSchema)` to create a new message.
  */
 export const GrantSchema: GenMessage<Grant> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 2);
+  messageDesc(file_openshell_gateway_v1_policy, 3);
 
 /**
  * @generated from message openshell.gateway.v1.GetPolicyRequest
@@ -205,7 +273,7 @@ export type GetPolicyRequest = Message<"openshell.gateway.v1.GetPolicyRequest"> 
  * Use `create(GetPolicyRequestSchema)` to create a new message.
  */
 export const GetPolicyRequestSchema: GenMessage<GetPolicyRequest> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 3);
+  messageDesc(file_openshell_gateway_v1_policy, 4);
 
 /**
  * @generated from message openshell.gateway.v1.SetPolicyRequest
@@ -220,6 +288,21 @@ export type SetPolicyRequest = Message<"openshell.gateway.v1.SetPolicyRequest"> 
    * @generated from field: string policy = 2;
    */
   policy: string;
+
+  /**
+   * Stores it only if the scope's latest revision is this one. Zero stands for none.
+   * Otherwise the call fails with ABORTED and the reason STALE_POLICY_REVISION.
+   *
+   * @generated from field: optional int64 if_revision = 3;
+   */
+  ifRevision?: bigint | undefined;
+
+  /**
+   * Returns the result and stores nothing.
+   *
+   * @generated from field: bool validate_only = 4;
+   */
+  validateOnly: boolean;
 };
 
 /**
@@ -227,7 +310,7 @@ export type SetPolicyRequest = Message<"openshell.gateway.v1.SetPolicyRequest"> 
  * Use `create(SetPolicyRequestSchema)` to create a new message.
  */
 export const SetPolicyRequestSchema: GenMessage<SetPolicyRequest> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 4);
+  messageDesc(file_openshell_gateway_v1_policy, 5);
 
 /**
  * The strings have the syntax of the flags of `openshell policy update`.
@@ -298,7 +381,7 @@ export type UpdatePolicyRequest = Message<"openshell.gateway.v1.UpdatePolicyRequ
  * Use `create(UpdatePolicyRequestSchema)` to create a new message.
  */
 export const UpdatePolicyRequestSchema: GenMessage<UpdatePolicyRequest> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 5);
+  messageDesc(file_openshell_gateway_v1_policy, 6);
 
 /**
  * @generated from message openshell.gateway.v1.PolicyChange
@@ -327,6 +410,26 @@ export type PolicyChange = Message<"openshell.gateway.v1.PolicyChange"> & {
    * @generated from field: repeated string warnings = 4;
    */
   warnings: string[];
+
+  /**
+   * The rest comes only with validate_only, and is what it takes to judge traffic under the result.
+   * As in Policy.
+   *
+   * @generated from field: string effective = 5;
+   */
+  effective: string;
+
+  /**
+   * @generated from field: repeated openshell.gateway.v1.Grant grants = 6;
+   */
+  grants: Grant[];
+
+  /**
+   * Internal ranges that the gateway treats as public.
+   *
+   * @generated from field: repeated string public_cidrs = 7;
+   */
+  publicCidrs: string[];
 };
 
 /**
@@ -334,7 +437,7 @@ export type PolicyChange = Message<"openshell.gateway.v1.PolicyChange"> & {
  * Use `create(PolicyChangeSchema)` to create a new message.
  */
 export const PolicyChangeSchema: GenMessage<PolicyChange> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 6);
+  messageDesc(file_openshell_gateway_v1_policy, 7);
 
 /**
  * @generated from message openshell.gateway.v1.DeleteGlobalPolicyRequest
@@ -347,7 +450,7 @@ export type DeleteGlobalPolicyRequest = Message<"openshell.gateway.v1.DeleteGlob
  * Use `create(DeleteGlobalPolicyRequestSchema)` to create a new message.
  */
 export const DeleteGlobalPolicyRequestSchema: GenMessage<DeleteGlobalPolicyRequest> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 7);
+  messageDesc(file_openshell_gateway_v1_policy, 8);
 
 /**
  * @generated from message openshell.gateway.v1.DeleteGlobalPolicyResponse
@@ -373,7 +476,7 @@ export type DeleteGlobalPolicyResponse = Message<"openshell.gateway.v1.DeleteGlo
  * Use `create(DeleteGlobalPolicyResponseSchema)` to create a new message.
  */
 export const DeleteGlobalPolicyResponseSchema: GenMessage<DeleteGlobalPolicyResponse> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 8);
+  messageDesc(file_openshell_gateway_v1_policy, 9);
 
 /**
  * @generated from message openshell.gateway.v1.ListPolicyRevisionsRequest
@@ -402,7 +505,7 @@ export type ListPolicyRevisionsRequest = Message<"openshell.gateway.v1.ListPolic
  * Use `create(ListPolicyRevisionsRequestSchema)` to create a new message.
  */
 export const ListPolicyRevisionsRequestSchema: GenMessage<ListPolicyRevisionsRequest> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 9);
+  messageDesc(file_openshell_gateway_v1_policy, 10);
 
 /**
  * @generated from message openshell.gateway.v1.ListPolicyRevisionsResponse
@@ -424,7 +527,7 @@ export type ListPolicyRevisionsResponse = Message<"openshell.gateway.v1.ListPoli
  * Use `create(ListPolicyRevisionsResponseSchema)` to create a new message.
  */
 export const ListPolicyRevisionsResponseSchema: GenMessage<ListPolicyRevisionsResponse> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 10);
+  messageDesc(file_openshell_gateway_v1_policy, 11);
 
 /**
  * @generated from message openshell.gateway.v1.WaitPolicyRevisionRequest
@@ -446,7 +549,7 @@ export type WaitPolicyRevisionRequest = Message<"openshell.gateway.v1.WaitPolicy
  * Use `create(WaitPolicyRevisionRequestSchema)` to create a new message.
  */
 export const WaitPolicyRevisionRequestSchema: GenMessage<WaitPolicyRevisionRequest> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 11);
+  messageDesc(file_openshell_gateway_v1_policy, 12);
 
 /**
  * @generated from message openshell.gateway.v1.WaitPolicyRevisionResponse
@@ -475,7 +578,7 @@ export type WaitPolicyRevisionResponse = Message<"openshell.gateway.v1.WaitPolic
  * Use `create(WaitPolicyRevisionResponseSchema)` to create a new message.
  */
 export const WaitPolicyRevisionResponseSchema: GenMessage<WaitPolicyRevisionResponse> = /*@__PURE__*/
-  messageDesc(file_openshell_gateway_v1_policy, 12);
+  messageDesc(file_openshell_gateway_v1_policy, 13);
 
 /**
  * @generated from enum openshell.gateway.v1.RevisionState

@@ -4,8 +4,8 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { PolicyRevision } from "./policy_pb.js";
 import { file_openshell_gateway_v1_policy } from "./policy_pb.js";
 import type { RiskReport } from "../../prover/v1/risk_pb.js";
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file openshell/gateway/v1/proposal.proto.
  */
 export const file_openshell_gateway_v1_proposal: GenFile = /*@__PURE__*/
-  fileDesc("CiNvcGVuc2hlbGwvZ2F0ZXdheS92MS9wcm9wb3NhbC5wcm90bxIUb3BlbnNoZWxsLmdhdGV3YXkudjEi0QQKCFByb3Bvc2FsEgoKAmlkGAEgASgJEjIKBXN0YXRlGAIgASgOMiMub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWxTdGF0ZRI0CgZzb3VyY2UYAyABKA4yJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qcm9wb3NhbFNvdXJjZRIRCglydWxlX25hbWUYBCABKAkSDAoEcnVsZRgFIAEoCRIRCglyYXRpb25hbGUYBiABKAkSEgoKY29uZmlkZW5jZRgHIAEoARIRCgloaXRfY291bnQYCCABKAMSLwoLY3JlYXRlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjEKDWxhc3RfaGl0X3RpbWUYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjoKDnNlY3VyaXR5X2ZsYWdzGAsgAygLMiIub3BlbnNoZWxsLmdhdGV3YXkudjEuU2VjdXJpdHlGbGFnEjQKCmFzc2Vzc21lbnQYDCABKAsyIC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Bc3Nlc3NtZW50Eg8KB2RlY2lkZXIYDSABKAkSLwoLZGVjaWRlX3RpbWUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhgKEHJlamVjdGlvbl9yZWFzb24YDyABKAkSFQoNc3VwZXJzZWRlZF9ieRgQIAEoCRIWCg5wb2xpY3lfdmVyc2lvbhgRIAEoAxITCgt0cmFjZXBhcmVudBgSIAEoCSIqCgxTZWN1cml0eUZsYWcSDAoEa2luZBgBIAEoCRIMCgRub3RlGAIgASgJIvEBCgpBc3Nlc3NtZW50EhcKD2NvbmZpZ19yZXZpc2lvbhgBIAEoAxIZChFhcHBsaWNhdGlvbl9lcnJvchgCIAEoCRItCgRyaXNrGAMgASgLMh8ub3BlbnNoZWxsLnByb3Zlci52MS5SaXNrUmVwb3J0EhkKEXZhbGlkYXRpb25fcmVzdWx0GAQgASgJEhMKC2hlbGRfcmVhc29uGAUgASgJEhsKE2N1cnJlbnRfcG9saWN5X2hhc2gYBiABKAkSHQoVY2FuZGlkYXRlX3BvbGljeV9oYXNoGAcgASgJEhQKDHJldmlld190b2tlbhgIIAEoCSKPAQoUTGlzdFByb3Bvc2Fsc1JlcXVlc3QSDgoGcGFyZW50GAEgASgJEjIKBXN0YXRlGAIgASgOMiMub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWxTdGF0ZRIRCglwYWdlX3NpemUYAyABKAUSEgoKcGFnZV90b2tlbhgEIAEoCRIMCgRwZWVrGAUgASgIIo0BChVMaXN0UHJvcG9zYWxzUmVzcG9uc2USMQoJcHJvcG9zYWxzGAEgAygLMh4ub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWwSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEhYKDnBvbGljeV92ZXJzaW9uGAMgASgDEhAKCHdhcm5pbmdzGAQgAygJIj8KFkFwcHJvdmVQcm9wb3NhbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIXCg91bmxlc3NfcmVqZWN0ZWQYAiABKAgiNQoVUmVqZWN0UHJvcG9zYWxSZXF1ZXN0EgwKBG5hbWUYASABKAkSDgoGcmVhc29uGAIgASgJIp8BCg5Qcm9wb3NhbENoYW5nZRIwCghwcm9wb3NhbBgBIAEoCzIeLm9wZW5zaGVsbC5nYXRld2F5LnYxLlByb3Bvc2FsEhEKCXVuY2hhbmdlZBgCIAEoCBI2CghyZXZpc2lvbhgDIAEoCzIkLm9wZW5zaGVsbC5nYXRld2F5LnYxLlBvbGljeVJldmlzaW9uEhAKCHdhcm5pbmdzGAQgAygJIkUKGkFwcHJvdmVBbGxQcm9wb3NhbHNSZXF1ZXN0Eg4KBnBhcmVudBgBIAEoCRIXCg9pbmNsdWRlX2ZsYWdnZWQYAiABKAgiowEKG0FwcHJvdmVBbGxQcm9wb3NhbHNSZXNwb25zZRIUCgxhcHByb3ZlZF9pZHMYASADKAkSNgoHc2tpcHBlZBgCIAMoCzIlLm9wZW5zaGVsbC5nYXRld2F5LnYxLlNraXBwZWRQcm9wb3NhbBI2CghyZXZpc2lvbhgDIAEoCzIkLm9wZW5zaGVsbC5nYXRld2F5LnYxLlBvbGljeVJldmlzaW9uIkAKD1NraXBwZWRQcm9wb3NhbBIKCgJpZBgBIAEoCRIRCglydWxlX25hbWUYAiABKAkSDgoGcmVhc29uGAMgASgJIicKFUNsZWFyUHJvcG9zYWxzUmVxdWVzdBIOCgZwYXJlbnQYASABKAkiLwoWQ2xlYXJQcm9wb3NhbHNSZXNwb25zZRIVCg1jbGVhcmVkX2NvdW50GAEgASgFIqsBChBQcm9wb3NhbERlY2lzaW9uEigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC3Byb3Bvc2FsX2lkGAIgASgJEhEKCXJ1bGVfbmFtZRgDIAEoCRIOCgZhY3Rpb24YBCABKAkSDQoFYWN0b3IYBSABKAkSDgoGcmVhc29uGAYgASgJEhYKDnBvbGljeV92ZXJzaW9uGAcgASgDIlUKHExpc3RQcm9wb3NhbERlY2lzaW9uc1JlcXVlc3QSDgoGcGFyZW50GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJInMKHUxpc3RQcm9wb3NhbERlY2lzaW9uc1Jlc3BvbnNlEjkKCWRlY2lzaW9ucxgBIAMoCzImLm9wZW5zaGVsbC5nYXRld2F5LnYxLlByb3Bvc2FsRGVjaXNpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJKoUBCg1Qcm9wb3NhbFN0YXRlEh4KGlBST1BPU0FMX1NUQVRFX1VOU1BFQ0lGSUVEEAASGgoWUFJPUE9TQUxfU1RBVEVfUEVORElORxABEhsKF1BST1BPU0FMX1NUQVRFX0FQUFJPVkVEEAISGwoXUFJPUE9TQUxfU1RBVEVfUkVKRUNURUQQAyp2Cg5Qcm9wb3NhbFNvdXJjZRIfChtQUk9QT1NBTF9TT1VSQ0VfVU5TUEVDSUZJRUQQABIfChtQUk9QT1NBTF9TT1VSQ0VfTUVDSEFOSVNUSUMQARIiCh5QUk9QT1NBTF9TT1VSQ0VfQUdFTlRfQVVUSE9SRUQQAjKzBQoPUHJvcG9zYWxTZXJ2aWNlEmgKDUxpc3RQcm9wb3NhbHMSKi5vcGVuc2hlbGwuZ2F0ZXdheS52MS5MaXN0UHJvcG9zYWxzUmVxdWVzdBorLm9wZW5zaGVsbC5nYXRld2F5LnYxLkxpc3RQcm9wb3NhbHNSZXNwb25zZRJlCg9BcHByb3ZlUHJvcG9zYWwSLC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5BcHByb3ZlUHJvcG9zYWxSZXF1ZXN0GiQub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWxDaGFuZ2USYwoOUmVqZWN0UHJvcG9zYWwSKy5vcGVuc2hlbGwuZ2F0ZXdheS52MS5SZWplY3RQcm9wb3NhbFJlcXVlc3QaJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qcm9wb3NhbENoYW5nZRJ6ChNBcHByb3ZlQWxsUHJvcG9zYWxzEjAub3BlbnNoZWxsLmdhdGV3YXkudjEuQXBwcm92ZUFsbFByb3Bvc2Fsc1JlcXVlc3QaMS5vcGVuc2hlbGwuZ2F0ZXdheS52MS5BcHByb3ZlQWxsUHJvcG9zYWxzUmVzcG9uc2USawoOQ2xlYXJQcm9wb3NhbHMSKy5vcGVuc2hlbGwuZ2F0ZXdheS52MS5DbGVhclByb3Bvc2Fsc1JlcXVlc3QaLC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5DbGVhclByb3Bvc2Fsc1Jlc3BvbnNlEoABChVMaXN0UHJvcG9zYWxEZWNpc2lvbnMSMi5vcGVuc2hlbGwuZ2F0ZXdheS52MS5MaXN0UHJvcG9zYWxEZWNpc2lvbnNSZXF1ZXN0GjMub3BlbnNoZWxsLmdhdGV3YXkudjEuTGlzdFByb3Bvc2FsRGVjaXNpb25zUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_timestamp, file_openshell_gateway_v1_policy, file_openshell_prover_v1_risk]);
+  fileDesc("CiNvcGVuc2hlbGwvZ2F0ZXdheS92MS9wcm9wb3NhbC5wcm90bxIUb3BlbnNoZWxsLmdhdGV3YXkudjEixgUKCFByb3Bvc2FsEgoKAmlkGAEgASgJEjIKBXN0YXRlGAIgASgOMiMub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWxTdGF0ZRI0CgZzb3VyY2UYAyABKA4yJC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qcm9wb3NhbFNvdXJjZRIRCglydWxlX25hbWUYBCABKAkSDAoEcnVsZRgFIAEoCRIRCglyYXRpb25hbGUYBiABKAkSEgoKY29uZmlkZW5jZRgHIAEoARIRCgloaXRfY291bnQYCCABKAMSLwoLY3JlYXRlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjEKDWxhc3RfaGl0X3RpbWUYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjoKDnNlY3VyaXR5X2ZsYWdzGAsgAygLMiIub3BlbnNoZWxsLmdhdGV3YXkudjEuU2VjdXJpdHlGbGFnEjQKCmFzc2Vzc21lbnQYDCABKAsyIC5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Bc3Nlc3NtZW50Eg8KB2RlY2lkZXIYDSABKAkSLwoLZGVjaWRlX3RpbWUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhgKEHJlamVjdGlvbl9yZWFzb24YDyABKAkSFQoNc3VwZXJzZWRlZF9ieRgQIAEoCRIWCg5wb2xpY3lfdmVyc2lvbhgRIAEoAxITCgt0cmFjZXBhcmVudBgSIAEoCRIxCg13YWl0X2VuZF90aW1lGBMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgUIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHZXhwaXJlZBgVIAEoCCIqCgxTZWN1cml0eUZsYWcSDAoEa2luZBgBIAEoCRIMCgRub3RlGAIgASgJIvEBCgpBc3Nlc3NtZW50EhcKD2NvbmZpZ19yZXZpc2lvbhgBIAEoAxIZChFhcHBsaWNhdGlvbl9lcnJvchgCIAEoCRItCgRyaXNrGAMgASgLMh8ub3BlbnNoZWxsLnByb3Zlci52MS5SaXNrUmVwb3J0EhkKEXZhbGlkYXRpb25fcmVzdWx0GAQgASgJEhMKC2hlbGRfcmVhc29uGAUgASgJEhsKE2N1cnJlbnRfcG9saWN5X2hhc2gYBiABKAkSHQoVY2FuZGlkYXRlX3BvbGljeV9oYXNoGAcgASgJEhQKDHJldmlld190b2tlbhgIIAEoCSKPAQoUTGlzdFByb3Bvc2Fsc1JlcXVlc3QSDgoGcGFyZW50GAEgASgJEjIKBXN0YXRlGAIgASgOMiMub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWxTdGF0ZRIRCglwYWdlX3NpemUYAyABKAUSEgoKcGFnZV90b2tlbhgEIAEoCRIMCgRwZWVrGAUgASgIIo0BChVMaXN0UHJvcG9zYWxzUmVzcG9uc2USMQoJcHJvcG9zYWxzGAEgAygLMh4ub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWwSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEhYKDnBvbGljeV92ZXJzaW9uGAMgASgDEhAKCHdhcm5pbmdzGAQgAygJInoKFkFwcHJvdmVQcm9wb3NhbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIXCg91bmxlc3NfcmVqZWN0ZWQYAiABKAgSJgoDdHRsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCXBlcm1hbmVudBgEIAEoCCI1ChVSZWplY3RQcm9wb3NhbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIOCgZyZWFzb24YAiABKAkinwEKDlByb3Bvc2FsQ2hhbmdlEjAKCHByb3Bvc2FsGAEgASgLMh4ub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWwSEQoJdW5jaGFuZ2VkGAIgASgIEjYKCHJldmlzaW9uGAMgASgLMiQub3BlbnNoZWxsLmdhdGV3YXkudjEuUG9saWN5UmV2aXNpb24SEAoId2FybmluZ3MYBCADKAkigAEKGkFwcHJvdmVBbGxQcm9wb3NhbHNSZXF1ZXN0Eg4KBnBhcmVudBgBIAEoCRIXCg9pbmNsdWRlX2ZsYWdnZWQYAiABKAgSJgoDdHRsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCXBlcm1hbmVudBgEIAEoCCLUAQobQXBwcm92ZUFsbFByb3Bvc2Fsc1Jlc3BvbnNlEhQKDGFwcHJvdmVkX2lkcxgBIAMoCRI2Cgdza2lwcGVkGAIgAygLMiUub3BlbnNoZWxsLmdhdGV3YXkudjEuU2tpcHBlZFByb3Bvc2FsEjYKCHJldmlzaW9uGAMgASgLMiQub3BlbnNoZWxsLmdhdGV3YXkudjEuUG9saWN5UmV2aXNpb24SLwoLZXhwaXJlX3RpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIkAKD1NraXBwZWRQcm9wb3NhbBIKCgJpZBgBIAEoCRIRCglydWxlX25hbWUYAiABKAkSDgoGcmVhc29uGAMgASgJIicKFUNsZWFyUHJvcG9zYWxzUmVxdWVzdBIOCgZwYXJlbnQYASABKAkiLwoWQ2xlYXJQcm9wb3NhbHNSZXNwb25zZRIVCg1jbGVhcmVkX2NvdW50GAEgASgFItwBChBQcm9wb3NhbERlY2lzaW9uEigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC3Byb3Bvc2FsX2lkGAIgASgJEhEKCXJ1bGVfbmFtZRgDIAEoCRIOCgZhY3Rpb24YBCABKAkSDQoFYWN0b3IYBSABKAkSDgoGcmVhc29uGAYgASgJEhYKDnBvbGljeV92ZXJzaW9uGAcgASgDEi8KC2V4cGlyZV90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJVChxMaXN0UHJvcG9zYWxEZWNpc2lvbnNSZXF1ZXN0Eg4KBnBhcmVudBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJzCh1MaXN0UHJvcG9zYWxEZWNpc2lvbnNSZXNwb25zZRI5CglkZWNpc2lvbnMYASADKAsyJi5vcGVuc2hlbGwuZ2F0ZXdheS52MS5Qcm9wb3NhbERlY2lzaW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSqFAQoNUHJvcG9zYWxTdGF0ZRIeChpQUk9QT1NBTF9TVEFURV9VTlNQRUNJRklFRBAAEhoKFlBST1BPU0FMX1NUQVRFX1BFTkRJTkcQARIbChdQUk9QT1NBTF9TVEFURV9BUFBST1ZFRBACEhsKF1BST1BPU0FMX1NUQVRFX1JFSkVDVEVEEAMqdgoOUHJvcG9zYWxTb3VyY2USHwobUFJPUE9TQUxfU09VUkNFX1VOU1BFQ0lGSUVEEAASHwobUFJPUE9TQUxfU09VUkNFX01FQ0hBTklTVElDEAESIgoeUFJPUE9TQUxfU09VUkNFX0FHRU5UX0FVVEhPUkVEEAIyswUKD1Byb3Bvc2FsU2VydmljZRJoCg1MaXN0UHJvcG9zYWxzEioub3BlbnNoZWxsLmdhdGV3YXkudjEuTGlzdFByb3Bvc2Fsc1JlcXVlc3QaKy5vcGVuc2hlbGwuZ2F0ZXdheS52MS5MaXN0UHJvcG9zYWxzUmVzcG9uc2USZQoPQXBwcm92ZVByb3Bvc2FsEiwub3BlbnNoZWxsLmdhdGV3YXkudjEuQXBwcm92ZVByb3Bvc2FsUmVxdWVzdBokLm9wZW5zaGVsbC5nYXRld2F5LnYxLlByb3Bvc2FsQ2hhbmdlEmMKDlJlamVjdFByb3Bvc2FsEisub3BlbnNoZWxsLmdhdGV3YXkudjEuUmVqZWN0UHJvcG9zYWxSZXF1ZXN0GiQub3BlbnNoZWxsLmdhdGV3YXkudjEuUHJvcG9zYWxDaGFuZ2USegoTQXBwcm92ZUFsbFByb3Bvc2FscxIwLm9wZW5zaGVsbC5nYXRld2F5LnYxLkFwcHJvdmVBbGxQcm9wb3NhbHNSZXF1ZXN0GjEub3BlbnNoZWxsLmdhdGV3YXkudjEuQXBwcm92ZUFsbFByb3Bvc2Fsc1Jlc3BvbnNlEmsKDkNsZWFyUHJvcG9zYWxzEisub3BlbnNoZWxsLmdhdGV3YXkudjEuQ2xlYXJQcm9wb3NhbHNSZXF1ZXN0Giwub3BlbnNoZWxsLmdhdGV3YXkudjEuQ2xlYXJQcm9wb3NhbHNSZXNwb25zZRKAAQoVTGlzdFByb3Bvc2FsRGVjaXNpb25zEjIub3BlbnNoZWxsLmdhdGV3YXkudjEuTGlzdFByb3Bvc2FsRGVjaXNpb25zUmVxdWVzdBozLm9wZW5zaGVsbC5nYXRld2F5LnYxLkxpc3RQcm9wb3NhbERlY2lzaW9uc1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_openshell_gateway_v1_policy, file_openshell_prover_v1_risk]);
 
 /**
  * Its strings may come from a workload: escape them on display.
@@ -129,6 +129,27 @@ export type Proposal = Message<"openshell.gateway.v1.Proposal"> & {
    * @generated from field: string traceparent = 18;
    */
   traceparent: string;
+
+  /**
+   * Set while traffic waits for the decision: when the last of it gives up.
+   *
+   * @generated from field: google.protobuf.Timestamp wait_end_time = 19;
+   */
+  waitEndTime?: Timestamp | undefined;
+
+  /**
+   * When its approval lapses, if it does.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 20;
+   */
+  expireTime?: Timestamp | undefined;
+
+  /**
+   * That time has come. The state stays APPROVED, and it can be approved again.
+   *
+   * @generated from field: bool expired = 21;
+   */
+  expired: boolean;
 };
 
 /**
@@ -324,6 +345,21 @@ export type ApproveProposalRequest = Message<"openshell.gateway.v1.ApprovePropos
    * @generated from field: bool unless_rejected = 2;
    */
   unlessRejected: boolean;
+
+  /**
+   * How long the grant lasts. Unset means the default that the settings give.
+   * Given for a proposal that is approved already, it counts anew from now.
+   *
+   * @generated from field: google.protobuf.Duration ttl = 3;
+   */
+  ttl?: Duration | undefined;
+
+  /**
+   * The grant lasts whatever the default. Not with a ttl, nor where the settings give a longest life.
+   *
+   * @generated from field: bool permanent = 4;
+   */
+  permanent: boolean;
 };
 
 /**
@@ -408,6 +444,18 @@ export type ApproveAllProposalsRequest = Message<"openshell.gateway.v1.ApproveAl
    * @generated from field: bool include_flagged = 2;
    */
   includeFlagged: boolean;
+
+  /**
+   * As in ApproveProposalRequest.
+   *
+   * @generated from field: google.protobuf.Duration ttl = 3;
+   */
+  ttl?: Duration | undefined;
+
+  /**
+   * @generated from field: bool permanent = 4;
+   */
+  permanent: boolean;
 };
 
 /**
@@ -437,6 +485,13 @@ export type ApproveAllProposalsResponse = Message<"openshell.gateway.v1.ApproveA
    * @generated from field: openshell.gateway.v1.PolicyRevision revision = 3;
    */
   revision?: PolicyRevision | undefined;
+
+  /**
+   * When these approvals lapse, if they do.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 4;
+   */
+  expireTime?: Timestamp | undefined;
 };
 
 /**
@@ -527,14 +582,14 @@ export type ProposalDecision = Message<"openshell.gateway.v1.ProposalDecision"> 
   ruleName: string;
 
   /**
-   * approved, auto_approved, rejected, withdrawn or cleared.
+   * approved, auto_approved, renewed, expired, rejected, withdrawn or cleared.
    *
    * @generated from field: string action = 4;
    */
   action: string;
 
   /**
-   * Empty in auto mode.
+   * Empty in auto mode, and for an expiry.
    *
    * @generated from field: string actor = 5;
    */
@@ -551,6 +606,13 @@ export type ProposalDecision = Message<"openshell.gateway.v1.ProposalDecision"> 
    * @generated from field: int64 policy_version = 7;
    */
   policyVersion: bigint;
+
+  /**
+   * When the approval lapses or lapsed, if it does.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 8;
+   */
+  expireTime?: Timestamp | undefined;
 };
 
 /**
