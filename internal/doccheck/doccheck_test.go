@@ -24,7 +24,7 @@ func matches(t *testing.T, path, pattern string) (found []string) {
 	return found
 }
 
-func TestThreatModelNamesTestsThatExist(t *testing.T) {
+func TestTheManualNamesTestsThatExist(t *testing.T) {
 	exists := map[string]bool{}
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && path != root && strings.HasPrefix(entry.Name(), ".") && entry.IsDir() {
@@ -37,7 +37,11 @@ func TestThreatModelNamesTestsThatExist(t *testing.T) {
 		}
 		return err
 	})
-	named := matches(t, root+"/docs/threat-model.md", "`(Test\\w+)`")
+	var named []string
+	pages, _ := filepath.Glob(root + "/docs/*.md")
+	for _, page := range pages {
+		named = append(named, matches(t, page, "`(Test\\w+)`")...)
+	}
 	if err != nil || len(named) == 0 {
 		t.Fatalf("%d tests are named: %v", len(named), err)
 	}
