@@ -62,7 +62,3 @@ func (a *app) keepPolicy(f *launchFlags, data []byte) (warnIfChanged func()) {
 		}
 	}
 }
-
-func (a *app) watchPolicy(path string, data []byte) (warnIfChanged func()) {
-	return a.keepPolicy(&launchFlags{policyFile: path}, data)
-}
