@@ -59,7 +59,7 @@ func TestOnlyTheUserAnswersADialog(t *testing.T) {
 	asked, printed := make(chan struct{}), make(chan struct{})
 	r := withDialogs(t, func(f far) error {
 		f.start(&processv1.Started{Terminal: true})
-		_ = f.print("\x1b[?1003;2004h\x1b[?25l\x1b[>1u\x1b]11;#000\a\x1b[8mup\x1b]0;ti")
+		_ = f.print("\x1b[?1003;1006h\x1b[?2004h\x1b[?25l\x1b[>1u\x1b]11;#000\a\x1b[8mup\x1b]0;ti")
 		<-asked
 		_ = f.print("tle\aduring")
 		close(printed)

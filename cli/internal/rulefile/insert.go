@@ -82,17 +82,13 @@ func (s source) withRule(rule proposal.Rule) []string {
 	case len(rules.Content) > 0:
 		return s.inFlow(rules, entry)
 	}
-	// What stands for no rules, such as {} or null, has to go.
-	at, empty := s.offset(rules.Line, rules.Column), rules.Value
-	if rules.Kind == yaml.MappingNode {
-		empty = "{}"
-	}
-	rest, found := strings.CutPrefix(s.text[at:], empty)
-	if !found {
+	at := s.offset(rules.Line, rules.Column)
+	rest, found := strings.CutPrefix(s.text[at:], "{}")
+	if !found || s.top.Style&yaml.FlowStyle != 0 {
 		return s.inFlow(rules, entry)
 	}
 	emptied := source{text: strings.TrimRight(s.text[:at], " ") + rest}
-	return []string{emptied.withLines(emptied.offset(rules.Line+1, 1), block(rule, margin+"  ")), s.text[:at] + "{" + entry + "}" + rest}
+	return []string{emptied.withLines(emptied.offset(rules.Line+1, 1), block(rule, margin+"  "))}
 }
 
 // block returns the rule's lines as they would stand under network_policies.
@@ -148,7 +144,8 @@ func (s source) inFlow(mapping *yaml.Node, entry string) []string {
 	if first.Line == mapping.Line || json.Indent(&lines, []byte("{"+entry+"}"), strings.Repeat(" ", max(first.Column-3, 0)), "  ") != nil {
 		return []string{s.with(at, entry+", ")}
 	}
-	return []string{s.withLines(s.offset(first.Line, 1), strings.TrimSpace(lines.String())[len("{\n"):strings.LastIndexByte(lines.String(), '\n')]+",\n"), s.with(at, entry+", ")}
+	within := lines.String()[len("{\n"):strings.LastIndexByte(lines.String(), '\n')]
+	return []string{s.withLines(s.offset(first.Line, 1), within+",\n"), s.with(at, entry+", ")}
 }
 
 // offset finds a line and a column, which count from 1, the column in characters.

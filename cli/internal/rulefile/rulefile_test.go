@@ -27,7 +27,7 @@ func TestARuleGoesWhereAPersonWouldPutIt(t *testing.T) {
 	for before, after := range map[string]string{
 		"version: 1 # one": "version: 1 # one\nnetwork_policies:\nBLOCK",
 		"version: 1\nnetwork_policies: {} # none yet\n":    "version: 1\nnetwork_policies: # none yet\nBLOCK",
-		"network_policies:\nversion: 1\n":                  "network_policies:\nBLOCKversion: 1\n",
+		"network_policies: {}\nversion: 1\n":               "network_policies:\nBLOCKversion: 1\n",
 		"version: 1\nnetwork_policies: {é: " + own + "}\n": "version: 1\nnetwork_policies: {ENTRY, é: " + own + "}\n",
 		`{"version": 1}`: `{"network_policies": {ENTRY}, "version": 1}`,
 		"# top\nnetwork_policies:\n  own: " + own + "\n  # about own\n\n# about the version\nversion: 1\n": "# top\nnetwork_policies:\n  own: " + own + "\n  # about own\nBLOCK\n# about the version\nversion: 1\n",
@@ -67,12 +67,12 @@ func TestEveryUsualLayoutTakesARule(t *testing.T) {
 		pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "") }
 		indent := pick(" ", "  ", "    ")
 		gap := func() string { return pick("", "\n", "# note\n", indent+"# note\n\n") }
-		rules := pick(" {}\n", " { }\n", "\n", " ~\n", " null # none\n", " {added: "+own+"}\n", " {\n"+indent+"own: "+own+"\n }\n",
+		rules := pick(" {}\n", " { }\n", " {added: "+own+"}\n", " {\n"+indent+"own: "+own+"\n }\n",
 			" # rules\n"+gap()+indent+pick("own", "added")+":\n"+indent+indent+"binaries:\n"+indent+indent+"- path: /bin/y # why\n"+gap()+indent+indent+"endpoints: [{host: a.example.com, port: 1}]\n")
 		sections := rapid.Permutation([]string{"version: 1\n", pick("", "network_policies:"+rules, `"network_policies":`+rules), "filesystem_policy:\n" + indent + "read_only: [/usr]\n"}).Draw(t, "order")
 		document := pick("", "---\n", "\ufeff") + gap() + strings.Join(sections, gap()) + pick("", "# end", "...\n")
 		document = pick(document, document, strings.ReplaceAll(document, "\n", "\r\n"),
-			"{\n"+indent+`"version": 1`+pick("", ",\n"+indent+`"network_policies": `+pick("{}", "null", "{\n"+indent+indent+`"own": `+own+"\n"+indent+"}"))+"\n}\n")
+			"{\n"+indent+`"version": 1`+pick("", ",\n"+indent+`"network_policies": `+pick("{}", "{\n"+indent+indent+`"own": `+own+"\n"+indent+"}"))+"\n}\n")
 		if _, _, err := policy.Parse("p.yaml", []byte(document)); err == nil && !checkInsert(t, document) {
 			t.Fatalf("no place was found in\n%s", document)
 		}

@@ -101,10 +101,10 @@ func (a *asking) verdicts(n int) string {
 }
 
 // send makes a request aside, and returns where its status and body will come.
-func send(ctx context.Context, client *http.Client, method, path string, size int) <-chan string {
+func (a *asking) send(client *http.Client, method, path string, size int) <-chan string {
 	reply := make(chan string, 1)
 	go func() {
-		request, _ := http.NewRequestWithContext(ctx, method, "https://"+host+path, bytes.NewReader(make([]byte, size)))
+		request, _ := http.NewRequestWithContext(a.t.Context(), method, "https://"+host+path, bytes.NewReader(make([]byte, size)))
 		response, err := client.Do(request)
 		if err != nil {
 			reply <- err.Error()
@@ -137,7 +137,7 @@ func TestAHeldConnectionShakesHandsAndGoesOnWhenApproved(t *testing.T) {
 func TestAHeldRequestIsJudgedInFullByTheNewRevision(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		a := newAsking(t, "/bin/other", readOnly)
-		reply := send(t.Context(), a.client(http2), http.MethodPost, "/up", 300<<10)
+		reply := a.send(a.client(http2), http.MethodPost, "/up", 300<<10)
 		<-a.questions
 		a.allow("/bin/client", readOnly)
 		contains(t, (<-a.questions).rule, "POST", "/up")
@@ -147,7 +147,7 @@ func TestAHeldRequestIsJudgedInFullByTheNewRevision(t *testing.T) {
 		equal(t, a.verdicts(4), "waits, connection ALLOWED, waits, POST ALLOWED")
 
 		a.allow("/bin/client", readOnly)
-		reply = send(t.Context(), a.client(http2), http.MethodPost, "/other", 1)
+		reply = a.send(a.client(http2), http.MethodPost, "/other", 1)
 		<-a.questions
 		a.allow("/bin/client", full+", deny_rules: [{method: POST, path: /other}]")
 		contains(t, <-reply, "403", "blocked by deny rule")
@@ -159,26 +159,26 @@ func TestARefusalIsTheOrdinaryDenial(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		a := newAsking(t, "/bin/other", readOnly)
 		client := a.client(http2)
-		reply := send(t.Context(), client, http.MethodGet, "/x", 0)
+		reply := a.send(client, http.MethodGet, "/x", 0)
 		(<-a.questions).refuse()
 		contains(t, <-reply, "403", `"error":"policy_denied"`, "GET "+host+":443/x not permitted by policy")
 		equal(t, a.verdicts(2), "waits, connection DENIED")
 
 		// The refusal does not stick to the client's connection.
 		a.allow("/bin/client", readOnly)
-		equal(t, <-send(t.Context(), client, http.MethodGet, "/x", 0), "200 0")
+		equal(t, <-a.send(client, http.MethodGet, "/x", 0), "200 0")
 
-		reply = send(t.Context(), client, http.MethodPut, "/x", 0)
+		reply = a.send(client, http.MethodPut, "/x", 0)
 		(<-a.questions).refuse()
 		held := <-reply
 		a.Guard.Questions.SetTimeout(0)
-		equal(t, held, <-send(t.Context(), client, http.MethodPut, "/x", 0))
+		equal(t, held, <-a.send(client, http.MethodPut, "/x", 0))
 	}
 }
 
 func TestAnApprovalThatLiftsNothingEndsTheWait(t *testing.T) {
 	a := newAsking(t, "/bin/client", readOnly)
-	reply := send(t.Context(), a.client(false), http.MethodPut, "/x", 0)
+	reply := a.send(a.client(false), http.MethodPut, "/x", 0)
 	(<-a.questions).answers <- &sessionv1.Answer{PolicyVersion: a.version}
 	contains(t, <-reply, "403")
 	contains(t, a.log(), "approved, but is not in force")
@@ -186,7 +186,7 @@ func TestAnApprovalThatLiftsNothingEndsTheWait(t *testing.T) {
 
 func TestWhatMakesNoDraftNeverAsks(t *testing.T) {
 	a := newAsking(t, "/bin/client", full+", deny_rules: [{method: DELETE, path: /**}]")
-	contains(t, <-send(t.Context(), a.client(false), http.MethodDelete, "/x", 0), "403")
+	contains(t, <-a.send(a.client(false), http.MethodDelete, "/x", 0), "403")
 	client := []*runtimev1.Executable{{Path: []byte("/bin/client"), Sha256: make([]byte, 32)}}
 	changed := []*runtimev1.Executable{{Path: []byte("/bin/client"), Sha256: bytes.Repeat([]byte{1}, 32)}}
 	for to, caller := range map[string][]*runtimev1.Executable{"169.254.7.7:80": client, "203.0.113.9:6443": client, "203.0.113.9:80": changed, "203.0.113.9:81": nil} {
@@ -229,14 +229,14 @@ func TestAClientThatLeavesIsNotForwardedAndItsRetryJoins(t *testing.T) {
 		for _, size := range []int{0, 10 << 10} {
 			a := newAsking(t, binary, readOnly)
 			admitted := strings.Count(binary, "client")
-			ctx, leave := context.WithCancel(t.Context())
-			reply := send(ctx, a.client(false), http.MethodPost, "/x", size)
+			conn := tls.Client(a.dial(443), &tls.Config{RootCAs: a.roots, ServerName: host})
+			_, err := fmt.Fprintf(conn, "POST /x HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", host, size, make([]byte, size))
+			a.check(err)
 			<-a.questions
-			leave()
-			<-reply
+			conn.Close()
 			contains(t, a.verdicts(2+admitted), "DENIED")
 
-			reply = send(t.Context(), a.client(false), http.MethodPost, "/x", size)
+			reply := a.send(a.client(false), http.MethodPost, "/x", size)
 			equal(t, strings.Count(a.verdicts(3+2*admitted), "waits"), 2)
 			a.allow("/bin/client", full)
 			contains(t, <-reply, "200")
@@ -274,15 +274,15 @@ func TestHeldFlowsAreBounded(t *testing.T) {
 func TestHeldStreamsDelayNoOther(t *testing.T) {
 	a := newAsking(t, "/bin/client", "protocol: rest, enforcement: enforce, rules: [{allow: {method: POST, path: /open}}]")
 	client := a.client(true)
-	equal(t, <-send(t.Context(), client, http.MethodPost, "/open", 0), "200 0")
+	equal(t, <-a.send(client, http.MethodPost, "/open", 0), "200 0")
 	var held []<-chan string
 	for i := range http2Window/http2StreamWindow - 1 {
-		held = append(held, send(t.Context(), client, http.MethodPost, fmt.Sprint("/held", i), 1<<20))
+		held = append(held, a.send(client, http.MethodPost, fmt.Sprint("/held", i), 1<<20))
 		<-a.questions
 	}
 	// One more could take the last of the connection's window.
-	contains(t, <-send(t.Context(), client, http.MethodPost, "/more", 1<<20), "403")
-	equal(t, <-send(t.Context(), client, http.MethodPost, "/open", 1<<20), "200 1048576")
+	contains(t, <-a.send(client, http.MethodPost, "/more", 1<<20), "403")
+	equal(t, <-a.send(client, http.MethodPost, "/open", 1<<20), "200 1048576")
 	a.allow("/bin/client", full)
 	for _, reply := range held {
 		equal(t, <-reply, "200 1048576")
@@ -295,6 +295,6 @@ func TestWithoutAGatewayTheWaitEndsInADenialAndADraft(t *testing.T) {
 	a.Guard.OnDenial = func(d proposal.Denial) { denials <- d }
 	a.Guard.Questions = drafts.NewQuestions(a.tray, func(context.Context, *sessionv1.Question) (*sessionv1.Answer, error) { return nil, errors.New("away") })
 	a.Guard.Questions.SetTimeout(time.Millisecond)
-	contains(t, <-send(t.Context(), a.client(false), http.MethodPut, "/x", 0), "403")
+	contains(t, <-a.send(a.client(false), http.MethodPut, "/x", 0), "403")
 	equal(t, (<-denials).Path, "/x")
 }
