@@ -103,7 +103,7 @@ func Run(ctx context.Context, bootstrap io.Reader) error {
 	if err != nil {
 		return err
 	}
-	s.guard = guard.New(s.journal, egress.Resolver{Lookup: egress.SystemLookup, Proxy: outerProxy}, s.keys)
+	s.guard = guard.New(s.journal, egress.Resolver{Lookup: egress.Remembering(egress.SystemLookup), Proxy: outerProxy}, s.keys)
 	remote, err := channel.NewDialer(boot.GetRemoteRuntime())
 	if err != nil {
 		return err
