@@ -182,7 +182,7 @@ func (a *app) run(ctx context.Context, f *runFlags, spec *gatewayv1.SandboxSpec,
 	if spec.GetTerminal() != nil {
 		spec.Terminal.JobControl = relay.Interactive(a.stdin, a.stdout)
 	}
-	l, err := a.create(ctx, &gatewayv1.CreateSandboxRequest{Spec: spec, Policy: string(rules.YAML())}, f.providers)
+	l, err := a.createForRun(ctx, spec, rules, f.providers)
 	if err != nil {
 		return explainOwnMount(err, view, explicit)
 	}
