@@ -2,11 +2,14 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	openshell "github.com/openshell/openshell/sdk/go"
 )
 
 type approvalRecord struct {
@@ -106,4 +109,31 @@ func TestSettingsGiveApprovalsTheirLife(t *testing.T) {
 	post().fails()
 	box.curl(apiURL + "/a").prints("hello")
 	seen.are(t, "POST /a", "GET /a")
+}
+
+func TestTheGoSDKApprovesForATime(t *testing.T) {
+	w := newWorld(t)
+	w.serve(api, nil)
+	shell := w.sandbox("")
+	client, err := openshell.New("unix://" + w.State + "/gateway.sock")
+	check(t, err)
+	defer client.Close()
+	box, err := client.GetSandbox(w.ctx, "box")
+	check(t, err)
+	read, err := box.Policy(w.ctx)
+	check(t, err)
+	shell.curl(apiURL).fails()
+	id := shell.pending().ID
+	_, err = box.ApproveFor(w.ctx, id, 0)
+	equal(t, errors.Is(err, openshell.ErrInvalidArgument), true)
+	change, err := box.ApproveFor(w.ctx, id, time.Hour)
+	check(t, err)
+	equal(t, time.Until(change.GetProposal().GetExpireTime().AsTime()).Round(time.Hour), time.Hour)
+
+	_, err = box.SetPolicyIfRevision(w.ctx, read.GetBase(), read.GetRevision().GetVersion())
+	equal(t, errors.Is(err, openshell.ErrStaleRevision), true)
+	tried, err := box.ValidatePolicy(w.ctx, read.GetBase())
+	check(t, err)
+	equal(t, tried.GetEffective(), read.GetEffective())
+	shell.curl(apiURL).prints("hello")
 }

@@ -3,6 +3,7 @@ package proposal
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/pattern"
@@ -36,6 +37,9 @@ func withoutFillers(matchers []policy.Matcher) []policy.Matcher {
 func IsLimit(e *policy.Endpoint) bool {
 	return e.Protocol.Inspected() && len(e.Allow) > 0 && len(withoutFillers(e.Allow)) == 0 && !e.MCP.AllowsAll()
 }
+
+// IsFiller reports whether a grant is only a limit's filler.
+func IsFiller(g policy.Grant) bool { return strings.Contains(g.Request, fillerName+`"`) }
 
 func isOperation(m policy.Matcher) bool { return m.OperationType != "" }
 

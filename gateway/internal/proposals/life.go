@@ -176,6 +176,10 @@ func (d *Desk) retime(k docket, p *store.Proposal, rule proposal.Rule, stands bo
 	if err != nil {
 		return nil, err
 	}
+	base, err := policies.Own(k.Tx, k.sandbox)
+	if err != nil {
+		return nil, err
+	}
 	wanted, terms := map[policy.Grant]bool{}, map[policy.Grant]store.Provenance{}
 	for _, grant := range grantsOf(rule) {
 		if wanted[grant] = true; stands {
@@ -184,13 +188,16 @@ func (d *Desk) retime(k docket, p *store.Proposal, rule proposal.Rule, stands bo
 	}
 	for _, q := range decided {
 		other, unreadable := ruleOf(q)
-		// An earlier approval of all that must have been removed, or this one could not have been made.
-		if unreadable != nil || q.GetState() != approved || q.GetId() == p.GetId() || q.GetPolicyVersion() < p.GetPolicyVersion() && rule.CoveredBy(other.Alone()) {
+		if unreadable != nil || q.GetState() != approved || q.GetId() == p.GetId() {
+			continue
+		}
+		// One whose rule is gone holds up no shortening. An earlier one for all of this rule went before this could be approved.
+		if stands && (!other.CoveredBy(base) || q.GetPolicyVersion() < p.GetPolicyVersion() && rule.CoveredBy(other.Alone())) {
 			continue
 		}
 		for _, grant := range grantsOf(other) {
 			term := termOf(q)
-			// Its rule may be long gone, so it can keep a grant's time but never add to it.
+			// Its rule may have been removed and approved anew, so it can keep a grant's time but never add to it.
 			if present := known[store.Atom{Binary: grant.Binary, Host: grant.Host, Port: uint32(grant.Port), Request: grant.Request}]; policies.Outlasts(term.Expiry, present.Expiry) {
 				term = present
 			}

@@ -211,8 +211,6 @@ func TestAnApprovalCanBeMadeAgain(t *testing.T) {
 		id := o.approveFor(o.submit(rule("r", allowing("/x", "/y"))), lasting(time.Hour))
 		o.approveFor(id, lasting(time.Minute))
 		o.pass(time.Minute)
-		o.grants("/x")
-		o.pass(time.Hour)
 		o.grants("")
 	})
 	inOffice(t, "in auto mode", "", func(o *office) {
