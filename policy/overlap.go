@@ -10,7 +10,7 @@ import (
 )
 
 // maxOverlapWork bounds the pairwise check, in steps of some ten nanoseconds.
-// It takes thousands of endpoints under one name, or very long selectors, to reach it.
+// It takes thousands of endpoints with unlike settings under one name, or very long selectors, to reach it.
 const maxOverlapWork = 40_000_000
 
 // defaultBodyLimit is the inspection buffer of an endpoint that sets none.
@@ -57,16 +57,23 @@ func (s *site) meets(other *site) bool {
 func (r *report) checkOverlapsAmong(endpoints iter.Seq2[*document.Path, *Endpoint]) {
 	// Two hosts can overlap only if the literal suffix of one ends the other's.
 	var sites []*site
-	bySuffix := map[string][]*site{}
+	bySuffix, mixed := map[string][]*site{}, map[string]bool{}
 	for at, e := range endpoints {
 		s := newSite(at, e)
-		sites = append(sites, s)
-		bySuffix[s.host.Suffix()] = append(bySuffix[s.host.Suffix()], s)
+		suffix := s.host.Suffix()
+		sites, bySuffix[suffix] = append(sites, s), append(bySuffix[suffix], s)
+		if !s.agrees(bySuffix[suffix][0]) {
+			mixed[suffix] = true
+		}
 	}
 	work := 0
 	for _, s := range sites {
 		for suffix := range pattern.Suffixes(s.host.Suffix()) {
-			for _, other := range bySuffix[suffix] {
+			others := bySuffix[suffix]
+			if len(others) > 0 && !mixed[suffix] && s.agrees(others[0]) {
+				continue
+			}
+			for _, other := range others {
 				if other == s {
 					break // later ones will come to this one
 				}
@@ -84,6 +91,11 @@ func (r *report) checkOverlapsAmong(endpoints iter.Seq2[*document.Path, *Endpoin
 			}
 		}
 	}
+}
+
+// agrees reports whether the two are alike in every setting that could conflict.
+func (s *site) agrees(other *site) bool {
+	return s.TLS == other.TLS && s.ranges == other.ranges && s.differsIn(other.Endpoint) == ""
 }
 
 // conflict names the first setting in which two endpoints that meet must agree and do not.
