@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/openshell/openshell/gateway/internal/store"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
@@ -28,7 +29,10 @@ func (k *Keeper) FixWorkload(tx store.Tx, sandbox *store.Sandbox) error {
 	}
 	notable, err := tx.GrantsOtherThan(scope, string(policy.OriginUser))
 	// Network rules bring the baseline paths with them, which nobody who approves one is shown.
-	if !slices.ContainsFunc(base.Grants(), func(g policy.Grant) bool { return notable[atomOf(g)].Origin != string(policy.OriginApproval) }) && len(base.Grants()) > 0 {
+	written := func(g policy.Grant) bool {
+		return notable[atomOf(g)].Origin != string(policy.OriginApproval) && !proposal.IsFiller(g)
+	}
+	if !slices.ContainsFunc(base.Grants(), written) && len(base.Grants()) > 0 {
 		base.Rules = nil
 	}
 	if err != nil {
