@@ -1,0 +1,72 @@
+// Package cores keeps a supervisor on one processor until it needs more.
+//
+// With a processor to spare, Go wakes another thread whenever a goroutine becomes ready. A connection
+// passes through several goroutines in turn, so that finds no work to share, and only delays it.
+package cores
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// reviewEvery is counted in the process's own running time, so an idle one is never woken.
+	reviewEvery = 20 * time.Millisecond
+	// These are shares of one core. Between them nothing changes.
+	narrowBelow, widenAbove = 0.55, 0.7
+)
+
+// Fit matches the processors to the load until ctx ends, unless GOMAXPROCS has chosen their number.
+func Fit(ctx context.Context) {
+	if os.Getenv("GOMAXPROCS") == "" {
+		fit(ctx, newMeter())
+	}
+}
+
+func fit(ctx context.Context, measure func() float64) {
+	due := make(chan os.Signal, 1)
+	signal.Notify(due, unix.SIGVTALRM)
+	defer signal.Stop(due)
+	if _, err := unix.Setitimer(unix.ItimerVirtual, unix.MakeItimerval(reviewEvery, reviewEvery)); err != nil {
+		return // It keeps them all, and is only slower.
+	}
+	defer unix.Setitimer(unix.ItimerVirtual, unix.Itimerval{}) //nolint:errcheck // it has worked once
+	defer runtime.SetDefaultGOMAXPROCS()
+	for narrow := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		}
+		switch load := measure(); {
+		case narrow && load > widenAbove:
+			runtime.SetDefaultGOMAXPROCS()
+			narrow = false
+		case !narrow && load < narrowBelow:
+			runtime.GOMAXPROCS(1)
+			narrow = true
+		}
+	}
+}
+
+// newMeter returns a function that says how many cores the process has kept busy since the last call.
+func newMeter() func() float64 {
+	since, usedThen := time.Now(), used()
+	return func() float64 {
+		now, usedNow := time.Now(), used()
+		load := float64(usedNow-usedThen) / float64(now.Sub(since))
+		since, usedThen = now, usedNow
+		return load
+	}
+}
+
+func used() time.Duration {
+	var clock unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &clock) // Every kernel has this clock.
+	return time.Duration(clock.Nano())
+}
