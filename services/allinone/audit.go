@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/openshell/openshell/audit"
 	"github.com/openshell/openshell/internal/client/home"
@@ -51,5 +52,25 @@ func embedAudit(ctx context.Context, config audit.Config) (grpc.ClientConnInterf
 	if err != nil {
 		return nil, nil, err
 	}
-	return embed(service, func(registrar grpc.ServiceRegistrar) { auditv1.RegisterAuditServiceServer(registrar, service) })
+	conn, stop, err := embed(service, func(registrar grpc.ServiceRegistrar) { auditv1.RegisterAuditServiceServer(registrar, service) })
+	return directAppend{conn, service}, stop, err
+}
+
+// directAppend hands events over as they are, for the service to keep. Encoding and decoding them
+// once more would be a third of what a busy sandbox costs the gateway.
+type directAppend struct {
+	grpc.ClientConnInterface
+	service auditv1.AuditServiceServer
+}
+
+func (d directAppend) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	events, appends := request.(*auditv1.AppendEventsRequest)
+	if !appends {
+		return d.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
+	}
+	response, err := d.service.AppendEvents(ctx, events)
+	if err == nil {
+		proto.Merge(reply.(proto.Message), response)
+	}
+	return err
 }
