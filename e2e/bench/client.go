@@ -19,7 +19,7 @@ const (
 	bulkBytes  = 1 << 30
 
 	loadConnections = 16
-	loadTime        = 2 * time.Second
+	loadTime        = 3 * time.Second
 
 	crowdConnections = 2000
 	crowdPatience    = time.Minute

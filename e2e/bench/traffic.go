@@ -31,7 +31,7 @@ type measure struct {
 
 var (
 	connecting = measure{"connect", "New connection and request", "%.2f ms",
-		func(ctx context.Context) (float64, error) { return latency(ctx, 200, true) }, "Time for a new TLS connection and a request (shorter is better)"}
+		func(ctx context.Context) (float64, error) { return latency(ctx, 500, true) }, "Time for a new TLS connection and a request (shorter is better)"}
 	requesting = measure{"request", "Request on an open connection", "%.3f ms",
 		func(ctx context.Context) (float64, error) { return latency(ctx, 2000, false) }, ""}
 	flooding    = measure{"rate", "Requests/s, 16 connections", "%.0f", requestRate, "Requests a second on 16 connections (longer is better)"}
