@@ -51,21 +51,36 @@ func AppendFrame(to []byte, event *auditv1.Event) ([]byte, error) {
 	return to, nil
 }
 
-// Decode returns a segment's events up to any damage. Their sequence numbers show what that has cost.
-func Decode(segment []byte) (events []*auditv1.Event) {
+// A Batch is the events of one segment, still encoded.
+type Batch [][]byte
+
+// Split returns a segment's events up to any damage. Their sequence numbers show what that has cost.
+func Split(segment []byte) (batch Batch) {
 	rest, known := bytes.CutPrefix(segment, []byte(Header))
-	for known && len(rest) > frameHead && len(events) < MaxEvents {
-		size, sum, event := binary.BigEndian.Uint32(rest), binary.BigEndian.Uint32(rest[4:]), &auditv1.Event{}
-		if rest = rest[frameHead:]; size == 0 || uint64(size) > uint64(len(rest)) || crc32.Checksum(rest[:size], castagnoli) != sum || proto.Unmarshal(rest[:size], event) != nil {
+	for known && len(rest) > frameHead && len(batch) < MaxEvents {
+		size, sum := binary.BigEndian.Uint32(rest), binary.BigEndian.Uint32(rest[4:])
+		if rest = rest[frameHead:]; size == 0 || uint64(size) > uint64(len(rest)) || crc32.Checksum(rest[:size], castagnoli) != sum {
 			break
 		}
-		events, rest = append(events, event), rest[size:]
+		batch, rest = append(batch, rest[:size]), rest[size:]
+	}
+	return batch
+}
+
+// Events decodes the batch, up to any frame that holds no event.
+func (b Batch) Events() (events []*auditv1.Event) {
+	for _, encoded := range b {
+		event := &auditv1.Event{}
+		if proto.Unmarshal(encoded, event) != nil {
+			break
+		}
+		events = append(events, event)
 	}
 	return events
 }
 
 // Read returns the events of one segment, or none if it is gone.
-func Read(path string) ([]*auditv1.Event, error) {
+func Read(path string) (Batch, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -73,8 +88,13 @@ func Read(path string) ([]*auditv1.Event, error) {
 		return nil, err
 	}
 	defer file.Close()
-	segment, err := io.ReadAll(io.LimitReader(file, maxRead))
-	return Decode(segment), err
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	segment := make([]byte, min(info.Size(), maxRead))
+	_, err = io.ReadFull(file, segment)
+	return Split(segment), err
 }
 
 // Each visits the segments of a spool that nobody writes any more.
@@ -84,8 +104,9 @@ func Each(folder string, visit func([]*auditv1.Event) error) error {
 		return nil
 	}
 	for i := 0; err == nil && i < len(entries); i++ {
-		var events []*auditv1.Event
-		if events, err = Read(filepath.Join(folder, entries[i].Name())); err == nil && len(events) > 0 {
+		var batch Batch
+		batch, err = Read(filepath.Join(folder, entries[i].Name()))
+		if events := batch.Events(); err == nil && len(events) > 0 {
 			err = visit(events)
 		}
 	}

@@ -22,7 +22,7 @@ func TestDamageCostsOnlyWhatFollowsIt(t *testing.T) {
 		} else {
 			segment = segment[:at]
 		}
-		events := Decode(segment)
+		events := Split(segment).Events()
 		for i, end := range ends {
 			if end <= at != (i < len(events)) || i < len(events) && events[i].GetMessage() != messages[i] {
 				t.Fatalf("damage at %d among %v left %v", at, ends, events)
@@ -35,7 +35,7 @@ func FuzzDecode(f *testing.F) {
 	frame, _ := AppendFrame(nil, &auditv1.Event{Sequence: 1})
 	f.Add(frame)
 	f.Fuzz(func(t *testing.T, frames []byte) {
-		if events := Decode(append([]byte(Header), frames...)); len(events) > min(MaxEvents, len(frames)/frameHead) {
+		if events := Split(append([]byte(Header), frames...)).Events(); len(events) > min(MaxEvents, len(frames)/frameHead) {
 			t.Fatalf("%d events from %d bytes", len(events), len(frames))
 		}
 	})

@@ -5,14 +5,15 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/openshell/openshell/internal/spool"
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
 
 func TestOnlyAConnectionInUseCountsAsTraffic(t *testing.T) {
 	g, count := newGuard(private), 0
-	go g.journal.Ship(t.Context(), func(_ context.Context, events []*auditv1.Event) error {
-		count += len(slices.DeleteFunc(events, func(e *auditv1.Event) bool { return e.GetNetwork().GetActivity() != auditv1.Network_ACTIVITY_TRAFFIC }))
+	go g.journal.Ship(t.Context(), func(_ context.Context, batch spool.Batch) error {
+		count += len(slices.DeleteFunc(batch.Events(), func(e *auditv1.Event) bool { return e.GetNetwork().GetActivity() != auditv1.Network_ACTIVITY_TRAFFIC }))
 		return nil
 	})
 	want := func(when string, events int) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/openshell/openshell/internal/spool"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -17,11 +18,11 @@ import (
 func drain(t *testing.T, j *Journal, failures int) (stored []*auditv1.Event) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	go j.Ship(ctx, func(_ context.Context, batch []*auditv1.Event) error {
+	go j.Ship(ctx, func(_ context.Context, batch spool.Batch) error {
 		if failures--; failures >= 0 {
 			return errors.New("away")
 		}
-		stored = append(stored, batch...)
+		stored = append(stored, batch.Events()...)
 		return nil
 	})
 	j.End(false)
@@ -53,6 +54,24 @@ func TestEventsSurviveAnOutageInOrder(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWhatComesDuringACallWaitsForMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j, calls := New(""), 0
+		go j.Ship(t.Context(), func(context.Context, spool.Batch) error {
+			calls++
+			time.Sleep(5 * time.Millisecond)
+			return nil
+		})
+		for range 1000 {
+			j.Warn("test", "steady")
+			time.Sleep(time.Millisecond)
+		}
+		if err := j.Flush(t.Context()); err != nil || calls > int(time.Second/gather)+1 {
+			t.Errorf("a second of events took %d calls (%v)", calls, err)
+		}
+	})
 }
 
 func padded(severity auditv1.Severity) *auditv1.Event {

@@ -4,7 +4,6 @@ import (
 	"os"
 
 	"github.com/openshell/openshell/internal/spool"
-	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
 
 // maxMemoryBytes bounds what waits in memory, for want of a folder or of room on its disk.
@@ -84,9 +83,9 @@ func (s *segment) seal() {
 }
 
 // read is for a sealed segment, and needs no lock.
-func (s *segment) read() ([]*auditv1.Event, error) {
+func (s *segment) read() (spool.Batch, error) {
 	if s.path == "" {
-		return spool.Decode(s.held), nil
+		return spool.Split(s.held), nil
 	}
 	return spool.Read(s.path)
 }

@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
+	"github.com/openshell/openshell/internal/spool"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 // Ship hands batches to store until ctx ends. A batch that fails is offered again.
-func (j *Journal) Ship(ctx context.Context, store func(context.Context, []*auditv1.Event) error) {
+func (j *Journal) Ship(ctx context.Context, store func(context.Context, spool.Batch) error) {
 	for patience := gather; ctx.Err() == nil; {
 		wait(ctx, j.queued, nil)
 		wait(ctx, j.urgent, time.After(patience))

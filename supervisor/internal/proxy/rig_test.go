@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/openshell/openshell/internal/egress"
+	"github.com/openshell/openshell/internal/spool"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/gate"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -90,10 +91,10 @@ func newRig(t testing.TB, endpoint string, handler http.HandlerFunc) *rig {
 			return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
 		}}),
 	})
-	go events.Ship(t.Context(), func(_ context.Context, batch []*auditv1.Event) error {
+	go events.Ship(t.Context(), func(_ context.Context, batch spool.Batch) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.events = append(r.events, batch...)
+		r.events = append(r.events, batch.Events()...)
 		return nil
 	})
 	t.Cleanup(func() {

@@ -11,10 +11,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/openshell/openshell/internal/spool"
 	"github.com/openshell/openshell/internal/uplink"
-	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -199,11 +200,26 @@ func (s *Session) LeaseCredentials(ctx context.Context) (*sessionv1.CredentialLe
 }
 
 // StoreEvents returns once the gateway has stored the events.
-func (s *Session) StoreEvents(ctx context.Context, events []*auditv1.Event) error {
+func (s *Session) StoreEvents(ctx context.Context, batch spool.Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := s.client.ReportEvents(ctx, &sessionv1.ReportEventsRequest{Events: events})
+	_, err := s.client.ReportEvents(ctx, reportOf(batch))
 	return err
+}
+
+// reportOf spares the events another decoding and encoding: a message's unknown bytes are sent as they are.
+func reportOf(batch spool.Batch) *sessionv1.ReportEventsRequest {
+	request := &sessionv1.ReportEventsRequest{}
+	field, size := request.ProtoReflect().Descriptor().Fields().ByName("events").Number(), 0
+	for _, event := range batch {
+		size += protowire.SizeTag(field) + protowire.SizeBytes(len(event))
+	}
+	encoded := make([]byte, 0, size)
+	for _, event := range batch {
+		encoded = protowire.AppendBytes(protowire.AppendTag(encoded, field, protowire.BytesType), event)
+	}
+	request.ProtoReflect().SetUnknown(encoded)
+	return request
 }
 
 // ReportDrafts returns once the gateway has dealt with the drafts.
