@@ -144,12 +144,16 @@ func (m *Mask) Stream() *Stream { return Live(func() *Mask { return m }).Stream(
 // Next returns what can be passed on now. It may overwrite chunk. After the last
 // chunk, which may be empty, nothing is held back and the stream starts afresh.
 func (s *Stream) Next(chunk []byte, last bool) []byte {
-	if s.mask = cmp.Or(s.current(), s.mask); s.mask == nil {
-		return chunk
-	}
-	window := chunk
 	if len(s.carry) > 0 {
-		window = slices.Concat(s.carry, chunk)
+		chunk = slices.Concat(s.carry, chunk)
+	}
+	return s.pass(chunk, last)
+}
+
+// pass is Next for a window that begins with the carry.
+func (s *Stream) pass(window []byte, last bool) []byte {
+	if s.mask = cmp.Or(s.current(), s.mask); s.mask == nil {
+		return window
 	}
 	matches := s.mask.find(window)
 	if s.covered > 0 {
@@ -189,19 +193,17 @@ type reader struct {
 
 func (r *reader) Read(p []byte) (int, error) {
 	for len(r.ready) == 0 && r.err == nil && len(p) > 0 {
+		window, carried := p, len(r.stream.carry)
+		if carried >= len(p) {
+			window = make([]byte, carried+len(p))
+		}
+		copy(window, r.stream.carry)
 		var n int
-		n, r.err = r.src.Read(p)
+		n, r.err = r.src.Read(window[carried:])
 		// What was held back is let go only at a clean end: an error may have cut a key short.
-		passed := r.stream.Next(p[:n], errors.Is(r.err, io.EOF))
-		if r.stream.mask == nil {
-			return n, r.err
-		}
-		if len(passed) > len(p) {
-			r.ready = passed // It has what was held back, so it is no part of p.
-		} else if len(passed) > 0 {
-			return copy(p, passed), r.err
-		}
+		r.ready = r.stream.pass(window[:carried+n], errors.Is(r.err, io.EOF))
 	}
+	// If it lies in p, all of it goes now.
 	n := copy(p, r.ready)
 	if r.ready = r.ready[n:]; len(r.ready) > 0 {
 		return n, nil

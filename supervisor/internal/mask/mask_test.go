@@ -80,9 +80,17 @@ func checkPieces(t interface{ Fatalf(string, ...any) }, keys []string, data []by
 	if got = append(got, stream.Next(nil, true)...); len(got) != len(data) {
 		t.Fatalf("%q became %q", data, got)
 	}
-	for i := range got {
-		if got[i] != whole[i] && (must[i] || !mayPass[i] || got[i] != data[i]) {
-			t.Fatalf("%q became %q, want %q", data, got, whole)
+	var read []byte
+	for reader, err := Live(func() *Mask { return m }).Reader(bytes.NewReader(data)), error(nil); err == nil; {
+		piece, n := make([]byte, size()), 0
+		n, err = reader.Read(piece)
+		read = append(read, piece[:n]...)
+	}
+	for _, got := range [][]byte{got, read} {
+		for i := range max(len(got), len(data)) {
+			if len(got) != len(data) || got[i] != whole[i] && (must[i] || !mayPass[i] || got[i] != data[i]) {
+				t.Fatalf("%q became %q, want %q", data, got, whole)
+			}
 		}
 	}
 }
