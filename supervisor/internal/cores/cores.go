@@ -19,6 +19,8 @@ const (
 	reviewEvery = 20 * time.Millisecond
 	// These are shares of one core. Between them nothing changes.
 	narrowBelow, widenAbove = 0.55, 0.7
+	// patience is how many light reviews in a row end a busy time. Fewer may be a stall.
+	patience = 5
 )
 
 // Fit matches the processors to the load until ctx ends, unless GOMAXPROCS has chosen their number.
@@ -37,19 +39,23 @@ func fit(ctx context.Context, measure func() float64) {
 	}
 	defer unix.Setitimer(unix.ItimerVirtual, unix.Itimerval{}) //nolint:errcheck // it has worked once
 	defer runtime.SetDefaultGOMAXPROCS()
-	for narrow := false; ; {
+	for narrow, busy := false, 0; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-due:
 		}
 		switch load := measure(); {
-		case narrow && load > widenAbove:
-			runtime.SetDefaultGOMAXPROCS()
-			narrow = false
-		case !narrow && load < narrowBelow:
-			runtime.GOMAXPROCS(1)
-			narrow = true
+		case load > widenAbove:
+			if narrow {
+				runtime.SetDefaultGOMAXPROCS()
+			}
+			narrow, busy = false, patience
+		case load < narrowBelow && !narrow:
+			if busy--; busy <= 0 {
+				runtime.GOMAXPROCS(1)
+				narrow = true
+			}
 		}
 	}
 }
