@@ -198,7 +198,8 @@ func (w *wanderer) check(step string) {
 
 func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64)
-	for walk := range uint64(2) {
+	// Each walk is short, to end well within the time that a world has.
+	for walk := range uint64(4) {
 		t.Run(fmt.Sprint(walk), func(t *testing.T) {
 			w := &wanderer{
 				world: newWorld(t, withProver(t)), Rand: rand.New(rand.NewPCG(seed, walk)),
@@ -210,7 +211,7 @@ func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 			w.check("the start")
 			must(w.bind(parent, ceiling))
 			w.ceilings[parent] = trafficOf(w.world, &sessionv1.Config{Policy: ceiling}, 0)
-			for i := range 80 {
+			for i := range 40 {
 				name := pick(w.Rand, w.names)
 				steps := w.steps(name)
 				step := pick(w.Rand, slices.Sorted(maps.Keys(steps)))
