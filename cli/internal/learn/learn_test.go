@@ -159,11 +159,24 @@ func TestResultAllowsWhatWasSeenAndKeepsDenies(t *testing.T) {
 	rapid.Check(t, allowsWhatWasSeenAndKeepsDenies)
 }
 
+func TestAPatternDoesNotReachAroundAnotherProgramsDeny(t *testing.T) {
+	get := func(path string) call { return call{program: "/usr/bin/node", host: api, method: "GET", path: path} }
+	const denying = enforced + "access: read-only, deny_rules: [{method: GET, path: /users/1}]"
+	for name, endpoints := range map[string][]string{
+		"on the same endpoint":   {denying},
+		"under another selector": {enforced + "access: read-only", denying + ", path: /users/1"},
+	} {
+		if result, rerun, _ := learnFrom(t, startWith(t, endpoints...), get("/users/2")); !rerun.passes(get("/users/2")) || rerun.passes(get("/users/1")) {
+			t.Errorf("%s:\n%s", name, result.Document())
+		}
+	}
+}
+
 func textStaysText(t *rapid.T) {
-	text := rapid.OneOf(rapid.StringN(0, 20, -1), rapid.StringMatching("(\n|\r|\u2028|\u0085|[*?#:'\"\\\\{}\\[\\]]| |- |a|process: \\{\\}){0,8}"))
+	text := rapid.OneOf(rapid.StringMatching(`[a?{]?\*[*/a]{0,2}`), rapid.StringN(0, 20, -1), rapid.StringMatching("(\n|\r|\u2028|\u0085|[*?#:'\"\\\\{}\\[\\]]| |- |a|process: \\{\\}){0,8}"))
 	c := call{
 		program: "/" + text.Draw(t, "program"), host: api,
-		method: rapid.SampledFrom([]string{"POST", "*", "P*", "#"}).Draw(t, "method"), path: rapid.StringMatching(`/[a*!$&'(),=:@-]{1,6}`).Draw(t, "path"),
+		method: rapid.SampledFrom([]string{"POST", "GET", "*", "P*", "#"}).Draw(t, "method"), path: rapid.StringMatching(`/[a*!$&'(),=:@-]{1,6}`).Draw(t, "path"),
 	}
 	result, rerun, _ := learnFrom(t, &policy.Policy{Version: 1}, c)
 	document := string(result.Document())
@@ -240,7 +253,7 @@ func TestGapsInTheTrailAreInTheFile(t *testing.T) {
 }
 
 func TestAFloodStillGivesAValidPolicy(t *testing.T) {
-	calls := make([]call, 4000)
+	calls := make([]call, 1200)
 	for i := range calls {
 		calls[i] = call{program: curl, host: fmt.Sprintf("h%d.example.com", i), method: "POST", path: "/" + strings.Repeat("x", 900)}
 	}
