@@ -24,6 +24,8 @@ const (
 	questionsEvery = 200 * time.Millisecond
 	// decisionTime bounds the carrying out of an answer, during which the relay stays paused.
 	decisionTime = 45 * time.Second
+	// respite follows Ctrl-C, so that a command that asks without end can be sent the next one.
+	respite = 3 * time.Second
 	// maxAnswerNotes bounds what is said at exit about the answers.
 	maxAnswerNotes = 50
 )
@@ -58,8 +60,9 @@ type questioner struct {
 	*launch
 	dialogs *relay.Dialogs
 	// file is nil if there is none to save to.
-	file  *rulefile.File
-	notes []string
+	file      *rulefile.File
+	notes     []string
+	dismissed time.Time
 }
 
 // awaited lists the proposals that traffic waits for.
@@ -96,7 +99,7 @@ func (q *questioner) follow(ctx context.Context) {
 		})
 		for _, p := range open {
 			done, announced := seen[questionOf(p)]
-			if done {
+			if done || time.Since(q.dismissed) < respite {
 				continue
 			}
 			err := q.dialogs.Hold(ctx, func(ctx context.Context, dialog *relay.Dialog) error { return q.put(ctx, dialog, p) })
@@ -153,7 +156,8 @@ func (q *questioner) put(ctx context.Context, dialog *relay.Dialog, p *gatewayv1
 	case errors.Is(err, errNothingWaits):
 		dialog.Print("No longer asked: it was answered elsewhere, or nothing waits for it now.\n")
 	case errors.Is(err, relay.ErrDismissed):
-		dialog.Print("Left open.\n" + q.howToAnswer(p))
+		q.dismissed = time.Now()
+		dialog.Print("Left open. Another Ctrl-C goes to the command.\n" + q.howToAnswer(p))
 	case err != nil:
 		return err
 	default:

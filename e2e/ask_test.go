@@ -102,15 +102,29 @@ func TestRunAsksUntilSomeoneAnswers(t *testing.T) {
 	win.enter("n")
 	win.shows(`(?s)Refused.*policy_denied.*policy_denied.*DENIED ` + api + `:80 .*2 times.*outside> ?$`)
 
+	// Questions without end do not keep Ctrl-C from the command.
+	win.enter("clear; openshell run --ask -- sh -c 'for i in 1 2 3; do " + curl + "https://h$i.example.com & done; wait'")
+	win.shows(`\[y/n\] ?$`)
+	win.press("C-c")
+	win.shows(`(?s)Left open.*--chunk-id \w+$`)
+	w.eventually("Ctrl-C ends the run", func() bool {
+		win.press("C-c")
+		return strings.Contains(win.tmux("capture-pane", "-p"), "outside>")
+	})
+	if screen := win.tmux("capture-pane", "-p"); strings.Count(screen, "Left open") == 3 {
+		t.Errorf("Ctrl-C went to every question:\n%s", screen)
+	}
+	w.eventually("the run is gone", func() bool { return strings.Contains(w.openshell("sandbox", "list").stdout, "No sandboxes") })
+
 	// Without a terminal it says what to type.
-	run := w.OpenShell(w.ctx, "run", "--ask", "--", "sh", "-c", curl+apiURL)
+	run := w.OpenShell(w.ctx, "run", "--ask", "--", "sh", "-c", curl+apiURL+"; until test -e approved; do sleep 0.02; done")
 	said, err := os.Create(w.Home + "/said")
 	check(t, err)
 	defer said.Close()
 	run.Stdout, run.Stderr = said, said
 	check(t, run.Start())
 	w.eventually("it says how to answer", func() bool { return strings.Contains(w.host("cat ~/said").stdout, "To allow it") })
-	w.host(`$(sed -n 's/.*To allow it: //p' ~/said) || true`) // the sandbox may be gone before the command hears back
+	w.host(`$(sed -n 's/.*To allow it: //p' ~/said); touch approved`)
 	check(t, run.Wait())
 	w.host("cat ~/said").says("hello")
 }
