@@ -26,6 +26,7 @@ import (
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 	"github.com/openshell/openshell/supervisor/internal/advisor"
 	"github.com/openshell/openshell/supervisor/internal/channel"
+	"github.com/openshell/openshell/supervisor/internal/cores"
 	"github.com/openshell/openshell/supervisor/internal/drafts"
 	"github.com/openshell/openshell/supervisor/internal/guard"
 	"github.com/openshell/openshell/supervisor/internal/journal"
@@ -150,6 +151,7 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	heard, disowned := context.WithCancel(ctx)
 	defer disowned()
 	background.Go(func() { s.memory.Run(ctx) })
+	background.Go(func() { cores.Fit(ctx) })
 	background.Go(func() { s.journal.Ship(heard, s.session.StoreEvents) })
 	background.Go(func() { s.drafts.Ship(heard, s.session.ReportDrafts) })
 	background.Go(func() {
