@@ -47,7 +47,8 @@ or a sandbox's revision as SANDBOX@N or SANDBOX@latest. Files need no gateway.
 Exit status: 0 each is within the other, 1 one exceeds the other, 2 bad input, 3 no answer, 130 interrupted.`,
 		Example: `  openshell policy diff old.yaml new.yaml
   openshell policy diff work@2 work@latest -o json`,
-		Args: atMost(2),
+		Args:              atMost(2),
+		ValidArgsFunction: completeDocuments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 {
 				return usagef("name two policies, each a file or a revision such as work@2")
@@ -70,6 +71,10 @@ Exit status: 0 each is within the other, 1 one exceeds the other, 2 bad input, 3
 	secondsFlag(cmd, &timeout, 10, "how long each proof may take")
 	outputFlag(cmd, &format)
 	return cmd
+}
+
+func completeDocuments(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return []string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt
 }
 
 // loadSides reads a file beside a revision as `policy set` would: the start-up sections that it leaves out stay as they are.

@@ -114,6 +114,10 @@ func (a *app) rehearse(ctx context.Context, name string, since *timestamppb.Time
 		return err
 	}
 	before, err := gatesOf(current.GetEffective(), current.GetGrants(), publicCIDRs)
+	if errors.As(err, new(*policy.InvalidError)) {
+		record.Warnings = append(record.Warnings, "the present policy of "+shortName(name)+" is no longer valid, so it is taken to deny everything")
+		before, err = replay.New(policy.Default(), gate.Options{})
+	}
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,8 @@ func (a *app) policyTestCommand() *cobra.Command {
     - {method: POST, path: /upload, expect: deny}
 
 The exit status is 0 if all pass, 1 if one fails and 2 if a file is invalid or has no tests.`,
-		Example: "  openshell policy test policy.test.yaml\n  openshell policy test policy.test.yaml --policy tight.yaml -o json",
+		Example:           "  openshell policy test policy.test.yaml\n  openshell policy test policy.test.yaml --policy tight.yaml -o json",
+		ValidArgsFunction: completeDocuments,
 		RunE: func(cmd *cobra.Command, files []string) error {
 			if len(files) == 0 {
 				return usagef("name at least one file of tests")

@@ -26,7 +26,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// Each check runs Z3. The command line can ask for more.
-	_ = flag.Set("rapid.checks", "30")
+	_ = flag.Set("rapid.checks", "60")
 	os.Exit(m.Run())
 }
 
