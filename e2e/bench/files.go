@@ -31,15 +31,18 @@ const sourceTemplate = `#include <math.h>
 int %s(void) { return printf("%%zu\n", strlen(getenv("HOME"))) < 0; }
 `
 
-// stopwatch runs a command and prints its milliseconds, so that a sandbox's own start is off the clock.
+// stopwatch prints the median milliseconds of a command, so that a sandbox's own start is off the clock.
 func stopwatch(argv []string) error {
-	began := time.Now()
-	out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
-	took := time.Since(began)
-	if err != nil || len(out) > 0 {
-		return fmt.Errorf("%v should succeed in silence: %w", argv, errors.Join(err, errors.New(string(out))))
+	var samples []float64
+	for range 3 {
+		began := time.Now()
+		out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
+		if err != nil || len(out) > 0 {
+			return fmt.Errorf("%v should succeed in silence: %w", argv, errors.Join(err, errors.New(string(out))))
+		}
+		samples = append(samples, milliseconds(time.Since(began)))
 	}
-	fmt.Print(milliseconds(took))
+	fmt.Print(median(samples))
 	return nil
 }
 
@@ -94,7 +97,7 @@ find ~/project -type f -exec touch -d yesterday {} +`
 				return strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
 			}})
 		}
-		if _, err := takeTurns(job[0]+suffix, startRounds, trials...); err != nil {
+		if _, err := takeTurns(job[0]+suffix, closeRounds, trials...); err != nil {
 			return err
 		}
 	}
