@@ -52,10 +52,8 @@ func buildEtc(plan *Plan) error {
 		return err
 	}
 	for _, entry := range entries {
-		if _, err := os.Lstat("etc/" + entry.Name()); err == nil {
-			continue
-		}
-		if err := showEntry("etc/"+entry.Name(), entry.Type()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// An entry that exists is one of ours, and one that does not has just left the host.
+		if err := showEntry("etc/"+entry.Name(), entry.Type()); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("mount /etc/%s: %w", entry.Name(), err)
 		}
 	}
