@@ -31,6 +31,9 @@ const (
 	lastReplyWait = 500 * time.Millisecond
 	// drainWait is how long a shared gateway that is stopping lets calls that are not streams go on.
 	drainWait = 5 * time.Second
+	// streamWorkers keep their stacks from call to call, where a new goroutine would grow its own several times.
+	// They limit nothing: a call that finds them all busy gets a goroutine.
+	streamWorkers = 8
 )
 
 // transportOptions are for users, supervisors and other replicas alike.
@@ -52,7 +55,7 @@ func transportOptions(overNetwork bool) []grpc.ServerOption {
 func (g *Gateway) serverOptions() []grpc.ServerOption {
 	options := append(g.rim.options(), transportOptions(g.shared)...)
 	if !g.shared {
-		return options
+		return append(options, grpc.NumStreamWorkers(streamWorkers))
 	}
 	g.unary.ended = make(chan struct{}, 1)
 	return append(options, grpc.MaxConcurrentStreams(maxStreams), grpc.ChainUnaryInterceptor(g.unary.count))

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/openshell/openshell/drivers/local"
@@ -57,6 +58,10 @@ func run() int {
 	if args.settings.Check {
 		fmt.Println(config.Valid)
 		return 0
+	}
+	// One user's gateway holds a few megabytes, so by default it would collect during every other start of a sandbox.
+	if args.Shared == nil && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
 	}
 	args.Ready, err = readySignal(args.readyFD)
 	if err != nil {

@@ -18,6 +18,8 @@ const (
 	pipeBytes = 256 << 10
 	// maxMessageBytes is above what any outer listener accepts, so what came in can be passed on.
 	maxMessageBytes = 16 << 20
+	// streamWorkers spare each call the growing of a stack, and limit nothing.
+	streamWorkers = 2
 )
 
 // Serve starts a server with the services that register adds and returns a connection to
@@ -32,7 +34,7 @@ func Serve(register func(grpc.ServiceRegistrar)) (conn *grpc.ClientConn, stop fu
 	if err != nil {
 		return nil, nil, err
 	}
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageBytes), grpc.WaitForHandlers(true), telemetry.ServerOption())
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageBytes), grpc.WaitForHandlers(true), grpc.NumStreamWorkers(streamWorkers), telemetry.ServerOption())
 	register(server)
 	var serving sync.WaitGroup
 	// The pipe fails only by being closed.
