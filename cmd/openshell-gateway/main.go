@@ -25,6 +25,7 @@ import (
 	"github.com/openshell/openshell/internal/config"
 	"github.com/openshell/openshell/internal/health"
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/timerslack"
 	"github.com/openshell/openshell/internal/version"
 	"github.com/openshell/openshell/services/allinone"
 )
@@ -32,6 +33,8 @@ import (
 func main() { os.Exit(run()) }
 
 func run() int {
+	// Supervisors and runtimes inherit this.
+	timerslack.Relax()
 	if len(os.Args) > 1 && os.Args[1] == stage.ServeCommand {
 		return local.Main(os.Args[2:])
 	}

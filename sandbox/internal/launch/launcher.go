@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/internal/timerslack"
 	"github.com/openshell/openshell/sandbox/internal/builtin"
 	"github.com/openshell/openshell/sandbox/internal/confine"
 )
@@ -63,6 +64,7 @@ func become(control *os.File, options Options) error {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
 		return err
 	}
+	timerslack.Restore()
 	// This comes last, because Go dies if it cannot start a thread.
 	if err := limitProcesses(options.MaxProcesses); err != nil {
 		return err

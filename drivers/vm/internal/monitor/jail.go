@@ -15,6 +15,7 @@ import (
 	"github.com/openshell/openshell/drivers/internal/hostid"
 	"github.com/openshell/openshell/drivers/internal/layout"
 	"github.com/openshell/openshell/drivers/vm/internal/machine"
+	"github.com/openshell/openshell/internal/timerslack"
 )
 
 // JailCommand is the argument for which the driver's program calls [Enter].
@@ -43,6 +44,8 @@ func enter(report *os.File) error {
 	if err := json.NewDecoder(os.NewFile(fence.PlanFD, "plan")).Decode(&j); err != nil {
 		return fmt.Errorf("%s: %w", fence.NoPlan, err)
 	}
+	// A guest's clock interrupts are its monitor's timers.
+	timerslack.Restore()
 	unix.Umask(0o022)
 	if err := fence.BuildBareRoot(j.Root, j.addDevices); err != nil {
 		return err

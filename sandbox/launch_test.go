@@ -1,7 +1,10 @@
 package sandbox_test
 
 import (
+	"runtime"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
 	"github.com/openshell/openshell/sandbox/internal/rig"
@@ -32,4 +35,11 @@ func TestAwaitedMainIsConfinedAheadAndOutOfReach(t *testing.T) {
 			finish(v)
 		})
 	}
+}
+
+func TestCommandsDoNotInheritRelaxedTimers(t *testing.T) {
+	// The thread ends with the test.
+	runtime.LockOSThread()
+	rig.Check(t, unix.Prctl(unix.PR_SET_TIMERSLACK, 700_000, 0, 0, 0))
+	equal(t, rig.Start(t, rig.Workload()).Run("cat", "/proc/self/timerslack_ns"), "50000")
 }
