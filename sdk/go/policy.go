@@ -2,8 +2,10 @@ package openshell
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"math"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -30,12 +32,32 @@ func (s *Sandbox) SetPolicy(ctx context.Context, policy string) (*gatewayv1.Poli
 // SetPolicyIfRevision is [Sandbox.SetPolicy], but only while the sandbox's latest revision has that
 // version, so that it overwrites no approval made meanwhile. Otherwise the error is [ErrStaleRevision].
 func (s *Sandbox) SetPolicyIfRevision(ctx context.Context, policy string, version int64) (*gatewayv1.PolicyChange, error) {
+	if err := s.checkConditionsKnown(ctx); err != nil {
+		return nil, err
+	}
 	return s.setPolicy(ctx, &gatewayv1.SetPolicyRequest{Scope: s.name, Policy: policy, IfRevision: &version})
 }
 
 // ValidatePolicy returns what [Sandbox.SetPolicy] would, with the effective policy, and stores nothing.
 func (s *Sandbox) ValidatePolicy(ctx context.Context, policy string) (*gatewayv1.PolicyChange, error) {
+	if err := s.checkConditionsKnown(ctx); err != nil {
+		return nil, err
+	}
 	return s.client.Policies.SetPolicy(ctx, &gatewayv1.SetPolicyRequest{Scope: s.name, Policy: policy, ValidateOnly: true})
+}
+
+// checkConditionsKnown fails on a gateway that would ignore if_revision and validate_only, and store
+// the policy. It sends an invalid one, which only a gateway that knows them refuses for its revision.
+func (s *Sandbox) checkConditionsKnown(ctx context.Context) error {
+	impossible := int64(math.MaxInt64)
+	_, err := s.client.Policies.SetPolicy(ctx, &gatewayv1.SetPolicyRequest{Scope: s.name, Policy: "version: 0", IfRevision: &impossible, ValidateOnly: true})
+	if errors.Is(err, ErrStaleRevision) {
+		return nil
+	}
+	if err == nil || errors.Is(err, ErrInvalidArgument) {
+		return &Error{Code: codes.Unimplemented, Message: "the gateway is too old to validate a policy or compare its revision, so nothing was changed; upgrade it"}
+	}
+	return err
 }
 
 func (s *Sandbox) setPolicy(ctx context.Context, request *gatewayv1.SetPolicyRequest) (*gatewayv1.PolicyChange, error) {

@@ -225,6 +225,22 @@ func TestAnApprovalCanBeMadeAgain(t *testing.T) {
 	})
 }
 
+func TestALimitOpensNoFiles(t *testing.T) {
+	inOffice(t, "", "version: 1\nfilesystem_policy: {read_only: [/usr]}", func(o *office) {
+		paths := func() string {
+			o.write(func(tx store.Tx) error { return o.config.Policies.FixWorkload(tx, o.sandbox) })
+			return fmt.Sprint(o.sandbox.Workload.GetFiles())
+		}
+		before := paths()
+		o.approve(o.submit(rule("r1", allowing("/x"))))
+		o.approveFor(o.submit(rule("r2", allowing("/y")+", deny_rules: [{method: GET, path: /x}]")), lasting(time.Hour))
+		o.pass(time.Hour)
+		if after := paths(); len(o.own().Rules) != 2 || after != before {
+			o.t.Errorf("the files were %s, and are %s under\n%s", before, after, o.own().YAML())
+		}
+	})
+}
+
 func TestSettingsBoundALife(t *testing.T) {
 	inOffice(t, "", "", func(o *office) {
 		for _, c := range []struct {
