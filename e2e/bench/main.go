@@ -49,6 +49,7 @@ func shrink() {
 	fleetSizes, changeRounds = [2]int{2, 20}, 3
 	copyRounds, bigBytes, treeFiles = 1, 4<<20, 100
 	coldRounds, trackedFiles, sourceFiles, idleSandboxes, idleTime = 1, 100, 2, 2, time.Second
+	growthRounds, growthFactor, floodScale = 1, 2, 100
 }
 
 // contender is one way of running a command. The first of a list is the yardstick.
@@ -126,6 +127,8 @@ var parts = []part{
 	{"decision", compareDecisions},
 	{"recorded", func(ctx context.Context, s *site) error { return countRecorded(ctx, s.User, s.client) }},
 	{"queries", func(ctx context.Context, s *site) error { return compareQueries(ctx, s.User) }},
+	{"growth", compareGrowth},
+	{"greed", measureGreed},
 }
 
 func chooseParts(names []string) ([]part, error) {
