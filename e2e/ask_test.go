@@ -116,6 +116,14 @@ func TestRunAsksUntilSomeoneAnswers(t *testing.T) {
 	}
 	w.eventually("the run is gone", func() bool { return strings.Contains(w.openshell("sandbox", "list").stdout, "No sandboxes") })
 
+	// A job in the background asks once it is brought back.
+	win.enter("clear; openshell run --ask -- " + curl + apiURL + " &")
+	win.shows(`To refuse it`)
+	win.enter("fg")
+	win.shows(`\[y/n\] ?$`)
+	win.enter("y")
+	win.shows(`hello\noutside> ?$`)
+
 	// Without a terminal it says what to type.
 	run := w.OpenShell(w.ctx, "run", "--ask", "--", "sh", "-c", curl+apiURL+"; until test -e approved; do sleep 0.02; done")
 	said, err := os.Create(w.Home + "/said")

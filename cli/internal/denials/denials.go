@@ -15,6 +15,7 @@ import (
 
 	"github.com/openshell/openshell/cli/internal/render"
 	"github.com/openshell/openshell/internal/ocsf"
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
@@ -63,6 +64,8 @@ func (s *Summary) Add(event *auditv1.Event) {
 		what += " by " + quote(flow.GetExecutable())
 	}
 	switch {
+	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED && strings.HasSuffix(event.GetMessage(), proposal.GaveUp):
+		s.denied.add("GAVE UP WAITING for "+what, func() string { return "its own timeout may be shorter than the wait; " + s.remedy(flow, decision) })
 	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED:
 		s.denied.add("DENIED "+what, func() string { return s.remedy(flow, decision) })
 	case event.GetNetwork().GetActivity() == auditv1.Network_ACTIVITY_FAIL:

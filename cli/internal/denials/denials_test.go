@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 )
@@ -88,5 +89,13 @@ func TestFailuresAndLossesAreListed(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("got %q, want it to hold %q", got, want)
 		}
+	}
+}
+
+func TestAClientThatLeftAQuestionIsListedApart(t *testing.T) {
+	left := denied("pkg.example.com", 443, policy.CauseNoRule, "")
+	left.Message = "denied after waiting: " + proposal.GaveUp
+	if got := summarise(t, false, left); !strings.Contains(got, "GAVE UP WAITING for pkg.example.com:443") || strings.Contains(got, "DENIED") {
+		t.Errorf("got %q", got)
 	}
 }

@@ -40,8 +40,7 @@ var (
 // Dialogs lets this process ask the user while a [Relay] runs, in a way that the program cannot see or answer.
 type Dialogs struct {
 	// output is taken for each write of the program's, and input for each read on its behalf.
-	output chan struct{}
-	input  sync.Mutex
+	output, input chan struct{}
 	// screen belongs to whoever has output.
 	screen *screen
 	redraw atomic.Bool
@@ -55,7 +54,9 @@ type Dialogs struct {
 }
 
 // NewDialogs returns what to put in one [Relay].
-func NewDialogs() *Dialogs { return &Dialogs{output: make(chan struct{}, 1), screen: newScreen()} }
+func NewDialogs() *Dialogs {
+	return &Dialogs{output: make(chan struct{}, 1), input: make(chan struct{}, 1), screen: newScreen()}
+}
 
 // interrupt ends any dialog and waits for that. Further ones are for the relay, or refused if that is nil.
 func (d *Dialogs) interrupt(cause error, next *Relay) {
@@ -105,14 +106,14 @@ func (d *Dialogs) Hold(ctx context.Context, talk func(context.Context, *Dialog) 
 	}
 
 	// Output that goes to a pipe waits too, since that may well lead to the terminal.
-	select {
-	case d.output <- struct{}{}:
-		defer func() { <-d.output }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	for _, turn := range []chan struct{}{d.input, d.output} {
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
-	d.input.Lock()
-	defer d.input.Unlock()
 	fd := int(r.Stdin.Fd())
 	saved, err := term.MakeRaw(fd)
 	if err != nil {
@@ -239,7 +240,7 @@ func (d *Dialog) listen() (keys <-chan []byte, stop func(), err error) {
 		defer close(typed)
 		defer woken.Close()
 		for buffer := make([]byte, readSize); ; {
-			n, err := read(d.keyboard, int(woken.Fd()), buffer, new(sync.Mutex))
+			n, err := read(d.keyboard, int(woken.Fd()), buffer, make(chan struct{}, 1))
 			if err != nil {
 				return
 			}

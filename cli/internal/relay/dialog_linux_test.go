@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
 	processv1 "github.com/openshell/openshell/proto/openshell/process/v1"
@@ -159,4 +160,12 @@ func TestAnyOutputLeavesRoomForADialog(t *testing.T) {
 func FuzzScreen(f *testing.F) {
 	f.Add([]byte("\x1b[?1003;2004h\x1b[2;9r\x1b]4;1;?\a\x1b[>4;2m"))
 	f.Fuzz(func(t *testing.T, output []byte) { checkScreen(t, output) })
+}
+
+func TestInputThatAnotherHasTakenDoesNotKeepTheTurn(t *testing.T) {
+	empty, _ := pipe(t)
+	turn := make(chan struct{}, 1)
+	if _, err := readInTurn(int(empty.Fd()), make([]byte, 1), turn); !errors.Is(err, unix.EAGAIN) || len(turn) > 0 {
+		t.Errorf("got %v, with the turn taken %d times", err, len(turn))
+	}
 }

@@ -2,10 +2,10 @@ package relay
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,9 +34,9 @@ type input struct {
 }
 
 func readInput(stdin *os.File, keys detachKeys, visitor bool, dialogs *Dialogs) (*input, error) {
-	turn := new(sync.Mutex)
+	var turn chan struct{}
 	if dialogs != nil {
-		turn = &dialogs.input
+		turn = dialogs.input
 	}
 	woken, wake, err := os.Pipe()
 	if err != nil {
@@ -61,7 +61,7 @@ func readInput(stdin *os.File, keys detachKeys, visitor bool, dialogs *Dialogs) 
 	return in, nil
 }
 
-func (in *input) pump(fd, woken int, keys detachKeys, turn *sync.Mutex) error {
+func (in *input) pump(fd, woken int, keys detachKeys, turn chan struct{}) error {
 	buffer := make([]byte, readSize)
 	for {
 		n, err := read(fd, woken, buffer, turn)
@@ -85,8 +85,8 @@ func (in *input) pump(fd, woken int, keys detachKeys, turn *sync.Mutex) error {
 
 // read waits before it reads, so that it can be stopped, and so that it never reads
 // a terminal from the background. It uses select, as macOS cannot poll a terminal.
-// It leaves the input to whoever holds turn.
-func read(fd, woken int, buffer []byte, turn *sync.Mutex) (int, error) {
+// It leaves the input to whoever holds turn, if there is one.
+func read(fd, woken int, buffer []byte, turn chan struct{}) (int, error) {
 	for {
 		var ready unix.FdSet
 		ready.Set(fd)
@@ -100,14 +100,10 @@ func read(fd, woken int, buffer []byte, turn *sync.Mutex) (int, error) {
 		case inBackground(fd):
 			time.Sleep(foregroundCheck)
 			continue
-		case turn.TryLock():
-			n, err = unix.Read(fd, buffer)
-			turn.Unlock()
+		case turn != nil:
+			n, err = readInTurn(fd, buffer, turn)
 		default:
-			// What is ready now will have been taken by then.
-			turn.Lock()
-			turn.Unlock() //nolint:staticcheck,gocritic // this only waits
-			continue
+			n, err = unix.Read(fd, buffer)
 		}
 		switch {
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.EAGAIN):
@@ -117,6 +113,19 @@ func read(fd, woken int, buffer []byte, turn *sync.Mutex) (int, error) {
 			return n, err
 		}
 	}
+}
+
+// readInTurn looks again before it reads, since a dialog or the shell may have taken what was
+// ready. A read that blocked would keep the turn from the next dialog.
+func readInTurn(fd int, buffer []byte, turn chan struct{}) (int, error) {
+	turn <- struct{}{}
+	defer func() { <-turn }()
+	var ready unix.FdSet
+	ready.Set(fd)
+	if n, err := unix.Select(fd+1, &ready, nil, nil, new(unix.Timeval)); err != nil || n == 0 {
+		return 0, cmp.Or[error](err, unix.EAGAIN)
+	}
+	return unix.Read(fd, buffer)
 }
 
 // feed copies the input to the process. Close the process before calling stop.

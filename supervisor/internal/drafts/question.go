@@ -230,7 +230,7 @@ func (p *Place) Wait(ctx context.Context, judge func() (proposal.Denial, int64))
 			return Outcome{Refusal: "its rule was approved, but is not in force", Drafted: true}
 		case <-ctx.Done():
 			keepOpen = retryGap
-			return Outcome{Refusal: "the connection ended first"}
+			return Outcome{Refusal: proposal.GaveUp}
 		}
 	}
 }
