@@ -199,7 +199,11 @@ func (w *wanderer) check(step string) {
 func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64)
 	// Each walk is short, to end well within the time that a world has.
-	for walk := range uint64(4) {
+	walks := uint64(3)
+	if os.Getenv(databaseVariable) != "" {
+		walks = 1
+	}
+	for walk := range walks {
 		t.Run(fmt.Sprint(walk), func(t *testing.T) {
 			w := &wanderer{
 				world: newWorld(t, withProver(t)), Rand: rand.New(rand.NewPCG(seed, walk)),
@@ -207,10 +211,16 @@ func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 			}
 			w.offer(sparesA, nil)
 			w.running("box0", nil, permitting(toEvil, sparesA, writesA))
-			w.running("box1", nil, permitting(sparesA, writesA))
+			w.running("box1", nil, permitting(writesA))
+			w.want(w.tryAttach("box1"), nil)
 			w.check("the start")
 			must(w.bind(parent, ceiling))
 			w.ceilings[parent] = trafficOf(w.world, &sessionv1.Config{Policy: ceiling}, 0)
+			// Chance seldom stops a sandbox's traffic, so every other walk starts with that.
+			if walk%2 == 0 {
+				w.want(w.tryDetach("box1"), nil)
+				w.check("the detach")
+			}
 			for i := range 40 {
 				name := pick(w.Rand, w.names)
 				steps := w.steps(name)
