@@ -1,10 +1,9 @@
 // Package memory keeps a supervisor within a bound, whatever its workload and that workload's servers do.
 //
 // Every buffer has a limit of its own, but thousands of connections that each use all of theirs would
-// take gigabytes. So the whole is measured after each garbage collection, which costs an idle supervisor
-// nothing. At half of the bound new connections are refused, and at five eighths the newest are ended.
-// A crowd of connections can outrun the collector, so then the heap itself is watched, and at three
-// quarters the crowd is halved again and again. The rest is room for what arrives meanwhile.
+// take gigabytes. So the whole is measured, after each garbage collection and as data is read, which
+// costs an idle supervisor nothing. At half of the bound new connections are refused, and at five eighths
+// the newest are ended. At three quarters, garbage included, all reading waits for the collector.
 package memory
 
 import (
@@ -15,9 +14,11 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/openshell/openshell/internal/quantity"
+	"github.com/openshell/openshell/internal/socket"
 	"github.com/openshell/openshell/internal/supervisorenv"
 )
 
@@ -26,9 +27,10 @@ const (
 	// leastBound has room for the program itself and an ordinary policy.
 	leastBound = 128 << 20
 
-	// With more connections than crowd, memory is also measured every crowdWatch.
-	crowd      = 32
-	crowdWatch = 25 * time.Millisecond
+	// paceEvery spaces the measures that readers take.
+	paceEvery = 10 * time.Millisecond
+	// unwinding lets ended connections close before the rest read on.
+	unwinding = 50 * time.Millisecond
 	// recheck spaces the collections that are forced while connections are refused.
 	recheck = 500 * time.Millisecond
 )
@@ -55,18 +57,24 @@ type Keeper struct {
 	// news asks for a measure, and stale for a collection, since the last one's may be too high by now.
 	news, stale chan struct{}
 
+	// pacing is held by the reader that measures. The next is due so long after made.
+	pacing sync.Mutex
+	made   time.Time
+	due    atomic.Int64
+
 	mu sync.Mutex
 	// open holds a context.CancelFunc for each connection, the newest last.
 	open           list.List
 	full           bool
 	refused, ended int
-	// effectSeen is the collection that shows what the last ending of connections has freed.
+	lastEnding     time.Time
+	// effectSeen is the first collection that can show what that has freed.
 	effectSeen int64
 }
 
 // NewKeeper returns one that admits everything until [Keeper.Run] is called. It warns when memory runs short, and when that is over.
 func NewKeeper(bound int64, warn func(message string)) *Keeper {
-	return &Keeper{bound: bound, warn: warn, news: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
+	return &Keeper{bound: bound, warn: warn, made: time.Now(), news: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
 }
 
 // Admit returns the context for a new connection, and what to call once that has ended. Both are nil if there is no room.
@@ -80,9 +88,6 @@ func (k *Keeper) Admit(ctx context.Context) (_ context.Context, release func()) 
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	entry := k.open.PushBack(cancel)
-	if k.open.Len() == crowd+1 {
-		nudge(k.news)
-	}
 	return ctx, func() {
 		cancel()
 		k.mu.Lock()
@@ -97,34 +102,20 @@ func (k *Keeper) Admit(ctx context.Context) (_ context.Context, release func()) 
 func (k *Keeper) Run(ctx context.Context) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(k.bound / 16 * 11))
 	afterEachCollection(ctx, func() { nudge(k.news) })
-	var collector sync.WaitGroup
-	defer collector.Wait()
-	collector.Go(func() { k.collectWhenStale(ctx) })
+	defer socket.SetPacer(k.pace)()
+	var recheckDue <-chan time.Time
 	for {
-		// News of a collection waits behind every goroutine that is ready to run. A timer goes first.
-		var tick <-chan time.Time
-		if crowded := k.judge(measure()); crowded {
-			tick = time.After(crowdWatch)
-		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-k.news:
-		case <-tick:
-		}
-	}
-}
-
-func (k *Keeper) collectWhenStale(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
+			k.judge(measure())
 		case <-k.stale:
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(recheck):
+			if recheckDue == nil {
+				recheckDue = time.After(recheck)
+			}
+		case <-recheckDue:
+			recheckDue = nil
 			// A pooled buffer outlasts one collection.
 			runtime.GC()
 			runtime.GC()
@@ -133,12 +124,35 @@ func (k *Keeper) collectWhenStale(ctx context.Context) {
 	}
 }
 
-// judge ends the newest connections first, which spares a long reply that a flood came after.
-func (k *Keeper) judge(now usage) (crowded bool) {
+// pace has the readers do the measuring. When thousands are ready to run, a goroutine of
+// ours would get its turn only after each of them had taken what it wanted.
+func (k *Keeper) pace() {
+	isDue := func() bool { return int64(time.Since(k.made)) >= k.due.Load() }
+	if !isDue() {
+		return
+	}
+	k.pacing.Lock()
+	defer k.pacing.Unlock()
+	if !isDue() {
+		return
+	}
+	now := measure()
+	if now.taken > k.bound/4*3 {
+		runtime.GC()
+		now = measure()
+	}
+	if k.judge(now) {
+		time.Sleep(unwinding)
+	}
+	k.due.Store(int64(time.Since(k.made) + paceEvery))
+}
+
+// judge reports whether it has ended connections. The newest go first, which spares a long reply that a flood came after.
+func (k *Keeper) judge(now usage) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	surging, wasFull := now.taken > k.bound/4*3, k.full
-	switch k.full = surging || now.held > k.bound/2; {
+	wasFull := k.full
+	switch k.full = now.held > k.bound/2; {
 	case k.full && !wasFull:
 		k.warn(fmt.Sprintf("this sandbox's traffic has taken over half of its supervisor's %d MiB, so new connections are refused and the newest may be ended; keep fewer open, or raise %s",
 			k.bound>>20, supervisorenv.MemoryVariable))
@@ -146,23 +160,19 @@ func (k *Keeper) judge(now usage) (crowded bool) {
 		k.warn(fmt.Sprintf("the supervisor has memory again; for want of it, %d connections were refused and %d were ended", k.refused, k.ended))
 		k.refused, k.ended = 0, 0
 	}
-	switch open := k.open.Len(); {
-	case surging && open > crowd:
-		k.end(min(open/2, open-crowd), now)
-	case now.held > k.bound/8*5 && open > 0 && now.collections >= k.effectSeen:
-		// As many as would bring it back to half, if all were alike.
-		k.end(1+int(float64(open)*float64(now.held-k.bound/2)/float64(now.held)), now)
+	tooSoon := now.collections < k.effectSeen || now.held <= k.bound/4*3 && time.Since(k.lastEnding) < recheck
+	if now.held <= k.bound/8*5 || k.open.Len() == 0 || tooSoon {
+		return false
 	}
-	return k.open.Len() > crowd
-}
-
-func (k *Keeper) end(count int, now usage) {
-	for range count {
+	// As many as would bring it back to half, if all were alike.
+	for range 1 + int(float64(k.open.Len())*float64(now.held-k.bound/2)/float64(now.held)) {
 		k.open.Remove(k.open.Back()).(context.CancelFunc)()
+		k.ended++
 	}
 	// The next collection may have begun already.
-	k.ended, k.effectSeen = k.ended+count, now.collections+2
+	k.lastEnding, k.effectSeen = time.Now(), now.collections+2
 	nudge(k.stale)
+	return true
 }
 
 type usage struct {
@@ -173,12 +183,12 @@ type usage struct {
 
 func measure() usage {
 	samples := []metrics.Sample{
-		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/unused:bytes"},
-		{Name: "/memory/classes/heap/stacks:bytes"}, {Name: "/gc/cycles/total:gc-cycles"},
+		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
+		{Name: "/gc/cycles/total:gc-cycles"},
 	}
 	metrics.Read(samples)
 	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
-	return usage{held: value(0) + value(3), taken: value(1) + value(2) + value(3), collections: value(4)}
+	return usage{held: value(0) + value(2), taken: value(1) + value(2), collections: value(3)}
 }
 
 func afterEachCollection(ctx context.Context, call func()) {

@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -52,17 +53,17 @@ func TestNewConnectionsAreRefusedBeforeTheNewestAreEnded(t *testing.T) {
 	}
 }
 
-func TestASurgeIsCutDownWithoutWaitingForTheCollector(t *testing.T) {
-	k := NewKeeper(800<<20, func(string) {})
-	for range 200 {
-		_, release := k.Admit(t.Context())
-		defer release()
+func TestAReaderNoticesASurgeByItself(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	k := NewKeeper(64<<20, func(string) {})
+	greedy, release := k.Admit(t.Context())
+	defer release()
+	runtime.GC()
+	hoard := make([]byte, 50<<20)
+	if k.pace(); greedy.Err() == nil {
+		t.Error("the connection goes on")
 	}
-	for _, step := range [][2]int{{600, 200}, {601, 100}, {601, 50}, {601, crowd}, {601, crowd}} {
-		if watching := k.judge(usage{taken: int64(step[0]) << 20}); k.open.Len() != step[1] || watching != (step[1] > crowd) {
-			t.Errorf("at %d MiB, %d are open, want %d; watching is %t", step[0], k.open.Len(), step[1], watching)
-		}
-	}
+	runtime.KeepAlive(hoard)
 }
 
 func TestRealMemoryIsNoticedAndSoIsItsReturn(t *testing.T) {
@@ -80,6 +81,10 @@ func TestRealMemoryIsNoticedAndSoIsItsReturn(t *testing.T) {
 	hoard := make([]byte, 42<<20)
 	for greedy.Err() == nil {
 		runtime.GC()
+		select {
+		case <-greedy.Done():
+		case <-time.After(recheck):
+		}
 	}
 	runtime.KeepAlive(hoard)
 	release()
