@@ -54,7 +54,9 @@ func (o *office) own() (p *policy.Policy) {
 	return p
 }
 
-func (o *office) setPolicy(p *policy.Policy) { o.change(policies.Change{Document: new(string(p.YAML()))}) }
+func (o *office) setPolicy(p *policy.Policy) {
+	o.change(policies.Change{Document: new(string(p.YAML()))})
+}
 
 // grants takes the paths that are allowed and, for an endpoint that is not inspected, the host's first label.
 func (o *office) grants(want string) {
