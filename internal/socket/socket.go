@@ -108,6 +108,7 @@ func (c *Conn) HasRecord() bool {
 }
 
 func (c *Conn) Read(b []byte) (int, error) {
+	defer Pace()
 	in := &c.in
 	in.mu.Lock()
 	defer in.mu.Unlock()

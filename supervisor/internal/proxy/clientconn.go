@@ -54,6 +54,7 @@ func (c *clientConn) Write(b []byte) (int, error) {
 }
 
 func (c *clientConn) Read(b []byte) (int, error) {
+	defer socket.Pace() // a stream from a pod or a guest has no socket to do it
 	n, err := c.read(b)
 	if c.tally != nil {
 		c.tally.Sent.Add(int64(n))
