@@ -2,6 +2,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -123,8 +124,28 @@ func Save(dir string, r Record) error {
 		return err
 	}
 	path := filepath.Join(dir, fileName)
+	if !r.Running() && overwrite(path, text) {
+		return nil
+	}
 	if err := os.WriteFile(path+".new", text, 0o600); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)
+}
+
+// overwrite is for a record that has shrunk, as at a sandbox's end. A rename over a file makes ext4 start
+// writing it, and whatever replaces or removes it next waits for the disk. One write within one page
+// is as whole as a rename, whenever we are killed.
+func overwrite(path string, text []byte) (done bool) {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || info.Size() < int64(len(text)) || info.Size() > int64(os.Getpagesize()) {
+		return false
+	}
+	_, err = file.Write(append(text, bytes.Repeat([]byte{' '}, int(info.Size())-len(text))...))
+	return err == nil
 }
