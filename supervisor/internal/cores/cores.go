@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/metrics"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +21,9 @@ const (
 	// These are shares of one core. Between them nothing changes.
 	narrowBelow, widenAbove = 0.55, 0.7
 	// patience is how many light reviews in a row end a busy time. Fewer may be a stall.
-	patience = 5
+	patience = 10
+	// queue is more goroutines than one connection has ready at once.
+	queue = 4
 )
 
 // Fit matches the processors to the load until ctx ends, unless GOMAXPROCS has chosen their number.
@@ -60,13 +63,18 @@ func fit(ctx context.Context, measure func() float64) {
 	}
 }
 
-// newMeter returns a function that says how many cores the process has kept busy since the last call.
+// newMeter returns a function that says how many cores the process has kept busy since the last call. On a
+// machine with other work it may not get a whole one however much it needs, so a queue counts as one too.
 func newMeter() func() float64 {
 	since, usedThen := time.Now(), used()
+	waiting := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
 	return func() float64 {
 		now, usedNow := time.Now(), used()
 		load := float64(usedNow-usedThen) / float64(now.Sub(since))
 		since, usedThen = now, usedNow
+		if metrics.Read(waiting); waiting[0].Value.Uint64() >= queue {
+			return max(load, 1)
+		}
 		return load
 	}
 }

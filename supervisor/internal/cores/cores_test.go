@@ -35,3 +35,22 @@ func TestProcessorsFollowTheLoad(t *testing.T) {
 	cancel()
 	workUntil(all)
 }
+
+func TestAQueueCountsAsAFullCore(t *testing.T) {
+	defer runtime.SetDefaultGOMAXPROCS()
+	runtime.GOMAXPROCS(1)
+	measure := newMeter()
+	var done atomic.Bool
+	defer done.Store(true)
+	time.Sleep(10 * time.Millisecond) // so that the time used cannot make a full core
+	for range queue {
+		go func() {
+			for !done.Load() {
+				runtime.Gosched()
+			}
+		}()
+	}
+	if load := measure(); load != 1 {
+		t.Errorf("the load is %v", load)
+	}
+}
