@@ -1,4 +1,4 @@
-import { hasReason, NotInForceError } from "./errors.js";
+import { FailedPreconditionError, hasReason, InvalidArgumentError, NotInForceError } from "./errors.js";
 import {
   type Policy,
   type PolicyChange,
@@ -59,8 +59,21 @@ export class SandboxPolicy {
 
   async set(policy: string, options: SetPolicyOptions = {}): Promise<PolicyChange> {
     const terms = defined({ ifRevision: count(options.ifRevision, "ifRevision"), validateOnly: options.validateOnly });
+    if (terms.ifRevision !== undefined || terms.validateOnly) await this.#checkConditionsKnown(options);
     const change = await this.#rpc.call(calls.setPolicy, { ...terms, scope: this.#scope, policy }, options);
     return options.validateOnly ? change : inForce(this.#rpc, this.#scope, change, options);
+  }
+
+  /** An older gateway would store a policy whatever the condition. This one is invalid, so only a newer refuses it for its revision. */
+  async #checkConditionsKnown(options: CallOptions): Promise<void> {
+    const probe = { scope: this.#scope, policy: "version: 0", ifRevision: 2n ** 63n - 1n, validateOnly: true };
+    try {
+      await this.#rpc.call(calls.setPolicy, probe, options);
+    } catch (error) {
+      if (hasReason(error, "STALE_POLICY_REVISION")) return;
+      if (!(error instanceof InvalidArgumentError)) throw error;
+    }
+    throw new FailedPreconditionError("the gateway is too old for ifRevision and validateOnly; upgrade it");
   }
 
   /** Edits the network rules, as one revision. */

@@ -1,4 +1,4 @@
-import { hasReason, InvalidArgumentError, type OpenShellError } from "./errors.js";
+import { FailedPreconditionError, hasReason, InvalidArgumentError, type OpenShellError } from "./errors.js";
 import {
   type ApproveAllProposalsResponse,
   type Proposal,
@@ -125,6 +125,7 @@ export class Proposals {
   async approve(id: string, options: ApproveOptions = {}): Promise<ProposalChange> {
     const request = { ...lifeOf(options), name: this.#name(id), unlessRejected: true };
     const change = await this.#rpc.call(calls.approveProposal, request, options);
+    checkTimed(options, change.proposal);
     return inForce(this.#rpc, this.#parent, change, options);
   }
 
@@ -138,6 +139,7 @@ export class Proposals {
   async approveAll(options: ApproveOptions & { includeFlagged?: boolean } = {}): Promise<ApproveAllProposalsResponse> {
     const request = { ...lifeOf(options), parent: this.#parent, includeFlagged: options.includeFlagged ?? false };
     const result = await this.#rpc.call(calls.approveAllProposals, request, options);
+    if (result.approvedIds.length > 0) checkTimed(options, result);
     return result.approvedIds.length > 0 ? inForce(this.#rpc, this.#parent, result, options) : result;
   }
 
@@ -171,4 +173,12 @@ function has<Key extends string>(
 
 function lifeOf({ ttlMs }: ApproveOptions) {
   return defined({ ttl: duration(ttlMs, "ttlMs") });
+}
+
+function checkTimed({ ttlMs }: ApproveOptions, approval: { expireTime?: unknown } | undefined): void {
+  if (ttlMs !== undefined && !approval?.expireTime) {
+    throw new FailedPreconditionError(
+      "the gateway is too old for ttlMs, so the approval lasts; reject it, and upgrade",
+    );
+  }
 }

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 
 from .._retry import Deadline
 from .._values import WAIT, Seconds, seconds, strings
-from ..errors import FailedPreconditionError, NotInForceError
+from ..errors import FailedPreconditionError, InvalidArgumentError, NotInForceError, OpenShellError
 from ..proto import rpc
 from ..proto.gateway.v1 import policy_pb2 as wire
 from ..proto.gateway.v1.proposal_pb2 import ApproveAllProposalsResponse, ProposalChange
@@ -41,6 +41,8 @@ class Policies:
         With `if_revision` it fails, with the reason STALE_POLICY_REVISION, unless that is still
         the latest version. `validate_only` returns the result and stores nothing.
         """
+        if if_revision is not None or validate_only:
+            await self._check_conditions_known()
         request = wire.SetPolicyRequest(
             scope=self._scope, policy=policy, if_revision=if_revision, validate_only=validate_only
         )
@@ -48,6 +50,23 @@ class Policies:
         if wait and not validate_only:
             await in_force(self._calls, self._scope, change, timeout)
         return change
+
+    async def _check_conditions_known(self) -> None:
+        """An older gateway would store the policy whatever the condition.
+
+        This one is invalid, so only a gateway that knows conditions refuses it for its revision.
+        """
+        probe = wire.SetPolicyRequest(
+            scope=self._scope, policy="version: 0", if_revision=2**63 - 1, validate_only=True
+        )
+        try:
+            await self._calls.unary(rpc.SetPolicy, probe)
+        except OpenShellError as error:
+            if error.reason == "STALE_POLICY_REVISION":
+                return
+            if not isinstance(error, InvalidArgumentError):
+                raise
+        raise FailedPreconditionError("the gateway is too old for if_revision and validate_only")
 
     async def update(
         self,

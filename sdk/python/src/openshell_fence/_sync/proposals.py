@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 from .._retry import Deadline
 from .._values import WAIT, Approve, Reject, Seconds, duration, resource, seconds
-from ..errors import NotFoundError, OpenShellError
+from ..errors import FailedPreconditionError, NotFoundError, OpenShellError
 from ..proto import rpc
 from ..proto.gateway.v1 import proposal_pb2 as wire
 from .calls import Calls
@@ -17,6 +17,7 @@ from .runtime import Condition, Task, sleep, wait_for
 Reviewer = Callable[[wire.Proposal], Approve | Reject | None]
 
 _POLL_INTERVAL = 0.5
+_TTL_IGNORED = "the gateway is too old for a ttl, so the approval lasts; reject it, and upgrade"
 # None of these stops a review. A proposal whose findings grow comes back with a new id.
 _NO_DECISION = {
     "PROPOSAL_SUPERSEDED",
@@ -83,6 +84,8 @@ class Proposals:
             name=self._name(proposal_id), unless_rejected=True, ttl=duration(ttl)
         )
         change = self._calls.unary(rpc.ApproveProposal, request)
+        if ttl is not None and not change.proposal.HasField("expire_time"):
+            raise FailedPreconditionError(_TTL_IGNORED)
         if wait:
             in_force(self._calls, self._sandbox, change, timeout)
         return change
@@ -118,6 +121,8 @@ class Proposals:
             parent=self._sandbox, include_flagged=include_flagged, ttl=duration(ttl)
         )
         result = self._calls.unary(rpc.ApproveAllProposals, request)
+        if ttl is not None and result.approved_ids and not result.HasField("expire_time"):
+            raise FailedPreconditionError(_TTL_IGNORED)
         if wait and result.approved_ids:
             in_force(self._calls, self._sandbox, result, timeout)
         return result
