@@ -62,9 +62,9 @@ type wanderer struct {
 	*world
 	*rand.Rand
 	ceilings map[string]deeds
-	// could is what each sandbox could do when its traffic last ran.
-	could map[string]deeds
-	names []string
+	// could is what each sandbox could do when its traffic last ran, and couldForGood what of that was not to expire.
+	could, couldForGood map[string]deeds
+	names               []string
 	// seen counts the kinds of outcome, to show that the walk is not idle.
 	seen map[string]int
 }
@@ -167,7 +167,7 @@ func (w *wanderer) steps(name string) map[string]func() error {
 	}
 }
 
-// check holds each sandbox to this: whatever it can do beyond a boundary, now or after an expiry, it could do before, and it is listed as outside.
+// check holds each sandbox to this: whatever it can do beyond a boundary, now or after an expiry, it could do before, for good if it can now, and it is listed as outside.
 func (w *wanderer) check(step string) {
 	listed := w.outsiders()
 	for _, name := range w.names {
@@ -177,28 +177,28 @@ func (w *wanderer) check(step string) {
 			continue
 		}
 		now := trafficOf(w.world, config, 0)
-		can := maps.Clone(now)
+		can, forGood := maps.Clone(now), now
 		if slices.ContainsFunc(config.GetGrants(), func(g *sessionv1.Grant) bool { return g.GetExpireTime() != nil }) {
 			maps.Copy(can, trafficOf(w.world, config, time.Hour))
-			maps.Copy(can, trafficOf(w.world, config, 2*time.Hour))
+			forGood = trafficOf(w.world, config, 2*time.Hour)
+			maps.Copy(can, forGood)
 		}
 		for scope, allowed := range w.ceilings {
 			for deed := range can {
 				if allowed[deed] {
 					continue
 				}
-				if w.seen["outside"]++; !w.could[name][deed] || !slices.Contains(listed, name) {
+				if w.seen["outside"]++; !w.could[name][deed] || forGood[deed] && !w.couldForGood[name][deed] || !slices.Contains(listed, name) {
 					w.t.Fatalf("after %s, %s can %s, which the boundary of %s does not allow; %v are listed as outside\n%s", step, name, deed, scope, listed, config.GetPolicy())
 				}
 			}
 		}
-		w.could[name] = now
+		w.could[name], w.couldForGood[name] = now, forGood
 	}
 }
 
 func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64)
-	// Each walk is short, to end well within the time that a world has.
 	walks := uint64(3)
 	if os.Getenv(databaseVariable) != "" {
 		walks = 1
@@ -207,7 +207,8 @@ func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 		t.Run(fmt.Sprint(walk), func(t *testing.T) {
 			w := &wanderer{
 				world: newWorld(t, withProver(t)), Rand: rand.New(rand.NewPCG(seed, walk)),
-				ceilings: map[string]deeds{}, could: map[string]deeds{}, names: []string{"box0", "box1"}, seen: map[string]int{},
+				ceilings: map[string]deeds{}, could: map[string]deeds{}, couldForGood: map[string]deeds{},
+				names: []string{"box0", "box1"}, seen: map[string]int{},
 			}
 			w.offer(sparesA, nil)
 			w.running("box0", nil, permitting(toEvil, sparesA, writesA))
@@ -221,7 +222,11 @@ func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 				w.want(w.tryDetach("box1"), nil)
 				w.check("the detach")
 			}
-			for i := range 40 {
+			// Whatever the seed, it goes on until it has met both an acceptance and a refusal.
+			for i := 0; i < 40 || w.seen[""] == 0 || w.seen["OUTSIDE_BOUNDARY"] == 0; i++ {
+				if i == 1000 {
+					t.Fatalf("the walk is idle: %v", w.seen)
+				}
 				name := pick(w.Rand, w.names)
 				steps := w.steps(name)
 				step := pick(w.Rand, slices.Sorted(maps.Keys(steps)))
@@ -233,9 +238,7 @@ func TestNoSequenceOfOperationsLeavesASandboxOutsideABoundary(t *testing.T) {
 				w.seen[reasonOf(err)]++
 				w.check(fmt.Sprintf("step %d (%s on %s)", i, step, name))
 			}
-			if t.Log(w.seen); w.seen[""] == 0 || w.seen["OUTSIDE_BOUNDARY"] == 0 {
-				t.Error("the walk met no acceptance, or no refusal")
-			}
+			t.Log(w.seen)
 		})
 	}
 }

@@ -117,6 +117,7 @@ func TestABoundaryHoldsEachEditOfAPolicy(t *testing.T) {
 	w.wantOutside(w.tryPolicy(named("box"), old), evilWitness)
 	w.wantOutside(w.tryUpdate("box", &update{AddEndpoints: []string{"evil.example.net:443"}, Binaries: []string{"/bin/x"}}), evilWitness)
 	w.wantOutside(w.tryUpdate("box", &update{AddEndpoints: []string{"b.example.com:443"}, Binaries: []string{"/bin/y"}, ValidateOnly: true}), "from /bin/y")
+	w.wantOutside(w.tryUpdate("box", &update{AddEndpoints: []string{"b.example.com:443"}, Binaries: []string{"/**"}}), "from any program that a wildcard matches, such as /")
 	w.wantOutside(w.tryUpdate("box", &update{RemoveRules: []string{"r0"}}), deleteWitness)
 	w.wantOutside(w.tryPolicy("global", permitting(toEvil)), evilWitness)
 	after, _ := w.told("box")
@@ -186,6 +187,11 @@ func TestABoundaryHoldsApprovals(t *testing.T) {
 	// An approved name reaches only public addresses, as the wildcard does. One's own may reach more.
 	w.want(w.drafted("box", box, "host: x.cdn.example.com, port: 443").GetState(), gatewayv1.ProposalState_PROPOSAL_STATE_APPROVED)
 	w.wantOutside(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"x.cdn.example.com:443"}, Binaries: []string{"/bin/x"}}), "internal address")
+
+	// A draft for a connection allows any request, so the remedy must work where the boundary allows only some.
+	must(w.bind(parent, permitting(readsA, toB, `host: "*.cdn.example.com", port: 443`)))
+	w.wantText(w.drafted("box", box, "host: a.example.com, port: 443").GetAssessment().GetApplicationError(), "--add-endpoint HOST:PORT:read-only:rest:enforce")
+	w.want(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"a.example.com:443:read-only:rest:enforce"}, Binaries: []string{"/bin/x"}}), nil)
 	w.wantText(must(w.unbind(parent)).GetWarnings(), "auto mode is on, and can now open any public host, in these sandboxes: default/box")
 }
 
@@ -222,7 +228,9 @@ func TestABoundaryHoldsTheStateAfterAnExpiry(t *testing.T) {
 	must(w.unbind(parent))
 	w.want(w.tryApproveFor("box", p, time.Second), nil)
 	must(w.bind(parent, ceiling))
-	box.configured(func(c *sessionv1.Config) bool { return c.GetPolicyVersion() > 2 && !strings.Contains(c.GetPolicy(), "evil") })
+	box.configured(func(c *sessionv1.Config) bool {
+		return c.GetPolicyVersion() > 2 && !strings.Contains(c.GetPolicy(), "evil")
+	})
 	w.want(w.outsiders(), "[]")
 
 	// An expiry that leaves a part of a host's rules has a proof of its own, which the prover goes down before.
@@ -237,11 +245,8 @@ func TestABoundaryHoldsTheStateAfterAnExpiry(t *testing.T) {
 
 func TestABoundaryHoldsTheGlobalPolicyAndItsLifting(t *testing.T) {
 	w := newWorld(t, withProver(t))
-	box, learner := w.running("box", nil, permitting(toEvil)), w.running("learner", &gatewayv1.SandboxSpec{Learn: true}, "")
-	learning := func(want bool) { learner.configured(func(c *sessionv1.Config) bool { return c.GetLearn() == want }) }
-	learning(true)
+	box := w.running("box", nil, permitting(toEvil))
 	w.want(w.tryPolicy("global", permitting(toB)), nil)
-	learning(false)
 	w.wantError(w.tryRequest(&gatewayv1.CreateSandboxRequest{Spec: &gatewayv1.SandboxSpec{Learn: true}}), codes.FailedPrecondition, "under a global policy")
 
 	w.want(must(w.bind(parent, ceiling)).GetOutside(), "[]")
@@ -249,10 +254,50 @@ func TestABoundaryHoldsTheGlobalPolicyAndItsLifting(t *testing.T) {
 	w.wantOutside(w.tryRequest(&gatewayv1.CreateSandboxRequest{Policy: permitting(toEvil)}), evilWitness)
 	w.wantText(must(w.DeleteGlobalPolicy(w.ctx, &gatewayv1.DeleteGlobalPolicyRequest{})).GetWarnings(), evilWitness)
 	box.wantStopped(true)
-	config, _ := w.told("learner")
-	w.want(config.GetLearn(), false)
 	w.want(w.tryPolicy(named("box"), permitting(toB)), nil)
 	box.wantStopped(false)
+}
+
+func TestLearningThatWasEndedStaysEnded(t *testing.T) {
+	w := newWorld(t, withProver(t))
+	learns := func(name string) bool {
+		config, _ := w.told(name)
+		return config.GetLearn()
+	}
+	for name, c := range map[string]struct{ set, remove func() }{
+		"own":     {func() { must(w.bind(parent, ceiling)) }, func() { must(w.unbind(parent)) }},
+		"gateway": {func() { must(w.bind("global", ceiling)) }, func() { must(w.unbind("global")) }},
+		"policy": {
+			func() { w.want(w.tryPolicy("global", permitting(toB)), nil) },
+			func() { must(w.DeleteGlobalPolicy(w.ctx, &gatewayv1.DeleteGlobalPolicyRequest{})) },
+		},
+	} {
+		learner := w.running(name, &gatewayv1.SandboxSpec{Learn: true}, "")
+		must(w.SetPolicy(w.ctx, &gatewayv1.SetPolicyRequest{Scope: "global", Policy: permitting(toB), ValidateOnly: true}))
+		must(w.DeleteGlobalPolicy(w.ctx, &gatewayv1.DeleteGlobalPolicyRequest{}))
+		w.want(learns(name), true)
+		learner.configured((*sessionv1.Config).GetLearn)
+		c.set()
+		learner.configured(func(c *sessionv1.Config) bool { return !c.GetLearn() })
+		c.remove()
+		w.want([]any{name, learns(name)}, []any{name, false})
+	}
+}
+
+func TestASandboxThatIsOutsideCannotKeepWhatExpires(t *testing.T) {
+	w := newWorld(t, withProver(t))
+	getsY := strings.Replace(getsX, "/x", "/y", 1)
+	box := w.running("box", nil, permitting(getsY, toB))
+	p := w.drafted("box", box, getsX)
+	w.want(w.tryApproveFor("box", p, time.Hour), nil)
+	must(w.bind(parent, permitting(getsY, toB)))
+	w.want(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{RemoveRules: []string{"r1"}}), nil)
+	w.want(w.outsiders(), "[box]")
+
+	// Neither by naming the grant, nor by writing a part of it in other words.
+	const witness = "even after its approvals have expired, it could send GET /x"
+	w.wantOutside(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{RuleName: "r0", AnyBinary: true, AddAllow: []string{"a.example.com:443:GET:/x"}}), witness)
+	w.wantOutside(w.tryPolicy(named("box"), permitting(getsY, strings.Replace(getsX, "/x", `/x, query: {a: b}`, 1))), witness)
 }
 
 func TestASandboxThatIsOutsideCanOnlyComeBackIn(t *testing.T) {

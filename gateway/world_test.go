@@ -91,9 +91,12 @@ func dial(socket string) *grpc.ClientConn {
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return unixsock.Dial(ctx, "unix", socket) })))
 }
 
+// hung ends a test that waits for what will never come. No test that passes comes near it, however slow the machine.
+const hung = 5 * time.Minute
+
 func newWorld(t *testing.T, adjust ...func(*Config)) *world {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), hung)
 	dir := t.TempDir()
 	w := &world{t: t, ctx: ctx, driver: newScriptedDriver(ctx)}
 	events := must(audit.Open(ctx, audit.Config{Dir: dir}))

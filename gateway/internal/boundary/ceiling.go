@@ -64,7 +64,7 @@ func holds(folder, p string) bool {
 }
 
 // Allowance is what the ceiling lets the sandbox do.
-func (c Ceiling) Allowance() Allowance { return Allowance{Policy: string(c.policy.YAML())} }
+func (c Ceiling) Allowance() store.Allowance { return store.Allowance{Policy: string(c.policy.YAML())} }
 
 // FolderAround returns the widest folder by virtue of which the ceiling allows a path, or "" if it allows the path wherever that leads.
 func (c Ceiling) FolderAround(p string, writable bool) (around string) {

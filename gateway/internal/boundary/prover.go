@@ -8,7 +8,6 @@ package boundary
 import (
 	"context"
 	"crypto/sha256"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,22 +21,9 @@ import (
 // maxRemembered verdicts take at most 4 MiB.
 const maxRemembered = 4096
 
-// Allowance is all that a sandbox may do, or that a ceiling lets it.
-type Allowance struct {
-	// Policy is a policy file that names its working directory, if that is open.
-	Policy string
-	// ApprovedHosts are the names that it has only from approvals, and that so reach only public addresses.
-	ApprovedHosts []string
-}
-
-// Equal needs no prover.
-func (a Allowance) Equal(b Allowance) bool {
-	return a.Policy == b.Policy && slices.Equal(a.ApprovedHosts, b.ApprovedHosts)
-}
-
 // Question asks whether Inner allows nothing that Outer does not.
 type Question struct {
-	Inner, Outer Allowance
+	Inner, Outer store.Allowance
 	// Workspace takes its turn for the proof, and Patience bounds the wait and the proof together.
 	Workspace string
 	Patience  time.Duration
@@ -82,7 +68,7 @@ func (p *Prover) Compare(tx store.Tx, q Question) (Verdict, error) {
 }
 
 func (p *Prover) ask(ctx context.Context, workspace string, key digest, request *proverv1.CheckBoundaryRequest) Verdict {
-	late := Verdict{Unanswered, "the prover did not get to it in time"}
+	late := Verdict{Result: Unanswered, Detail: "the prover did not get to it in time"}
 	done, err := p.turns.Take(ctx, workspace)
 	if err != nil {
 		return late
@@ -97,9 +83,9 @@ func (p *Prover) ask(ctx context.Context, workspace string, key digest, request 
 	case err != nil && ctx.Err() != nil:
 		return late
 	case err != nil:
-		return Verdict{Unanswered, clip(status.Convert(err).Message())}
+		return Verdict{Result: Unanswered, Detail: clip(status.Convert(err).Message())}
 	}
-	verdict := verdictOf(report)
+	verdict := verdictOf(report, request.GetCandidate())
 	if verdict.Result != Unanswered {
 		p.remember(key, verdict)
 	}

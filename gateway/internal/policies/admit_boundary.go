@@ -6,7 +6,6 @@ import (
 	"errors"
 	"reflect"
 
-	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
@@ -30,8 +29,8 @@ func (k *Keeper) holdToBoundaries(tx store.Tx, change Change, outcome *Outcome) 
 		return nil
 	}
 	bounded, err := tx.IsBounded(ScopeOf(change.Sandbox).Workspace)
-	if err == nil && change.creates() && change.Sandbox.Resource.GetSpec().GetLearn() {
-		err = refuseLearning(tx, bounded)
+	if err == nil {
+		err = holdLearning(tx, change, bounded)
 	}
 	if err != nil || !bounded {
 		return err
@@ -61,17 +60,6 @@ func (k *Keeper) holdToBoundaries(tx store.Tx, change Change, outcome *Outcome) 
 		}
 	}
 	return k.hold(tx, change, prospect{sandbox: change.Sandbox, revision: global, scope: store.Global}, outcome)
-}
-
-func refuseLearning(tx store.Tx, bounded bool) error {
-	if bounded {
-		return fault.OutsideBoundary.New("learning opens every public host, so it is refused under a boundary; learn on a gateway that has none, such as your own")
-	}
-	global, err := tx.ScopeState(store.Global)
-	if err == nil && global.PolicyVersion != 0 {
-		err = fault.ManagedGlobally.New("learning opens every public host, so it is refused under a global policy; first run `openshell policy delete --global`")
-	}
-	return err
 }
 
 // holdEverySandbox is for a change to the global policy.
@@ -172,6 +160,10 @@ func refuse(change Change, sandbox *store.Sandbox, b *breach, outsideAlready boo
 		deed = "apply that global policy to sandbox " + sandbox.Workspace + "/" + sandbox.Name
 	case change.Approve != nil:
 		deed, remedy = "add that rule to sandbox "+sandbox.Name, "reject it"
+		if b.OfRequest {
+			remedy = "reject it, or allow only the requests that the boundary does, as `openshell policy update " + sandbox.Name +
+				" --binary PROGRAM --add-endpoint HOST:PORT:read-only:rest:enforce` would for reads"
+		}
 	case len(change.Attach) > 0:
 		deed, remedy = "attach provider "+change.Attach[0]+" to sandbox "+sandbox.Name, "narrow the provider's profile"
 	case change.Altered != "":

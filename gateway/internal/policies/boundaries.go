@@ -72,16 +72,16 @@ func (k *Keeper) SetBoundary(tx store.Tx, workspace, document, author string) (w
 // tryBoundary refuses one that the prover cannot work with, since it would refuse every change.
 func (k *Keeper) tryBoundary(tx store.Tx, b store.Boundary) (warnings []string, err error) {
 	in := inquiry{tx: tx, prover: k.Prover, workspace: b.Workspace, patience: proofTime}
-	own := boundary.Allowance{Policy: b.Policy}
+	own := store.Allowance{Policy: b.Policy}
 	if verdict, known := in.compare(own, own); known && verdict.Result != boundary.Within {
 		return nil, fault.BoundaryUndecided.New("the boundary was not set, since nothing could be proved to be within it: %s", verdict.Detail)
 	}
-	if verdict, _ := in.compare(boundary.Allowance{Policy: string(policy.Default().YAML())}, own); verdict.Result == boundary.Exceeds || verdict.Result == boundary.Undecidable {
+	if verdict, _ := in.compare(store.Allowance{Policy: string(policy.Default().YAML())}, own); verdict.Result == boundary.Exceeds || verdict.Result == boundary.Undecidable {
 		warnings = append(warnings, "the default policy is not within this boundary, so each new sandbox needs a policy of its own: "+verdict.Phrase())
 	}
 	gateway, err := OwnBoundary(tx, store.AllWorkspaces)
 	if gateway != nil && b.Workspace != store.AllWorkspaces {
-		if verdict, _ := in.compare(own, boundary.Allowance{Policy: gateway.Policy}); verdict.Result == boundary.Exceeds {
+		if verdict, _ := in.compare(own, store.Allowance{Policy: gateway.Policy}); verdict.Result == boundary.Exceeds {
 			warnings = append(warnings, "the gateway's boundary binds too, so no sandbox can "+verdict.Detail)
 		}
 	}
@@ -100,16 +100,16 @@ func (k *Keeper) markForSurvey(tx store.Tx, sandbox *store.Sandbox) error {
 		if err != nil {
 			return err
 		}
-		if states, err := k.states(tx, p); err == nil {
-			mark.Held, mark.HeldHosts = states[0].Policy, states[0].ApprovedHosts
+		if o, err := k.outlookOf(tx, p); err == nil {
+			mark.Held, mark.Lasting = o.states[0].Allowance, o.lasting.Allowance
 		} else if !fault.IsShown(err) {
 			return err
 		}
 	}
 	mark.Unsettled = true
 	tx.AskForSurvey()
-	// This ends learning, and outdates the assessments of its proposals.
-	return errors.Join(tx.Touch(sandbox.Scope()), tx.PutOutsider(mark))
+	// The touch tells its supervisor, and outdates the assessments of its proposals.
+	return errors.Join(endLearning(tx, sandbox), tx.Touch(sandbox.Scope()), tx.PutOutsider(mark))
 }
 
 // DeleteBoundary needs no prover.

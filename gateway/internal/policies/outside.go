@@ -24,7 +24,7 @@ const firstSurveyPause, longestSurveyPause = time.Second, 5 * time.Minute
 // mark stores a sandbox's standing, and returns nil if that is within its boundaries.
 func (k *Keeper) mark(tx store.Tx, sandbox *store.Sandbox, old *store.Outsider, s standing) (*store.Outsider, error) {
 	found, was := cmp.Or(s.widens, s.outside, s.lingering), cmp.Or(old, &store.Outsider{Reason: notCompared})
-	// Supervisors are told of a stop, and what may be approved depends on the mark.
+	// Supervisors are told of a stop, and of its end.
 	var touched error
 	if was.Stopped != (s.widens != nil) {
 		touched = tx.Touch(sandbox.Scope())
@@ -39,12 +39,12 @@ func (k *Keeper) mark(tx store.Tx, sandbox *store.Sandbox, old *store.Outsider, 
 		return nil, errors.Join(touched, tx.DeleteOutsider(sandbox.Scope()))
 	}
 	next := &store.Outsider{
-		Scope: sandbox.Scope(), Held: s.now.Policy, HeldHosts: s.now.ApprovedHosts,
+		Scope: sandbox.Scope(), Held: s.now, Lasting: s.lasting,
 		Reason: found.String(), Stopped: s.widens != nil, Unsettled: s.unsettled,
 	}
 	// What a revocation has left is not the sandbox's to keep.
 	if next.Stopped {
-		next.Held, next.HeldHosts = was.Held, was.HeldHosts
+		next.Held, next.Lasting = was.Held, was.Lasting
 	}
 	if next.Stopped != was.Stopped || next.Reason != was.Reason && !next.Unsettled {
 		event := journal.Config("BOUNDARY_OUTSIDE", "", nil, warning(sandbox, next))
@@ -78,7 +78,7 @@ func bound(tx store.Tx, sandbox *store.Sandbox, config *sessionv1.Config) error 
 		return err
 	}
 	// The last valid policy may be from before the boundary.
-	config.Learn, config.RetainLastValid = false, false
+	config.RetainLastValid = false
 	mark, err := tx.Outsider(sandbox.Scope())
 	if mark != nil && mark.Stopped {
 		config.PolicyError = "the policy is outside a boundary: " + mark.Reason

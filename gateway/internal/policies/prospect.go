@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
-	"github.com/openshell/openshell/gateway/internal/boundary"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/policy"
 	"github.com/openshell/openshell/policy/pattern"
@@ -23,9 +23,17 @@ type prospect struct {
 
 // A state is what a sandbox may do at some time.
 type state struct {
-	boundary.Allowance
+	store.Allowance
 	// when starts a sentence about any but the present one.
 	when string
+}
+
+// An outlook is all the states of a prospect.
+type outlook struct {
+	// states are what the sandbox may do now, with the files of its next start, and then after each expiry that may widen.
+	states []state
+	// lasting is what it may do once every approval has expired.
+	lasting state
 }
 
 // prospectOf is a sandbox as the transaction has it.
@@ -34,31 +42,35 @@ func prospectOf(tx store.Tx, sandbox *store.Sandbox) (prospect, error) {
 	return prospect{sandbox: sandbox, revision: revision, scope: scope}, err
 }
 
-// states returns what the sandbox may do now, with the files of its next start, and then after each expiry.
-func (k *Keeper) states(tx store.Tx, p prospect) ([]state, error) {
+func (k *Keeper) outlookOf(tx store.Tx, p prospect) (o outlook, err error) {
 	base, err := parseStored(p.revision)
 	if err != nil {
-		return nil, err
+		return o, err
 	}
 	origins, err := p.origins(tx, base)
 	if err != nil {
-		return nil, err
+		return o, err
 	}
 	var attached []Attached
 	if p.scope != store.Global {
 		if attached, err = AttachedTo(tx, p.sandbox, cmp.Or(p.unstored, &Change{}).Attach...); err != nil {
-			return nil, err
+			return o, err
 		}
 	}
-	states := []state{{Allowance: k.allowance(p, base, attached, origins)}}
+	now := k.allowance(p, base, attached, origins)
+	o = outlook{states: []state{{Allowance: now}}, lasting: state{now, "even after its approvals have expired, "}}
 	if p.scope == store.Global {
-		return states, nil
+		return o, nil
+	}
+	times := endsOf(origins)
+	if coming := times.after(time.Time{}, base); len(coming) > 0 {
+		o.lasting.Allowance = k.allowance(p, withoutExpired(base, attached, times.overAt(coming[len(coming)-1])), attached, origins)
 	}
 	later, err := afterExpiries(tx, p.sandbox, base)
 	for _, left := range later {
-		states = append(states, state{k.allowance(p, left, attached, origins), "once an approval has expired, "})
+		o.states = append(o.states, state{k.allowance(p, left, attached, origins), "once an approval has expired, "})
 	}
-	return states, err
+	return o, err
 }
 
 // origins returns where the grants came from, as [Keeper.recordProvenance] has stored it or would.
@@ -82,7 +94,7 @@ func (p prospect) origins(tx store.Tx, base *policy.Policy) (map[store.Atom]stor
 	return known, nil
 }
 
-func (k *Keeper) allowance(p prospect, base *policy.Policy, attached []Attached, origins map[store.Atom]store.Provenance) boundary.Allowance {
+func (k *Keeper) allowance(p prospect, base *policy.Policy, attached []Attached, origins map[store.Atom]store.Provenance) store.Allowance {
 	// The prover adds the paths that come with network rules, and names a rule before them.
 	next, bare := *p.sandbox, *base
 	bare.Rules = nil
@@ -99,7 +111,7 @@ func (k *Keeper) allowance(p prospect, base *policy.Policy, attached []Attached,
 		k.fixWorkload(base, &next)
 		allowed = startup(&next)
 	}
-	return boundary.Allowance{Policy: string(allowed.YAML()), ApprovedHosts: approvedHosts(allowed, origins)}
+	return store.Allowance{Policy: string(allowed.YAML()), ApprovedHosts: approvedHosts(allowed, origins)}
 }
 
 // startup is a policy with the files and identity of a sandbox's workload, and no network rules.
@@ -153,5 +165,5 @@ func (k *Keeper) lingering(p prospect) []state {
 	if !dropped && running.GetHardRequirement() == wanted.GetHardRequirement() && identity(p.sandbox) == identity(&fresh) {
 		return nil
 	}
-	return []state{{boundary.Allowance{Policy: string(startup(p.sandbox).YAML())}, "until it is stopped and started, "}}
+	return []state{{store.Allowance{Policy: string(startup(p.sandbox).YAML())}, "until it is stopped and started, "}}
 }

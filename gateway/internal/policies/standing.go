@@ -48,8 +48,8 @@ func (b *breach) refusal(deed, remedy string) error {
 
 // A standing is how a sandbox relates to its boundaries. With no breach it is within them all.
 type standing struct {
-	// now is empty if the stored policy no longer parses.
-	now boundary.Allowance
+	// now and lasting are its outlook's, or empty if the stored policy no longer parses.
+	now, lasting store.Allowance
 	// outside is a breach by its policy or spec, and lingering one by what it started with.
 	outside, lingering *breach
 	// widens is a breach by a state that is not within what it holds either.
@@ -77,9 +77,9 @@ func (k *Keeper) assess(tx store.Tx, p prospect, mark *store.Outsider, patience 
 	if err == nil && len(ceilings) == 0 {
 		return s, nil
 	}
-	var states []state
+	var o outlook
 	if err == nil {
-		states, err = k.states(tx, p)
+		o, err = k.outlookOf(tx, p)
 	}
 	// What can no longer be read is not within, and must not hold up a revocation.
 	if fault.IsShown(err) {
@@ -92,16 +92,21 @@ func (k *Keeper) assess(tx store.Tx, p prospect, mark *store.Outsider, patience 
 	} else if err != nil {
 		return s, err
 	}
-	s.now = states[0].Allowance
+	s.now, s.lasting = o.states[0].Allowance, o.lasting.Allowance
 	if ports := p.sandbox.Resource.GetSpec().GetHostPorts(); len(ports) > 0 {
 		s.outside = &breach{Verdict: boundary.Verdict{Result: boundary.Exceeds, Detail: fmt.Sprintf("reach port %d of the host", ports[0])}, workspace: ceilings[0].Workspace}
 	}
 	in := inquiry{tx: tx, prover: k.Prover, workspace: p.sandbox.Workspace, patience: patience}
-	for _, state := range states {
+	mark = cmp.Or(mark, &store.Outsider{})
+	for _, state := range o.states {
 		found := in.breach(state, ceilings)
-		if s.outside = cmp.Or(s.outside, found); found != nil && !in.holds(mark, state) {
+		if s.outside = cmp.Or(s.outside, found); found != nil && !in.holds(mark.Held, state) {
 			s.widens = cmp.Or(s.widens, found)
 		}
+	}
+	// What it holds only until an approval expires, no change may make its own.
+	if s.outside != nil && s.widens == nil && !in.holds(mark.Lasting, o.lasting) {
+		s.widens = in.breach(o.lasting, ceilings)
 	}
 	for _, state := range k.lingering(p) {
 		s.lingering = in.breach(state, ceilings)
@@ -121,7 +126,7 @@ type inquiry struct {
 	err       error
 }
 
-func (in *inquiry) compare(inner, outer boundary.Allowance) (_ boundary.Verdict, known bool) {
+func (in *inquiry) compare(inner, outer store.Allowance) (_ boundary.Verdict, known bool) {
 	verdict, err := in.prover.Compare(in.tx, boundary.Question{Inner: inner, Outer: outer, Workspace: in.workspace, Patience: in.patience})
 	if err != nil && (in.err == nil || errors.Is(in.err, store.ErrAwaiting)) {
 		in.err = err
@@ -140,12 +145,11 @@ func (in *inquiry) breach(s state, ceilings []boundary.Ceiling) (found *breach) 
 	return found
 }
 
-// holds reports whether a state allows no more than the marked sandbox may go on doing.
-func (in *inquiry) holds(mark *store.Outsider, s state) bool {
-	if mark == nil || mark.Held == "" {
+// holds reports whether a state allows no more than what a marked sandbox holds.
+func (in *inquiry) holds(held store.Allowance, s state) bool {
+	if held.Policy == "" {
 		return false
 	}
-	held := boundary.Allowance{Policy: mark.Held, ApprovedHosts: mark.HeldHosts}
 	if held.Equal(s.Allowance) {
 		return true
 	}

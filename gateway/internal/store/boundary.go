@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -47,13 +48,25 @@ func (tx Tx) DeleteBoundary(workspace string) error {
 	return tx.sql.Exec(`DELETE FROM boundaries WHERE workspace = $1`, workspace)
 }
 
+// Allowance is all that a sandbox may do, or that a ceiling lets it.
+type Allowance struct {
+	// Policy is a policy file that names its working directory, if that is open.
+	Policy string
+	// ApprovedHosts are the names that it has only from approvals, and that so reach only public addresses.
+	ApprovedHosts []string
+}
+
+// Equal needs no prover.
+func (a Allowance) Equal(b Allowance) bool {
+	return a.Policy == b.Policy && slices.Equal(a.ApprovedHosts, b.ApprovedHosts)
+}
+
 // Outsider marks a sandbox that is not proved to be within the boundaries that bind it.
 type Outsider struct {
 	Scope
-	// Held is a policy with what it may go on doing, or empty. HeldHosts are those that it has only from approvals.
-	Held      string
-	HeldHosts []string
-	Reason    string
+	// Held is what it may go on doing, and Lasting what is left of that once its approvals have expired. Both may be empty.
+	Held, Lasting Allowance
+	Reason        string
 	// Stopped denies all its traffic.
 	Stopped bool
 	// Unsettled says that the prover is to be asked again.
@@ -64,11 +77,11 @@ type Outsider struct {
 func (tx Tx) Outsider(scope Scope) (found *Outsider, err error) {
 	err = tx.sql.Each(func(row sqlstore.Scanner) error {
 		found = &Outsider{Scope: scope}
-		var hosts string
-		err := row.Scan(&found.Held, &hosts, &found.Reason, &found.Stopped, &found.Unsettled)
-		found.HeldHosts = strings.Fields(hosts)
+		var heldHosts, lastingHosts string
+		err := row.Scan(&found.Held.Policy, &heldHosts, &found.Lasting.Policy, &lastingHosts, &found.Reason, &found.Stopped, &found.Unsettled)
+		found.Held.ApprovedHosts, found.Lasting.ApprovedHosts = strings.Fields(heldHosts), strings.Fields(lastingHosts)
 		return err
-	}, `SELECT held, held_hosts, reason, stopped, unsettled FROM outsiders WHERE workspace = $1 AND scope = $2`, scope.Workspace, scope.ID)
+	}, `SELECT held, held_hosts, lasting, lasting_hosts, reason, stopped, unsettled FROM outsiders WHERE workspace = $1 AND scope = $2`, scope.Workspace, scope.ID)
 	return found, err
 }
 
@@ -88,10 +101,13 @@ func (tx Tx) Outsiders(workspace string, visit func(sandboxName string, o Outsid
 
 // PutOutsider stores or replaces a mark.
 func (tx Tx) PutOutsider(o *Outsider) error {
-	return tx.sql.Exec(`INSERT INTO outsiders (workspace, scope, held, held_hosts, reason, stopped, unsettled) VALUES ($1, $2, $3, $4, $5, $6, $7)
+	return tx.sql.Exec(`INSERT INTO outsiders (workspace, scope, held, held_hosts, lasting, lasting_hosts, reason, stopped, unsettled)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 		ON CONFLICT (workspace, scope) DO UPDATE
-		SET held = excluded.held, held_hosts = excluded.held_hosts, reason = excluded.reason, stopped = excluded.stopped, unsettled = excluded.unsettled`,
-		o.Workspace, o.ID, o.Held, strings.Join(o.HeldHosts, " "), o.Reason, o.Stopped, o.Unsettled)
+		SET held = excluded.held, held_hosts = excluded.held_hosts, lasting = excluded.lasting, lasting_hosts = excluded.lasting_hosts,
+			reason = excluded.reason, stopped = excluded.stopped, unsettled = excluded.unsettled`,
+		o.Workspace, o.ID, o.Held.Policy, strings.Join(o.Held.ApprovedHosts, " "), o.Lasting.Policy, strings.Join(o.Lasting.ApprovedHosts, " "),
+		o.Reason, o.Stopped, o.Unsettled)
 }
 
 // DeleteOutsider removes a mark.
