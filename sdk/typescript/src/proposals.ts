@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { FailedPreconditionError, hasReason, InvalidArgumentError, type OpenShellError } from "./errors.js";
 import {
   type ApproveAllProposalsResponse,
@@ -67,7 +69,7 @@ export class Proposals {
 
   /**
    * Yields each pending proposal, those that wait already included, until the sandbox is deleted. Each comes once, and
-   * once more if the prover's verdict comes only later.
+   * again if the prover's verdict comes only later, or whenever traffic begins to wait for it.
    */
   async *watch(options: WatchOptions = {}): AsyncGenerator<Proposal, void, undefined> {
     using scope = this.#rpc.scope(options.signal);
@@ -78,12 +80,12 @@ export class Proposals {
       (page) => page.proposals,
     );
     try {
-      // By id, whether it has been shown with a verdict. Only what is pending is kept, and the gateway bounds that.
-      for (let seen = new Map<string, boolean>(); ; await sleep(options.intervalMs ?? POLL_EVERY_MS, scope.signal)) {
+      // Only what is pending is kept, and the gateway bounds that.
+      for (let seen = new Map<string, Shown>(); ; await sleep(options.intervalMs ?? POLL_EVERY_MS, scope.signal)) {
         const pending = await waiting.toArray();
         const before = seen;
-        seen = new Map(pending.map(({ id, assessment }) => [id, Boolean(before.get(id) || assessment?.risk?.decided)]));
-        const fresh = pending.filter(({ id }) => before.get(id) !== seen.get(id));
+        seen = new Map(pending.map((proposal) => [proposal.id, shown(proposal, before.get(proposal.id))]));
+        const fresh = pending.filter(({ id }) => !isDeepStrictEqual(before.get(id), seen.get(id)));
         // Those of a later sandbox of the same name are not this reviewer's to decide.
         if (fresh.length > 0) await this.#checkSame(scope);
         yield* fresh;
@@ -181,4 +183,17 @@ function checkTimed({ ttlMs }: ApproveOptions, approval: { expireTime?: unknown 
       "the gateway is too old for ttlMs, so the approval lasts; reject it, and upgrade",
     );
   }
+}
+
+/** How a watch has yielded a proposal so far. */
+interface Shown {
+  decided: boolean;
+  waitEndMs: number;
+}
+
+function shown({ assessment, waitEndTime }: Proposal, before: Shown | undefined): Shown {
+  return {
+    decided: Boolean(before?.decided || assessment?.risk?.decided),
+    waitEndMs: Math.max(before?.waitEndMs ?? 0, waitEndTime ? timestampMs(waitEndTime) : 0),
+  };
 }

@@ -28,8 +28,9 @@ _NO_DECISION = {
     "OUTSIDE_BOUNDARY",
     "BOUNDARY_UNDECIDED",
 }
-# The ids of what was pending at the last look, and whether each has been shown with a verdict.
-_Seen = dict[str, bool]
+# By the id of what was pending at the last look: whether it has been shown with a verdict, and the
+# latest end of a wait that it has been shown with.
+_Seen = dict[str, tuple[bool, int]]
 
 
 class Proposals:
@@ -55,7 +56,7 @@ class Proposals:
     ) -> Generator[wire.Proposal, None]:
         """Yields each pending proposal until the sandbox is deleted.
 
-        Each comes once, and once more if the prover's verdict comes only later.
+        Each comes once, and again if the prover's verdict comes later or traffic begins to wait.
         """
         seen, deadline = _Seen(), Deadline(seconds(timeout))
         while True:
@@ -229,7 +230,13 @@ class Proposals:
         )
         pages = self._calls.pages(rpc.ListProposals, request)
         pending = [proposal for page in pages for proposal in page.proposals]
-        now = {one.id: seen.get(one.id) or one.assessment.risk.decided for one in pending}
+        now = _Seen()
+        for one in pending:
+            decided, wait_end = seen.get(one.id, (False, 0))
+            now[one.id] = (
+                decided or one.assessment.risk.decided,
+                max(wait_end, one.wait_end_time.ToMilliseconds()),
+            )
         news = tuple(one for one in pending if seen.get(one.id) != now[one.id])
         if news:  # those of a later sandbox of the same name are not this reviewer's to decide
             read_record(self._calls, self._sandbox, self._uid)
