@@ -4,7 +4,10 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
 	"github.com/openshell/openshell/supervisor/internal/guard"
@@ -55,4 +58,23 @@ func (s *supervisor) endGrants(ctx context.Context, over []*sessionv1.Grant) {
 			"Approved access has expired, and is no longer in force")
 	}
 	s.sharePolicy()
+}
+
+// withSoonerEnds returns a retained configuration whose grants end no later than one that failed to load says.
+// The gateway records their expiry at that time, so they must not outlive it.
+func withSoonerEnds(retained, failed *sessionv1.Config) *sessionv1.Config {
+	merged, places := proto.CloneOf(retained), map[policy.Grant]int{}
+	for i, g := range merged.GetGrants() {
+		places[grantOf(g)] = i
+	}
+	for _, g := range failed.GetGrants() {
+		switch i, known := places[grantOf(g)]; {
+		case g.GetExpireTime() == nil:
+		case !known:
+			merged.Grants = append(merged.Grants, g)
+		case merged.GetGrants()[i].GetExpireTime() == nil || g.GetExpireTime().AsTime().Before(merged.GetGrants()[i].GetExpireTime().AsTime()):
+			merged.Grants[i] = g
+		}
+	}
+	return merged
 }

@@ -92,8 +92,9 @@ func (s *supervisor) Configure(ctx context.Context, config *sessionv1.Config) {
 		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: engine, Attachers: config.GetAttachers()})
 		s.recordConfig("LOADED", auditv1.Severity_SEVERITY_INFO,
 			&auditv1.Config{PolicyVersion: l.version, PolicyHash: config.GetPolicyHash()}, "Policy loaded")
-	case config.GetRetainLastValid() && l.policy != nil && config.GetPolicyError() == "" && sameFloor && !learned:
+	case config.GetRetainLastValid() && l.source != nil && config.GetPolicyError() == "" && sameFloor && !learned:
 		failure = safetext.Clip(err.Error(), maxErrorBytes)
+		l.source = withSoonerEnds(l.source, config)
 		// The keys may have changed, and with them what must be inspected.
 		s.guard.Load(ctx, guard.Revision{Version: l.version, Global: l.global, Engine: l.engine, Attachers: config.GetAttachers()})
 		s.recordConfig("RETAINED_PREVIOUS_POLICY", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: config.GetPolicyVersion()},
@@ -121,6 +122,14 @@ func (s *supervisor) failClosed(ctx context.Context, version int64, failure stri
 	s.guard.Load(ctx, guard.Revision{})
 	s.recordConfig("FAIL_CLOSED", auditv1.Severity_SEVERITY_HIGH, &auditv1.Config{PolicyVersion: version},
 		"Policy not loaded, so all traffic is denied: "+failure)
+}
+
+// dropPolicy denies all traffic once the gateway has disowned us. No later expiry puts the rest back in force.
+func (s *supervisor) dropPolicy(ctx context.Context) {
+	s.loaded.mu.Lock()
+	defer s.loaded.mu.Unlock()
+	s.loaded.source = nil
+	s.guard.Load(ctx, guard.Revision{})
 }
 
 // sharePolicy follows each load, and wakes the traffic that waits for one. The caller holds loaded.mu.
