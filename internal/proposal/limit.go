@@ -86,11 +86,12 @@ func (c *cell) neighbours(all []*cell) (found []*cell) {
 // keepLimits makes limits of the cells that are gone but narrow what stays, and reports whether any that is gone meets such.
 func keepLimits(all []*cell) (met bool) {
 	var whole, doubtful []*cell
+	staying := slices.DeleteFunc(slices.Clone(all), func(c *cell) bool { return c.gone })
 	for _, c := range all {
 		if !c.gone {
 			continue
 		}
-		live := slices.DeleteFunc(c.neighbours(all), func(n *cell) bool { return n.gone })
+		live := c.neighbours(staying)
 		covering := slices.DeleteFunc(slices.Clone(live), func(n *cell) bool { return !n.lists(c.binaries[0]) || !n.reaches(c.Endpoint) })
 		switch met = met || len(live) > 0; {
 		case len(live) == 0 || !c.inspected():

@@ -8,12 +8,17 @@ import (
 	"github.com/openshell/openshell/gateway/internal/settings"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
+	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
 // autoApprover is the author of the revisions and grants that no person approved.
 const autoApprover = "auto mode"
+
+// maxAutoGrants bounds the approved grants that auto mode adds to. The policy's size does not:
+// an expiry makes room in it, but the grant is remembered, so that no old file brings it back.
+const maxAutoGrants = 10_000
 
 // autoMode returns where auto mode was set, "gateway" or "sandbox", or "" if the mode is manual.
 func (k docket) autoMode() (string, error) {
@@ -77,13 +82,23 @@ func (d *Desk) approveUnseen(k docket, p *store.Proposal, h *hearing) error {
 	return err
 }
 
-// objection says if a person has spoken against a destination of the rule, or returns "". Auto mode must not overrule them.
+// objection says why auto mode must leave a rule alone, or returns "": a person has spoken against a destination of it, or there is no room.
 func (k docket) objection(rule proposal.Rule) (string, error) {
 	objections, err := k.Objections(k.scope)
 	for _, o := range objections {
 		if where := rule.Meets(o.Host, o.Port); where != "" {
 			return "a person has rejected or removed a rule for " + where, nil
 		}
+	}
+	if err != nil {
+		return "", err
+	}
+	count, err := k.CountGrants(k.scope, string(policy.OriginApproval))
+	for _, e := range rule.Endpoints {
+		count += len(rule.Binaries) * len(e.Ports) * (1 + max(len(e.Allows()), 1))
+	}
+	if count > maxAutoGrants {
+		return "with this, the sandbox would have had too many approved grants for auto mode; approve it yourself, or write wider rules", err
 	}
 	return "", err
 }

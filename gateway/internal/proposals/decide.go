@@ -150,6 +150,7 @@ func (d *Desk) Reject(ctx context.Context, uid, id, actor, reason string) (*gate
 	}
 	change := &gatewayv1.ProposalChange{}
 	return change, within(ctx, d.config.DB.WriteSynced, uid, func(k docket) error {
+		change.Reset() // it may run again
 		p, err := k.find(id)
 		if err != nil {
 			return err

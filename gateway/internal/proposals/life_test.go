@@ -281,3 +281,52 @@ func TestSettingsBoundALife(t *testing.T) {
 		}
 	})
 }
+
+func TestAutoModeLeavesABoundedMemoryOfGrants(t *testing.T) {
+	inOffice(t, "of those that expired", "", func(o *office) {
+		o.set(settings.ApprovalMode, "auto")
+		o.set(settings.DefaultTTL, "1h")
+		past := make([]store.Atom, maxAutoGrants-2)
+		for i := range past {
+			past[i].Host = fmt.Sprint(i, ".example.com")
+		}
+		o.write(func(tx store.Tx) error {
+			return tx.AddGrants(o.sandbox.Scope(), past, store.Provenance{Origin: string(policy.OriginApproval)})
+		})
+		o.deny(rule("r", hostA))
+		o.grants("a")
+		o.pass(time.Hour)
+		o.deny(rule("next", hostB))
+		o.lists("next")
+		_, err := o.ApproveAll(o.t.Context(), uid, "me", false, Life{})
+		o.check(err)
+		o.grants("b")
+	})
+	inOffice(t, "of one short rule that multiplies out", "", func(o *office) {
+		o.set(settings.ApprovalMode, "auto")
+		var binaries, ports, paths []string
+		for i := range 22 {
+			binaries, ports, paths = append(binaries, fmt.Sprint("/bin/p", i)), append(ports, fmt.Sprint(8000+i)), append(paths, fmt.Sprint("/", i))
+		}
+		wide := strings.NewReplacer("{path: /usr/bin/curl}", strings.Join(binaries, ","), "port: 443", "ports: ["+strings.Join(ports, ",")+"]")
+		o.submit(wide.Replace(rule("wide", allowing(paths...))))
+		o.grants("")
+		o.lists("wide")
+	})
+}
+
+func TestACappedDefaultIsPointedOut(t *testing.T) {
+	inOffice(t, "", "", func(o *office) {
+		o.set(settings.DefaultTTL, "1h")
+		for longest, warnings := range map[string]int{"59m": 1, "60m": 0, "never": 0} {
+			o.set(settings.MaxTTL, longest)
+			o.write(func(tx store.Tx) error {
+				resolved, err := settings.Resolve(tx, o.sandbox.Scope())
+				if len(resolved.GetWarnings()) != warnings {
+					o.t.Errorf("under %s: %q", longest, resolved.GetWarnings())
+				}
+				return err
+			})
+		}
+	})
+}

@@ -112,6 +112,7 @@ func Resolve(tx store.Tx, scope store.Scope) (*gatewayv1.Settings, error) {
 			resolved.Warnings = append(resolved.Warnings, fmt.Sprintf("%s=%s is stored, but has no effect in this version", key, set.GetValue()))
 		}
 	}
+	resolved.Warnings = append(resolved.Warnings, warnIfCapped(resolved)...)
 	return resolved, nil
 }
 

@@ -1,11 +1,13 @@
 package settings
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/store"
+	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
 )
 
 // The bounds on the life of an approval that expires.
@@ -41,4 +43,15 @@ func TTL(tx store.Tx, scope store.Scope, key string) (length time.Duration, text
 	}
 	length, err = parseTTL(key, set.GetValue())
 	return length, set.GetValue(), err
+}
+
+// warnIfCapped points out a default life that no approval will get.
+func warnIfCapped(resolved *gatewayv1.Settings) []string {
+	usual, longest := resolved.GetValues()[DefaultTTL].GetValue(), resolved.GetValues()[MaxTTL].GetValue()
+	// One that is not set comes out as zero.
+	length, _ := parseTTL(DefaultTTL, usual)
+	if limit, _ := parseTTL(MaxTTL, longest); limit == 0 || length <= limit {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s=%s is longer than %s=%s, so approvals last %[4]s", DefaultTTL, usual, MaxTTL, longest)}
 }

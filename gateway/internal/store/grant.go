@@ -49,6 +49,12 @@ func (tx Tx) GrantsOtherThan(scope Scope, origin string) (map[Atom]Provenance, e
 		WHERE workspace = $1 AND scope = $2 AND (origin <> $3 OR expire_time <> 0)`, scope.Workspace, scope.ID, origin)
 }
 
+// CountGrants counts those of one origin in [Tx.Grants].
+func (tx Tx) CountGrants(scope Scope, origin string) (count int, err error) {
+	err = tx.sql.Row(`SELECT COUNT(*) FROM grants WHERE workspace = $1 AND scope = $2 AND origin = $3`, scope.Workspace, scope.ID, origin).Scan(&count)
+	return count, err
+}
+
 // GrantAuthor returns "" for a grant that is not known.
 func (tx Tx) GrantAuthor(scope Scope, atom Atom) (author string, err error) {
 	err = tx.sql.Row(`SELECT COALESCE(MAX(author), '') FROM grants WHERE workspace = $1 AND scope = $2 AND digest = $3`, scope.Workspace, scope.ID, atom.digest()).Scan(&author)
