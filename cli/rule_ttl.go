@@ -19,16 +19,18 @@ type approvalLife struct {
 
 func approvalLifeFlag(cmd *cobra.Command, target *approvalLife) {
 	usage := "end the approval after this `TIME`, such as 30m, or never (default: the setting approval_default_ttl)"
-	parsedFlag(cmd, target, "ttl", "TIME", usage, func(text string) (approvalLife, error) {
-		if text == "never" {
-			return approvalLife{permanent: true}, nil
-		}
-		length, err := parse.Age(text)
-		if err == nil && length == 0 {
-			err = errors.New("that is no time at all; for an approval that lasts, write never")
-		}
-		return approvalLife{ttl: durationpb.New(length)}, err
-	})
+	parsedFlag(cmd, target, "ttl", "TIME", usage, parseApprovalLife)
+}
+
+func parseApprovalLife(text string) (approvalLife, error) {
+	if text == "never" {
+		return approvalLife{permanent: true}, nil
+	}
+	length, err := parse.Age(text)
+	if err != nil || length == 0 || length > 365*24*time.Hour {
+		return approvalLife{}, errors.New("write a whole number and s, m, h or d, from 1s to 365d, such as 30m; or never, for an approval that lasts")
+	}
+	return approvalLife{ttl: durationpb.New(length)}, nil
 }
 
 // reportEnd says when an approval expires. A gateway from before --ttl ignores it, which must not pass for success.

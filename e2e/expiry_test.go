@@ -95,6 +95,9 @@ func TestSettingsGiveApprovalsTheirLife(t *testing.T) {
 	for _, ttl := range []string{"2h", "never"} {
 		box.rule("approve", "--chunk-id", draft.ID, "--ttl", ttl).fails().says("at most 1h", "approval_max_ttl")
 	}
+	for _, ttl := range []string{"forever", "1w", "0s", "400d"} {
+		box.rule("approve", "--chunk-id", draft.ID, "--ttl", ttl).exits(2).says("1s to 365d", "never")
+	}
 	box.rule("approve-all", "--ttl", "30m").ok().says("1 chunk(s) approved")
 	approval := box.approvals()[0]
 	equal(t, (time.Duration(approval.ExpiresAtMS-approval.ApprovedAtMS) * time.Millisecond).Round(time.Minute), 30*time.Minute)
