@@ -186,10 +186,12 @@ func TestABoundaryHoldsApprovals(t *testing.T) {
 	w.want(w.drafted("box", box, "host: other.example.net, port: 443").GetState(), gatewayv1.ProposalState_PROPOSAL_STATE_PENDING)
 	// An approved name reaches only public addresses, as the wildcard does. One's own may reach more.
 	w.want(w.drafted("box", box, "host: x.cdn.example.com, port: 443").GetState(), gatewayv1.ProposalState_PROPOSAL_STATE_APPROVED)
-	w.wantOutside(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"x.cdn.example.com:443"}, Binaries: []string{"/bin/x"}}), "internal address")
+	w.wantOutside(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"x.cdn.example.com:443"}, Binaries: []string{"/bin/x"}}), "internal address", "allowed-ip=CIDR")
+	w.want(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"y.cdn.example.com:443::::allowed-ip=93.184.216.0/24"}, Binaries: []string{"/bin/x"}}), nil)
 
 	// A draft for a connection allows any request, so the remedy must work where the boundary allows only some.
 	must(w.bind(parent, permitting(readsA, toB, `host: "*.cdn.example.com", port: 443`)))
+	w.wantOutside(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"a.example.com:443:read-only:rest"}, Binaries: []string{"/bin/x"}}), "only audits")
 	w.wantText(w.drafted("box", box, "host: a.example.com, port: 443").GetAssessment().GetApplicationError(), "--add-endpoint HOST:PORT:read-only:rest:enforce")
 	w.want(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"a.example.com:443:read-only:rest:enforce"}, Binaries: []string{"/bin/x"}}), nil)
 	w.wantText(must(w.unbind(parent)).GetWarnings(), "auto mode is on, and can now open any public host, in these sandboxes: default/box")
@@ -264,11 +266,19 @@ func TestLearningThatWasEndedStaysEnded(t *testing.T) {
 		config, _ := w.told(name)
 		return config.GetLearn()
 	}
-	for name, c := range map[string]struct{ set, remove func() }{
-		"own":     {func() { must(w.bind(parent, ceiling)) }, func() { must(w.unbind(parent)) }},
-		"gateway": {func() { must(w.bind("global", ceiling)) }, func() { must(w.unbind("global")) }},
+	bind := func(scope string) func() []string {
+		return func() []string { return must(w.bind(scope, ceiling)).GetWarnings() }
+	}
+	for name, c := range map[string]struct {
+		set    func() (warnings []string)
+		remove func()
+	}{
+		"own":     {bind(parent), func() { must(w.unbind(parent)) }},
+		"gateway": {bind("global"), func() { must(w.unbind("global")) }},
 		"policy": {
-			func() { w.want(w.tryPolicy("global", permitting(toB)), nil) },
+			func() []string {
+				return must(w.SetPolicy(w.ctx, &gatewayv1.SetPolicyRequest{Scope: "global", Policy: permitting(toB)})).GetWarnings()
+			},
 			func() { must(w.DeleteGlobalPolicy(w.ctx, &gatewayv1.DeleteGlobalPolicyRequest{})) },
 		},
 	} {
@@ -277,7 +287,7 @@ func TestLearningThatWasEndedStaysEnded(t *testing.T) {
 		must(w.DeleteGlobalPolicy(w.ctx, &gatewayv1.DeleteGlobalPolicyRequest{}))
 		w.want(learns(name), true)
 		learner.configured((*sessionv1.Config).GetLearn)
-		c.set()
+		w.wantText(c.set(), "only their rules allow traffic now, in these sandboxes: default/"+name)
 		learner.configured(func(c *sessionv1.Config) bool { return !c.GetLearn() })
 		c.remove()
 		w.want([]any{name, learns(name)}, []any{name, false})

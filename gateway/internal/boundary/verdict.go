@@ -2,16 +2,9 @@ package boundary
 
 import (
 	"cmp"
-	"fmt"
-	"net"
-	"net/netip"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
-	"github.com/openshell/openshell/policy"
 	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 )
 
@@ -37,6 +30,8 @@ type Verdict struct {
 	Detail string
 	// OfRequest says that the witness is a request, so that fewer requests to its host may be within.
 	OfRequest bool
+	// OfAddress says that the witness takes a name to an internal address, so that the name may be within without those.
+	OfAddress bool
 }
 
 // Phrase is the detail as a clause of its own.
@@ -55,55 +50,10 @@ func verdictOf(report *proverv1.BoundaryReport, candidate string) Verdict {
 		return Verdict{Result: Within}
 	case result == proverv1.BoundaryReport_RESULT_EXCEEDS_BOUNDARY:
 		excess := report.GetCounterexample()
-		return Verdict{Result: Exceeds, Detail: clip(describe(excess, candidate)), OfRequest: excess.GetNetwork().GetMethod() != ""}
+		traffic := excess.GetNetwork()
+		return Verdict{Result: Exceeds, Detail: clip(describe(excess, candidate)), OfRequest: traffic.GetMethod() != "", OfAddress: resolvesInward(traffic)}
 	case result == proverv1.BoundaryReport_RESULT_UNSUPPORTED, result == proverv1.BoundaryReport_RESULT_ERROR, report.GetReasonCode() == "invalid_witness":
 		return Verdict{Result: Undecidable, Detail: clip(strings.ReplaceAll(report.GetReason(), "the candidate", "the policy"))}
 	}
 	return Verdict{Result: Unanswered, Detail: clip(cmp.Or(report.GetReason(), "the prover gave no verdict"))}
-}
-
-func describe(c *proverv1.Counterexample, candidate string) string {
-	switch domain := c.GetDomain().(type) {
-	case *proverv1.Counterexample_Filesystem:
-		return domain.Filesystem.GetAccess() + " " + domain.Filesystem.GetPath()
-	case *proverv1.Counterexample_Process:
-		return fmt.Sprintf("run with process.%s %s", domain.Process.GetField(), domain.Process.GetCandidate())
-	case *proverv1.Counterexample_Landlock:
-		return fmt.Sprintf("run with landlock.%s %s rather than %s", domain.Landlock.GetField(), domain.Landlock.GetCandidate(), domain.Landlock.GetBoundary())
-	}
-	return describeTraffic(c.GetNetwork(), candidate)
-}
-
-func describeTraffic(w *proverv1.Witness, candidate string) string {
-	text := "connect to "
-	if w.GetMethod() != "" {
-		text = fmt.Sprintf("send %s %s to ", w.GetMethod(), w.GetTarget())
-	}
-	text += net.JoinHostPort(w.GetHost(), strconv.Itoa(int(w.GetPort()))) + " from " + describeCaller(w, candidate)
-	if w.GetDetail() != "" {
-		text += " (" + w.GetDetail() + ")"
-	}
-	// The prover prefers a public address, so this one is the very excess.
-	if address, err := netip.ParseAddr(w.GetAddress()); err == nil && !policy.IsPublic(address, nil) && w.GetHost() != w.GetAddress() {
-		text += fmt.Sprintf(" if that name resolves to the internal address %s (an exact name may, and a wildcard may not)", address)
-	}
-	return text
-}
-
-// describeCaller says when the program is only the prover's example, since no rule names it.
-func describeCaller(w *proverv1.Witness, candidate string) string {
-	caller, lead := w.GetBinary(), "any program that a wildcard matches, such as "
-	if len(w.GetAncestors()) > 0 {
-		caller, lead = caller+" under "+strings.Join(w.GetAncestors(), ", "), "a program such as "
-	}
-	parsed, err := policy.ParseEffective("policy", []byte(candidate))
-	if err != nil {
-		return caller
-	}
-	for _, rule := range parsed.Rules {
-		if slices.Contains(rule.Binaries, proposal.LiteralBinary(w.GetBinary())) {
-			return caller
-		}
-	}
-	return lead + caller
 }

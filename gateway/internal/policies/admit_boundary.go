@@ -30,7 +30,7 @@ func (k *Keeper) holdToBoundaries(tx store.Tx, change Change, outcome *Outcome) 
 	}
 	bounded, err := tx.IsBounded(ScopeOf(change.Sandbox).Workspace)
 	if err == nil {
-		err = holdLearning(tx, change, bounded)
+		err = holdLearning(tx, change, bounded, outcome)
 	}
 	if err != nil || !bounded {
 		return err
@@ -153,6 +153,9 @@ func (k *Keeper) hold(tx store.Tx, change Change, p prospect, outcome *Outcome) 
 
 func refuse(change Change, sandbox *store.Sandbox, b *breach, outsideAlready bool) error {
 	deed, remedy := "change the policy of sandbox "+sandbox.Name, "leave that out"
+	if b.OfAddress {
+		remedy = "hold that endpoint to the host's public addresses with `allowed_ips` (the option allowed-ip=CIDR), have the exact name put in the boundary"
+	}
 	switch {
 	case change.creates():
 		deed = "create the sandbox"

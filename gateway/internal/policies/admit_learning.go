@@ -6,7 +6,7 @@ import (
 )
 
 // holdLearning keeps learning, which no proof sees, apart from boundaries and global policies.
-func holdLearning(tx store.Tx, change Change, bounded bool) error {
+func holdLearning(tx store.Tx, change Change, bounded bool, outcome *Outcome) error {
 	switch {
 	case change.creates() && change.Sandbox.Resource.GetSpec().GetLearn():
 		return refuseLearning(tx, bounded)
@@ -14,9 +14,11 @@ func holdLearning(tx store.Tx, change Change, bounded bool) error {
 		return nil
 	}
 	sandboxes, err := sandboxesOf(tx, store.AllWorkspaces)
-	for i := 0; i < len(sandboxes) && err == nil; i++ {
-		err = endLearning(tx, sandboxes[i])
+	if err != nil {
+		return err
 	}
+	ended, err := endLearning(tx, sandboxes)
+	outcome.Warnings = append(outcome.Warnings, ended...)
 	return err
 }
 
@@ -32,11 +34,18 @@ func refuseLearning(tx store.Tx, bounded bool) error {
 }
 
 // endLearning is for good: whoever later deletes the boundary or the global policy does not mean to open every host.
-func endLearning(tx store.Tx, sandbox *store.Sandbox) error {
-	spec := sandbox.Resource.GetSpec()
-	if !spec.GetLearn() {
-		return nil
+func endLearning(tx store.Tx, sandboxes []*store.Sandbox) (warnings []string, err error) {
+	var ended []string
+	for _, sandbox := range sandboxes {
+		if spec := sandbox.Resource.GetSpec(); spec.GetLearn() {
+			spec.Learn, ended = false, append(ended, sandbox.Workspace+"/"+sandbox.Name)
+			if err := tx.PutSandbox(sandbox); err != nil {
+				return nil, err
+			}
+		}
 	}
-	spec.Learn = false
-	return tx.PutSandbox(sandbox)
+	if ended != nil {
+		warnings = []string{"learning has ended for good, so only their rules allow traffic now, in these sandboxes: " + enumerate(ended)}
+	}
+	return warnings, nil
 }

@@ -63,10 +63,14 @@ func (k *Keeper) SetBoundary(tx store.Tx, workspace, document, author string) (w
 	event.GetConfig().Changes = journal.Changes(before, next.JSON())
 	k.Journal.RecordInWorkspace(tx, workspace, event)
 	sandboxes, err := sandboxesOf(tx, workspace)
+	if err != nil {
+		return nil, err
+	}
+	ended, err := endLearning(tx, sandboxes)
 	for i := 0; i < len(sandboxes) && err == nil; i++ {
 		err = k.markForSurvey(tx, sandboxes[i])
 	}
-	return warnings, err
+	return append(warnings, ended...), err
 }
 
 // tryBoundary refuses one that the prover cannot work with, since it would refuse every change.
@@ -109,7 +113,7 @@ func (k *Keeper) markForSurvey(tx store.Tx, sandbox *store.Sandbox) error {
 	mark.Unsettled = true
 	tx.AskForSurvey()
 	// The touch tells its supervisor, and outdates the assessments of its proposals.
-	return errors.Join(endLearning(tx, sandbox), tx.Touch(sandbox.Scope()), tx.PutOutsider(mark))
+	return errors.Join(tx.Touch(sandbox.Scope()), tx.PutOutsider(mark))
 }
 
 // DeleteBoundary needs no prover.
