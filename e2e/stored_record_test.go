@@ -17,7 +17,7 @@ var storedQuestions = []string{
 	"workspace list", "workspace member list --workspace web", "workspace quota get web", "token list --workspace web",
 	"profile list", "provider list", "sandbox template list", "settings get --global", "settings get box",
 	"sandbox get box", "policy get box --base", "policy get box --rev 1 --base", "policy list box", "rule get box", "rule history box",
-	"sandbox get pictured", "home list", "gateway list", "audit export",
+	"sandbox get pictured", "home list", "gateway list", "boundary get --workspace web", "audit export",
 }
 
 var testHome = regexp.MustCompile(`/[^"\s]*/openshell-user\d+`)
@@ -35,6 +35,7 @@ func (w *world) answer(question string) json.RawMessage {
 
 // storeOneOfEverything uses the product, and ends as a loss of power would: with events in a spool and a sandbox on record as running.
 func (w *world) storeOneOfEverything(answersFile string) {
+	w.Env = append(w.Env, "TZ=UTC")
 	w.serveKeys(api)
 	w.provide(profile(inAuthorization, readAPI))
 	w.write("policy.yaml", rules(anyBinary, "host: docs.example.com, port: 443"))
@@ -46,6 +47,7 @@ func (w *world) storeOneOfEverything(answersFile string) {
 	w.host(`openshell workspace create --name web --label team=a
 		openshell workspace member add --workspace web --subject reviewer --role admin
 		openshell workspace quota set web --sandboxes 7
+		openshell boundary set --workspace web --policy policy.yaml
 		openshell token create --workspace web --name ci --scope sandbox:read
 		openshell settings set --global --key proposal_approval_mode --value manual --yes
 		openshell sandbox template create build --env MODE=ci
@@ -67,6 +69,10 @@ func (w *world) storeOneOfEverything(answersFile string) {
 	}
 	box.curl("https://pending.example.com").fails()
 
+	w.host("openshell sandbox create --name timed --detach")
+	timed := sandbox{w, "timed"}
+	timed.curl("https://timed.example.com").fails()
+
 	late := w.start(box.execArgs("sh", "-c", "echo ready; until test -e ~/go; do sleep 0.05; done; "+callAPI+apiURL+"/spooled; sleep infinity")...)
 	late.expect("ready")
 	answers := map[string]json.RawMessage{}
@@ -77,14 +83,17 @@ func (w *world) storeOneOfEverything(answersFile string) {
 	check(w.t, err)
 	check(w.t, os.WriteFile(answersFile, encoded, 0o644))
 
-	folder, supervisor, runtime := filepath.Join(w.State, "local/sandboxes", box.get().ID), box.pid("supervisor"), box.pid("runtime")
+	folder := filepath.Join(w.State, "local/sandboxes", box.get().ID)
+	processes := []int{box.pid("supervisor"), box.pid("runtime"), timed.pid("supervisor"), timed.pid("runtime"), late.cmd.Process.Pid}
 	check(w.t, late.cmd.Process.Signal(syscall.SIGSTOP))
+	// Its end falls to whichever version opens this.
+	timed.rule("approve", "--chunk-id", timed.pending().ID, "--ttl", "3s").ok()
 	w.openshell("gateway", "stop").ok()
 	w.host("touch " + folder + "/home/go")
 	w.eventually("an event is in the spool", func() bool {
 		return w.finish(w.Command(w.ctx, "grep", "-rqs", "/spooled", folder+"/spool")).code == 0
 	})
-	check(w.t, syscall.Kill(supervisor, syscall.SIGKILL))
-	check(w.t, syscall.Kill(runtime, syscall.SIGKILL))
-	check(w.t, late.cmd.Process.Kill())
+	for _, pid := range processes {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // a runtime may have followed its supervisor
+	}
 }

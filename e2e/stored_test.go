@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/openshell/openshell/internal/pgtest"
@@ -74,7 +75,10 @@ func (w *world) keepStateIn(postgres *pgtest.Server) map[string]string {
 }
 
 func (w *world) opensWhole(archive []byte, postgres *pgtest.Server) {
+	w.Env = append(w.Env, "TZ=UTC")
 	w.host("cd; tar -xzpf " + w.write("stored.tar.gz", string(archive)) + " --xattrs --xattrs-include='user.*'")
+	// Or the fixtures would age out of the trail.
+	check(w.t, os.WriteFile(w.Home+"/.config/openshell/audit.yaml", []byte("version: 1\nretention: {sandbox_age: 36500d, control_age: 36500d}\n"), 0o600))
 	if _, err := os.Stat(filepath.Join(w.Home, "gateway.sql")); err == nil {
 		for name, url := range w.keepStateIn(postgres) {
 			w.host(fmt.Sprintf("%s/psql --quiet --set ON_ERROR_STOP=1 --file ~/%s.sql '%s'", postgres.Bin, name, url))
@@ -104,13 +108,18 @@ func (w *world) opensWhole(archive []byte, postgres *pgtest.Server) {
 	box.logs().says("/early", "/spooled")
 	w.openshell("service", "list", "box").ok().says("site", "8000")
 	w.host("openshell audit verify; cat ~/.local/share/openshell/homes/*/home/note").says("kept")
+	if strings.Contains(w.openshell("sandbox", "list", "--names").ok().stdout, "timed") {
+		timed := sandbox{w, "timed"}
+		w.eventually("the grant has expired", func() bool { return strings.Contains(timed.rule("history").ok().stdout, "expired") })
+		w.openshell("policy", "get", "timed", "--base").ok().omits("timed.example.com")
+	}
 	w.openshell("sandbox", "start", "pictured").ok()
 	sandbox{w, "pictured"}.sh("cd /app; ls; cat added kept").prints("added\nkept\nchanged\nfrom the image")
 }
 
-// changesOnRestart lists the fields that describe a run or a machine rather than what was stored.
+// changesOnRestart lists the fields that describe a run, a machine or the present rather than what was stored.
 var changesOnRestart = []string{
-	"driver_details", "protection", "main_process_started_at_ms", "last_transition_time",
+	"driver_details", "protection", "main_process_started_at_ms", "last_transition_time", "expired",
 	"generation", "resource_version", "config_revision", "settings_revision",
 }
 
