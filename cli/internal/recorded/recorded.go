@@ -5,7 +5,6 @@
 package recorded
 
 import (
-	"iter"
 	"net"
 	"net/netip"
 	"slices"
@@ -60,7 +59,6 @@ type Count struct {
 	Cause policy.Cause
 	// Learned are the causes for which enforcing would have denied what learning allowed.
 	Learned []policy.Cause
-	Last    time.Time
 	// pending marks a count that the request's own event will repeat.
 	pending bool
 }
@@ -84,8 +82,6 @@ type Flow struct {
 	Addresses []netip.Addr
 	// Refused are addresses that the host resolved to, and that were the cause of a denial.
 	Refused []netip.Addr
-	// Providers are those whose keys went out.
-	Providers []string
 	// Unseen is set if it carried, or tried to carry, something that Requests does not have.
 	Unseen bool
 	// Relayed is set if such bytes really passed.
@@ -136,18 +132,6 @@ type connection struct {
 	port                  uint32
 }
 
-// Read folds events, such as those of the SDK's Sandbox.Events, until they end.
-func Read(events iter.Seq2[*auditv1.Event, error]) (*Traffic, error) {
-	t := new(Traffic)
-	for event, err := range events {
-		if err != nil {
-			return nil, err
-		}
-		t.Add(event)
-	}
-	return t, nil
-}
-
 // Add takes the next event of one sandbox.
 func (t *Traffic) Add(event *auditv1.Event) {
 	notice := event.GetDiagnostic().GetTarget() == "audit"
@@ -174,7 +158,7 @@ func (t *Traffic) Add(event *auditv1.Event) {
 func (t *Traffic) addHTTP(event *auditv1.Event, http *auditv1.Http) {
 	flow := t.flowOf(event, http.GetFlow(), http.GetDecision(), http.GetTransfer())
 	if request := t.requestOf(flow, http.GetMethod(), http.GetPath()); request != nil {
-		request.count(event, http.GetDecision())
+		request.count(http.GetDecision())
 		request.Upgraded = request.Upgraded || http.GetTransfer().GetStatus() == 101
 	}
 }
@@ -191,10 +175,10 @@ func (t *Traffic) addNetwork(event *auditv1.Event, network *auditv1.Network) {
 	}
 	switch underWay, isRequest := strings.CutPrefix(event.GetMessage(), ongoing); {
 	case activity == auditv1.Network_ACTIVITY_OPEN:
-		flow.count(event, decision)
+		flow.count(decision)
 	case activity == auditv1.Network_ACTIVITY_FAIL:
 		// If it was a request that failed, the event does not say which.
-		flow.Failed, flow.Last, flow.Unseen = flow.Failed+1, event.GetTime().AsTime(), true
+		flow.Failed, flow.Unseen = flow.Failed+1, true
 	case activity == auditv1.Network_ACTIVITY_CLOSE:
 		if engine := decision.GetEngine(); network.GetTransfer() != nil && (engine == policy.EngineOPA || engine == learning.ConnectionEngine) {
 			flow.Unseen, flow.Relayed = true, true
@@ -203,17 +187,17 @@ func (t *Traffic) addNetwork(event *auditv1.Event, network *auditv1.Network) {
 		// Its own event comes at its end, which may be to come. Until then it counts once.
 		method, path, _ := strings.Cut(underWay, " ")
 		if request := t.requestOf(flow, method, path); request != nil && request.Passed() == 0 {
-			request.count(event, decision)
+			request.count(decision)
 			request.pending = true
 		}
 	}
 }
 
-func (c *Count) count(event *auditv1.Event, decision *auditv1.Decision) {
+func (c *Count) count(decision *auditv1.Decision) {
 	if c.pending && decision.GetVerdict() != auditv1.Verdict_VERDICT_DENIED {
 		c.Allowed, c.Audited, c.pending = 0, 0, false
 	}
-	switch c.Last = event.GetTime().AsTime(); decision.GetVerdict() {
+	switch decision.GetVerdict() {
 	case auditv1.Verdict_VERDICT_ALLOWED:
 		if c.Allowed++; learning.Allowed(decision.GetEngine()) {
 			c.Learned = include(c.Learned, policy.Cause(decision.GetCause()))
@@ -258,9 +242,6 @@ func (t *Traffic) flowOf(event *auditv1.Event, f *auditv1.Flow, decision *auditv
 				break
 			}
 		}
-	}
-	for _, provider := range transfer.GetProviders() {
-		flow.Providers = include(flow.Providers, provider)
 	}
 	return flow
 }
