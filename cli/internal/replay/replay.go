@@ -29,6 +29,8 @@ type Gates struct {
 
 // New takes an effective policy, which must not change afterwards.
 func New(p *policy.Policy, options gate.Options) (*Gates, error) {
+	// Only the driver knows the machine's address, and any rule that names the machine reaches it.
+	options.HostGateway = cmp.Or(options.HostGateway, somePublicAddress)
 	engine, err := gate.New(p, options)
 	if err != nil {
 		return nil, err

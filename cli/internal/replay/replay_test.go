@@ -2,7 +2,9 @@ package replay_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -116,4 +118,25 @@ func TestAReplayIsRightOrSaysThatItCannotTell(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLosingTheMachineIsAChange(t *testing.T) {
+	p, _, err := policy.Parse("", []byte("{version: 1, network_policies: {r: {binaries: [/bin/curl], endpoints: [{host: host.openshell.internal, port: 443}]}}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// An approved name reaches no other internal address.
+	options, try := gate.Options{Provenance: map[policy.Grant]policy.Provenance{p.Grants()[0]: {Origin: policy.OriginApproval}}}, recordedtest.Parse("/bin/curl GET host.openshell.internal/")
+	before, beforeErr := replay.New(p, options)
+	after, afterErr := replay.New(policy.Default(), options)
+	try.IP = "172.17.0.1"
+	options.HostGateway = netip.MustParseAddr(try.IP)
+	engine, err := gate.New(p, options)
+	if err := errors.Join(beforeErr, afterErr, err); err != nil {
+		t.Fatal(err)
+	}
+	changes, err := replay.Compare(t.Context(), recordedtest.Record(t.Context(), engine, try), before, after)
+	if err != nil || len(changes) != 1 || changes[0].Kind != replay.Denied {
+		t.Errorf("got %+v, %v", changes, err)
+	}
 }
