@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -87,6 +89,9 @@ func (a *app) loadSides(ctx context.Context, names []string) (sides [2]*policy.P
 			stored[i] = true
 		} else {
 			sides[i], err = a.loadAnyPolicy(name)
+			if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(name, "/.@") {
+				err = fmt.Errorf("%w; for a sandbox's policy, write %s@latest", err, name)
+			}
 		}
 		if err != nil {
 			return sides, err
@@ -170,9 +175,16 @@ func (a *app) printDiff(r diffRecord) (err error) {
 			line("  assuming: %s", assumption)
 		}
 	}
-	if r.Error == "" {
+	switch {
+	case r.Error != "":
+	case r.ExitCode == 0 && len(r.OnlyA.Assumptions)+len(r.OnlyB.Assumptions) == 0:
+		line("%s and %s are equivalent: each allows only what the other does.", r.A, r.B)
+	default:
 		side("-", r.A, r.B, r.OnlyA)
 		side("+", r.B, r.A, r.OnlyB)
+	}
+	if r.ExitCode == exitFailure {
+		line("There is one example for each host or file that differs. Other programs, methods and paths may differ there too.")
 	}
 	return err
 }

@@ -19,8 +19,8 @@ import (
 
 const (
 	// maxKeptChanges bounds each list, over all sandboxes, and maxShownChanges what is printed of it for people.
-	maxKeptChanges = 10_000
-	maxShownChanges  = 40
+	maxKeptChanges  = 10_000
+	maxShownChanges = 40
 )
 
 type dryRunRecord struct {
@@ -71,7 +71,7 @@ func (a *app) dryRun(ctx context.Context, request *gatewayv1.SetPolicyRequest, s
 	}
 	for _, name := range names {
 		err := a.rehearse(ctx, name, since, change.GetPublicCidrs(), after, record)
-		if deleted := len(names) > 1 && errors.Is(err, openshell.ErrNotFound); err != nil && !deleted {
+		if deleted := request.GetScope() == globalScope && errors.Is(err, openshell.ErrNotFound); err != nil && !deleted {
 			return err
 		}
 	}
@@ -171,7 +171,8 @@ func (a *app) printDryRun(r *dryRunRecord) (err error) {
 	} else {
 		line("Dry run: the policy would be accepted. Nothing was stored.")
 	}
-	replayed := 0
+	// A connection that was opened before the period is not counted, but is replayed.
+	replayed := len(r.NewlyDenied) + len(r.NewlyAllowed) + len(r.NewlyAudited) + len(r.NotReplayed)
 	for _, trail := range r.Trails {
 		line("Trail of %s: %s", trail.Sandbox, trail)
 		replayed += trail.Connections + trail.Requests

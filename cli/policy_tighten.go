@@ -122,10 +122,22 @@ func (a *app) tighten(ctx context.Context, name string, f tightenFlags) (*tighte
 	if record.Outdated > 0 {
 		warn("%d kind(s) of connection or request passed at the time, but the present policy denies them, and so does this", record.Outdated)
 	}
-	if lost := in.Effective.BaselinePaths(); len(in.Effective.Rules) == len(record.UnusedRules) && len(lost.ReadOnly)+len(lost.ReadWrite) > 0 {
-		warn("without a network rule, the next start will not add these paths: %s", strings.Join(slices.Concat(lost.ReadOnly, lost.ReadWrite), ", "))
+	if lost := lostBaseline(in.Base, tight, in.Provenance); len(lost) > 0 {
+		warn("without a network rule of your own, the next start will not add these paths: %s", strings.Join(lost, ", "))
 	}
 	return record, nil
+}
+
+// lostBaseline returns the paths that go with the last rule that a person wrote. Approved rules and providers' bring none.
+func lostBaseline(before, after *policy.Policy, provenance map[policy.Grant]policy.Provenance) []string {
+	written := func(g policy.Grant) bool {
+		return provenance[g].Origin != policy.OriginApproval && !proposal.IsFiller(g)
+	}
+	if !slices.ContainsFunc(before.Grants(), written) || slices.ContainsFunc(after.Grants(), written) {
+		return nil
+	}
+	paths := before.BaselinePaths()
+	return slices.Concat(paths.ReadOnly, paths.ReadWrite)
 }
 
 // tightenAsStored avoids wording a rule just like a past approval, whose origin and expiry the gateway would give it.

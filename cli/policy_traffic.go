@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -18,7 +19,14 @@ import (
 const notRecorded = "queries, headers, bodies, the requests of uninspected connections, and the use of files"
 
 func sinceFlag(cmd *cobra.Command, since **timestamppb.Timestamp, usage string) {
-	parsedFlag(cmd, since, "since", "AGE|TIME", usage+", such as 2h, 7d or 2026-01-31", parseMoment)
+	parsedFlag(cmd, since, "since", "AGE|TIME", usage+", such as 2h, 7d or 2026-01-31", func(text string) (*timestamppb.Timestamp, error) {
+		moment, err := parseMoment(text)
+		if err == nil && moment.AsTime().After(time.Now()) {
+			// No traffic would count, so every rule would seem unused and every change harmless.
+			return nil, errors.New("that is in the future; give an earlier time, or an age such as 7d")
+		}
+		return moment, err
+	})
 }
 
 // A trailRecord says how much a sandbox's recorded traffic can be relied on.

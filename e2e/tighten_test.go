@@ -44,7 +44,7 @@ func TestTightenKeepsWhatWasUsedAndNothingElse(t *testing.T) {
 	tight := w.openshell("policy", "tighten", "box").ok().omits("hush", "warning").
 		says("# Unused rules: stale\n", "old.example.com:443: unused", "guard: files.example.com:443: unused, but cutting it would allow", "--if-revision 1").
 		matches(`^# Trail: 3 connection\(s\) and 2 request\(s\) from \S+Z to \S+Z$`).stdout
-	w.openshell("policy", "tighten", "--since", "2999-01-01").ok().says("no allowed traffic")
+	w.openshell("policy", "tighten", "--since", "0s").ok().says("no allowed traffic")
 	w.openshell("policy", "diff", "box@latest", w.write("tight.yaml", tight)).exits(1).says("- a connection to stale.example.com:443", "allows nothing that box@latest does not")
 	box.dryRun(tight).ok().says("Newly denied: nothing", "Newly allowed: nothing").omits("Could not")
 
@@ -143,7 +143,8 @@ func TestPolicyDiff(t *testing.T) {
 		return w.openshell(append([]string{"policy", "diff", filepath.Base(w.write("a.yaml", a)), filepath.Base(w.write("b.yaml", b))}, flags...)...)
 	}
 	read := rules("/bin/curl", readAPI, "host: a.example.com, port: 443")
-	diff(read, strings.Replace(read, "access: read-only", "rules: [{allow: {method: GET, path: /**}}, {allow: {method: OPTIONS, path: /**}}]", 1)).ok()
+	diff(read, strings.Replace(read, "access: read-only", "rules: [{allow: {method: GET, path: /**}}, {allow: {method: OPTIONS, path: /**}}]", 1)).ok().says("are equivalent")
+	diff(rules(anyBinary, readAPI), read).exits(1).says("by a program such as /", "one example for each host")
 	wider := rules("/bin/curl", writeAPI, "host: b.example.com, port: 22") + "filesystem_policy: {include_workdir: true, read_only: [/bin], read_write: [/srv]}"
 	diff(read, wider).exits(1).
 		matches(`^Only a.yaml allows.*\n  - a connection to a.example.com:443 by /bin/curl\nOnly b.yaml`).

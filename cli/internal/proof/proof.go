@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,6 +60,9 @@ type Example struct {
 	Field     string   `json:"field,omitempty"`
 	Candidate string   `json:"candidate,omitempty"`
 	Boundary  string   `json:"boundary,omitempty"`
+
+	// madeUp means that the prover chose Binary to fit a pattern.
+	madeUp bool
 }
 
 // String is a phrase that follows "allows".
@@ -73,7 +77,10 @@ func (e *Example) String() string {
 	if e.Query != "" {
 		text += "?" + e.Query
 	}
-	if text += " by " + e.Binary; len(e.Ancestors) > 0 {
+	if text += " by "; e.madeUp {
+		text += "a program such as "
+	}
+	if text += e.Binary; len(e.Ancestors) > 0 {
 		text += " under " + strings.Join(e.Ancestors, ", ")
 	}
 	if addr, err := netip.ParseAddr(e.Address); err == nil && e.Address != e.Host && policy.Classify(addr) == policy.Internal {
@@ -126,5 +133,17 @@ func run(ctx context.Context, timeout time.Duration, candidate, boundary *policy
 	if json.Unmarshal(out, &report) != nil || report.Result == "" || report.Result == Within && err != nil || report.Result == Exceeds && report.Example == nil {
 		return report, fmt.Errorf("openshell-prover gave no answer (%w): %s", cmp.Or(err, errors.New("unreadable output")), safetext.Clip(strings.TrimSpace(complaint.String()), 512))
 	}
+	if e := report.Example; e != nil {
+		e.madeUp = !lists(candidate, e.Binary) && !lists(boundary, e.Binary)
+	}
 	return report, nil
+}
+
+func lists(p *policy.Policy, program string) bool {
+	for _, rule := range p.Rules {
+		if slices.Contains(rule.Binaries, policy.Binary{Path: program}) {
+			return true
+		}
+	}
+	return false
 }

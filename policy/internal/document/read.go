@@ -120,6 +120,7 @@ func syntaxError(text string, err error) *Error {
 		{`(?m)^[^#"'\n]*?(?:: +|- +|[\[,] *)(\*)(?:[^\w]|$)`, "put a value that starts with * in quotes"},
 		{`(?m)^[ -]*[a-z_]+(:)(?:[^\s/]|/[^/])`, spaceAfterColon},
 		{`(?m)^[^#\n]*?([“”‘’])`, "replace the curly quotes with straight ones"},
+		{`(?m)^[^#\n]*\{[^#}\n]*: +[^\s"',}?]+(\?)`, "inside { }, put a value that has ? in quotes"},
 	} {
 		if m := regexp.MustCompile(slip.expr).FindStringSubmatchIndex(text); m != nil {
 			c := cursor{text: text, at: start}
