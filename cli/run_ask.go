@@ -15,7 +15,9 @@ import (
 	"github.com/openshell/openshell/cli/internal/rulefile"
 	"github.com/openshell/openshell/internal/proposal"
 	"github.com/openshell/openshell/internal/safetext"
+	"github.com/openshell/openshell/policy"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
+	proverv1 "github.com/openshell/openshell/proto/openshell/prover/v1"
 	openshell "github.com/openshell/openshell/sdk/go"
 )
 
@@ -189,6 +191,9 @@ func (q *questioner) decide(ctx context.Context, p *gatewayv1.Proposal, answer b
 	if answer == 'y' {
 		return "Allowed for this run" + approvalEnd(change.GetProposal()) + "."
 	}
+	if err := q.checkAsOwn(ctx, rule); err != nil {
+		return q.note("%s was allowed for this run, but not saved to %s: %v", rule.Destination(), q.file.Name, err)
+	}
 	key, err := q.file.Add(rule)
 	if err != nil {
 		var line strings.Builder
@@ -196,7 +201,33 @@ func (q *questioner) decide(ctx context.Context, p *gatewayv1.Proposal, answer b
 		return q.note("%s was allowed for this run, but not saved to %s: %v. The rule for network_policies is %s", rule.Destination(), q.file.Name, err, strings.TrimSpace(line.String()))
 	}
 	q.note("saved the rule %s to %s", key, q.file.Name)
-	return "Saved, and allowed" + approvalEnd(change.GetProposal()) + "."
+	return "Saved for later runs, with no expiry. Allowed for this run" + approvalEnd(change.GetProposal()) + "."
+}
+
+// checkAsOwn keeps a saved rule from stopping the next run. As the user's own it reaches more than as an approval.
+func (q *questioner) checkAsOwn(ctx context.Context, rule proposal.Rule) error {
+	current, err := q.client.Boundaries.GetBoundary(ctx, &gatewayv1.GetBoundaryRequest{Scope: q.parent()})
+	if err != nil {
+		return err
+	}
+	for _, boundary := range []*gatewayv1.Boundary{current.GetBoundary(), current.GetGatewayBoundary()} {
+		if boundary == nil {
+			continue
+		}
+		candidate, _, err := policy.Parse("boundary", []byte(boundary.GetPolicy()))
+		if err != nil {
+			return err
+		}
+		candidate.Rules = rule.Alone().Rules
+		report, err := q.client.Boundaries.CheckBoundary(ctx, &gatewayv1.CheckBoundaryRequest{Parent: q.parent(), Candidate: string(candidate.YAML()), Boundary: boundary.GetPolicy()})
+		if err != nil {
+			return err
+		}
+		if report.GetResult() != proverv1.BoundaryReport_RESULT_WITHIN_BOUNDARY {
+			return errors.New("as a rule of your own it is not within the boundary, since its name could then lead to an internal address; have the boundary list that host exactly")
+		}
+	}
+	return nil
 }
 
 // note returns its text, and keeps it for the exit.

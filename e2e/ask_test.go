@@ -197,3 +197,21 @@ func TestTheGoSDKAnswersQuestions(t *testing.T) {
 	w.openshell("sandbox", "delete", "box").ok()
 	check(t, <-reviewed)
 }
+
+func TestAskingUnderABoundary(t *testing.T) {
+	w := newWorld(t)
+	w.serve(api, nil)
+	w.serve(pipFiles, nil)
+	ceiling := rules(anyBinary, "host: "+api+", port: 443", `host: "*.`+pipIndex+`", port: 443`) + "filesystem_policy: {read_only: [/], read_write: [/tmp, /dev, /var/tmp, /home, /sandbox], include_workdir: true}\n"
+	w.openshell("boundary", "set", "--global", "--yes", "--policy", w.write("ceiling.yaml", ceiling)).ok()
+	w.write("policy.yaml", "version: 1\n")
+	win := w.window()
+	win.enter("openshell run --ask --policy policy.yaml -- curl -sS https://other.example.org " + apiURL + " https://" + pipFiles)
+	for _, host := range []string{api, pipFiles} {
+		win.shows(`(?s)Endpoints: ` + host + `.*\[y/s/n\] ?$`)
+		win.enter("s")
+	}
+	win.shows(`(?s)not saved to policy.yaml.*not asked, since nobody could approve it.*outside> ?$`)
+	w.host("cat policy.yaml").says(api).omits(pipFiles)
+	w.runs("curl -sS "+apiURL, "--policy", "policy.yaml").prints("hello")
+}

@@ -66,6 +66,9 @@ func (s *Summary) Add(event *auditv1.Event) {
 	switch {
 	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED && strings.HasSuffix(event.GetMessage(), proposal.GaveUp):
 		s.denied.add("GAVE UP WAITING for "+what, func() string { return "its own timeout may be shorter than the wait; " + s.remedy(flow, decision) })
+	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED && strings.Contains(event.GetMessage(), proposal.Unapprovable):
+		_, cause, _ := strings.Cut(event.GetMessage(), proposal.Unapprovable)
+		s.denied.add("DENIED "+what, func() string { return "not asked, since nobody could approve it: " + quote(cause) })
 	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED:
 		s.denied.add("DENIED "+what, func() string { return s.remedy(flow, decision) })
 	case event.GetNetwork().GetActivity() == auditv1.Network_ACTIVITY_FAIL:

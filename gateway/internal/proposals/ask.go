@@ -71,7 +71,7 @@ func (w *wait) look(ctx context.Context, wanted func(docket, *store.Proposal) (b
 	case p.GetState() == rejected:
 		return &sessionv1.Answer{Refusal: "its draft was rejected"}, nil
 	case obstacle(p.GetAssessment()) != "":
-		return &sessionv1.Answer{Refusal: "its draft cannot be approved: " + obstacle(p.GetAssessment())}, nil
+		return &sessionv1.Answer{Refusal: proposal.Unapprovable + obstacle(p.GetAssessment())}, nil
 	case !p.GetWaitEndTime().AsTime().Before(w.end):
 		return nil, nil
 	}
