@@ -237,6 +237,9 @@ func (l *launch) attend(ctx context.Context, f *runFlags, rules *policy.Policy, 
 // explainAllow turns the gateway's refusal of an --allow for a host that gets keys into the rule to write instead.
 func explainAllow(err error, allow []string) error {
 	refused, ok := errors.AsType[*openshell.Error](err)
+	if ok && refused.Reason == "OUTSIDE_BOUNDARY" && len(allow) > 0 && strings.Contains(refused.Message, "any program") {
+		return fmt.Errorf("%w\n--allow opens a host to every program and every request; for less, write the rule in a file and pass it with --policy", err)
+	}
 	if !ok || refused.Reason != "INVALID_POLICY" {
 		return err
 	}
