@@ -102,6 +102,12 @@ func (l *launch) finishLearning(ctx context.Context, f *runFlags, ending error) 
 	// From here on a change to the starting file may be our own.
 	f.warnIfPolicyChanged()
 	name := render.ShellWord(r.path)
+	// A mistyped command is not to replace a good policy with an empty one.
+	if !succeeded && len(result.Added) == 0 && r.file.Intact() {
+		l.say("openshell: the command did not succeed and no rule was learned, so %s is left as it is", name)
+		l.sayRemarks(result)
+		return ending
+	}
 	written, err := r.file.Write(result)
 	if err != nil {
 		where := "printed above"
@@ -113,6 +119,7 @@ func (l *launch) finishLearning(ctx context.Context, f *runFlags, ending error) 
 		return fmt.Errorf("cannot write %s: %w\nThe learned policy is %s. Do not use what is at %[1]s now: the command may have put it there", name, err, where)
 	}
 	l.sayLearned(name, result, written)
+	l.sayRemarks(result)
 	if !succeeded {
 		l.warn("the command did not succeed, so it may need more than it got to ask for")
 		return ending
@@ -144,6 +151,9 @@ func (a *app) sayLearned(name string, result *learn.Result, written learn.Writte
 	if written.Intruder != "" {
 		a.warn(fmt.Sprintf("%s was changed during the run, perhaps by the command; that version is now %s", name, render.ShellWord(written.Intruder)))
 	}
+}
+
+func (a *app) sayRemarks(result *learn.Result) {
 	for _, note := range result.Notes {
 		a.say("note: %s", note)
 	}

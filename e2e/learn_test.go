@@ -78,6 +78,15 @@ func TestLearnThenEnforceOnPipNpmAndGit(t *testing.T) {
 	elsewhere.are(t)
 }
 
+func TestLearningAddsAScopedPackageToALearnedFile(t *testing.T) {
+	w := newWorld(t)
+	w.serveNpm()
+	const get = "curl -fsS -o /dev/null https://" + npmRegistry
+	w.runScript(get+"/greeting", "--learn", "out.yaml").ok()
+	w.runScript(get+"/@acme%2fdemo", "--policy", "out.yaml", "--learn", "out.yaml").ok().omits("DENIED")
+	w.runScript(get+"/greeting; "+get+"/@acme%2fdemo", "--policy", "out.yaml").ok().omits("DENIED")
+}
+
 func TestLearningLeavesTheFloorDeniesAndKeysAlone(t *testing.T) {
 	w := newWorld(t)
 	curl := need(t, "curl")
@@ -131,6 +140,7 @@ func TestLearningIsSaidEverywhereAndSurvivesAnInterrupt(t *testing.T) {
 		w.openshell(noun, "get", box.name).ok().matches(`^ *Learning: +on`).says("warning: LEARNING")
 		w.openshell(noun, "get", box.name, "-o", "json").ok().matches(`^ +"LEARNING: `)
 	}
+	w.eventually("the request is in the trail", func() bool { return strings.Contains(box.logs().stdout, "HTTP:GET") })
 	box.logs().matches(`CONFIG:LEARNING \[HIGH\]`).matches(`NET:OPEN .*ALLOWED .*engine:learn\]`).matches(`HTTP:GET .*ALLOWED .*/first .*engine:l7-learn\]`)
 	check(t, run.cmd.Process.Signal(syscall.SIGINT))
 	run.exits(-1) // it ends by the signal, as its command did
@@ -148,12 +158,14 @@ func TestLearningEndsAndIsRefusedUnderACeiling(t *testing.T) {
 			run, box := w.startLearning()
 			ceiling := w.write("../ceiling.yaml", "version: 1\nfilesystem_policy: {include_workdir: true, read_only: [/], read_write: [/tmp, /dev, /var/tmp, /sandbox, "+w.Project+"]}\n")
 			w.openshell(append(set, "--policy", ceiling)...).ok()
-			w.eventually("learning has ended", func() bool { return !strings.Contains(w.openshell("sandbox", "get", box.name).ok().stdout, "Learning:") })
+			w.eventually("learning has ended", func() bool {
+				return !strings.Contains(w.openshell("sandbox", "get", box.name).ok().stdout, "Learning:")
+			})
 			for range 2 { // on the connection that was open, and on a new one
 				run.send("/later")
 				run.expect("refused")
 			}
-			box.logs().says("CONFIG:LEARNING_ENDED")
+			w.eventually("the trail says so", func() bool { return strings.Contains(box.logs().stdout, "CONFIG:LEARNING_ENDED") })
 			check(t, run.stdin.Close())
 			run.exits(1)
 			w.host("cat out.yaml").says("path: /first", "# INCOMPLETE: learning ended")
@@ -178,6 +190,11 @@ func TestLearningWebSocketsAndOtherProtocols(t *testing.T) {
 	tools := "--mount=" + toolsDir + ":/tools"
 	w.runScript(work, tools, "--learn", "out.yaml").ok().says("hello from db", "may carry any message", "was not HTTP", "db.example.com port 5432, uninspected").omits("DENIED")
 	w.runScript(work, tools, "--policy", "out.yaml").ok().says("hello from db").omits("DENIED")
+
+	// The trail tells of such a connection only when it closes, which here is after the command has ended.
+	const lingering = `python3 -uc 'import os, signal, socket
+s = socket.create_connection(("db.example.com", 5432)); print(s.recv(99)); os.fork() or signal.pause()'`
+	w.runScript(lingering, "--learn", "open.yaml").ok().says("hello from db", "port 5432, uninspected")
 	seen.are(t, "GET /live", "GET /live")
 }
 
@@ -191,6 +208,8 @@ func TestLearnedFileIsSafeFromTheCommand(t *testing.T) {
 	w.runScript("touch ran", "--learn", "out.yaml", "--ask").exits(2).says("--ask")
 	w.openshell("run", "--learn", "env", "touch", "ran").exits(2).says("needs a file")
 	w.host("test ! -e ran")
+	w.runScript("mistyped", "--learn", "conf/out.yaml").exits(127).says("left as it is")
+	w.host("cat conf/*").prints("old")
 
 	w.runScript("curl -s "+apiURL+"/seen; ln -sf "+w.Home+"/precious conf/out.yaml; exit 3", "--learn", "conf/out.yaml").exits(3).says("did not succeed", "out.yaml.changed")
 	w.host("cat ../precious conf/out.yaml.bak; grep -o /seen conf/out.yaml").prints("precious\nold\n/seen")

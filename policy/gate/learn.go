@@ -13,6 +13,9 @@ import (
 // learnedEndpoint governs learned requests, so that each is recorded. It asks for no key anywhere.
 var learnedEndpoint = &policy.Endpoint{Protocol: policy.REST, Enforcement: policy.Enforce}
 
+// uncoveredCauses are those of denials that only a missing rule or setting is behind.
+var uncoveredCauses = []policy.Cause{policy.CauseNoAllow, policy.CauseNoSelector, policy.CauseUpgrade, policy.CauseEncodedSlash}
+
 // A learner lets one connection do what no rule covers.
 type learner struct {
 	// routes are the host's inspected endpoints, whichever programs they list: their denies hold for all.
@@ -91,7 +94,7 @@ func (g *Engine) listedForLearning(f Flow) (listed []*endpoint, open bool) {
 
 // judge allows a request that the rules have not, unless something explicit is against it.
 func (l *learner) judge(s *subject, r Request, d *RequestDecision) {
-	uncovered := d.Verdict == policy.Deny && (d.Cause == policy.CauseNoAllow || d.Cause == policy.CauseNoSelector || d.Cause == policy.CauseUpgrade)
+	uncovered := d.Verdict == policy.Deny && slices.Contains(uncoveredCauses, d.Cause)
 	if !l.unlisted && (!uncovered || !l.public.Load()) {
 		return
 	}
@@ -100,16 +103,16 @@ func (l *learner) judge(s *subject, r Request, d *RequestDecision) {
 		d.Decision = denial
 		return
 	}
+	// An encoded slash could lead around such a route.
+	guarded := slices.IndexFunc(l.routes, func(r *route) bool { return len(r.Deny) > 0 || r.Protocol != policy.REST })
 	switch picked := in.picked; {
 	case picked != nil && picked.Protocol != policy.REST:
 		// Its rules are about messages, which the trail does not have.
 		if l.unlisted {
 			d.Decision = in.refuse(policy.CodePolicyDenied, s.method+" "+s.Path+" is for a "+string(picked.Protocol)+" endpoint, which does not list this program; only REST requests are learned")
 		}
-	case s.EncodedSlash && picked != nil && !picked.AllowEncodedSlash:
-		d.Decision = denyEncodedSlash(picked.rule)
-	case s.EncodedSlash && picked == nil && slices.ContainsFunc(l.routes, func(r *route) bool { return len(r.Deny) > 0 }):
-		d.Decision = denyEncodedSlash(l.routes[0].rule) // it could lead around a deny
+	case s.EncodedSlash && guarded >= 0 && (picked == nil || !picked.AllowEncodedSlash || d.Cause == policy.CauseEncodedSlash):
+		d.Decision = denyEncodedSlash(l.routes[guarded].rule)
 	default:
 		cause := policy.CauseNoAllow
 		if r.WebSocket {

@@ -22,7 +22,9 @@ func TestLearningOpensOnlyWhatNothingExplicitIsAgainst(t *testing.T) {
 		"host: ranged.example.com"+rest+", allowed_ips: [192.88.99.0/24]",
 		"host: part.example.com"+rest+", path: /v1/**, deny_rules: [{method: GET, path: /v1/admin}]",
 		"host: pinned.example.com, port: 443, tls: skip",
-		"host: '*.keyed.example.com'"+rest)
+		"host: '*.keyed.example.com'"+rest,
+		"host: plain.example.com"+rest,
+		"host: graph.example.com, port: 443, path: /api/graphql, protocol: graphql, enforcement: enforce, access: read-only")
 	p.Rules["_provider_key"] = p.Rules["r6"]
 	delete(p.Rules, "r6")
 	floor, err := policy.ParseClosedFloor(nil, []string{"192.88.98.0/24"})
@@ -53,6 +55,9 @@ func TestLearningOpensOnlyWhatNothingExplicitIsAgainst(t *testing.T) {
 		"another program's deny":          {binary: wget, host: "api.example.com", request: "POST /admin/x", want: "deny_rule"},
 		"an encoded way around a deny":    {binary: wget, host: "api.example.com", request: "POST /admin%2Fx", want: "encoded_slash"},
 		"and around a selector":           {host: "part.example.com", request: "GET /v1%2Fadmin", want: "encoded_slash"},
+		"and around rules about messages": {host: "graph.example.com", request: "POST /api%2Fgraphql", want: "encoded_slash"},
+		"one that leads around nothing":   {host: "plain.example.com", request: "GET /@acme%2Fdemo", want: learning.RequestEngine},
+		"the same on a private host":      {host: "plain.example.com", addr: "10.0.0.1", request: "GET /@acme%2Fdemo", want: "encoded_slash"},
 		"outside a selector":              {host: "part.example.com", request: "GET /v2", want: learning.RequestEngine},
 		"rules about messages":            {binary: wget, host: "api.example.com", request: "POST /graphql", want: "protocol"},
 		"a provider's host":               {host: "a.keyed.example.com", request: "POST /", want: "no_allow"},

@@ -30,8 +30,8 @@ var (
 // Literal returns the path pattern that matches only the text.
 func Literal(text string) string { return special.ReplaceAllString(text, `\$0`) }
 
-// IsRead reports whether a method is one that should change nothing on its server.
-func IsRead(method string) bool { return method == "GET" || method == "HEAD" || method == "OPTIONS" }
+// isRead reports whether a method is one that should change nothing on its server.
+func isRead(method string) bool { return method == "GET" || method == "HEAD" || method == "OPTIONS" }
 
 // Paths returns sorted patterns that together match all the canonical paths that one method was used on.
 //
@@ -42,7 +42,7 @@ func Paths(method string, canonical []string) []string {
 	root := new(folder)
 	for _, p := range canonical {
 		segments := strings.Split(strings.TrimPrefix(p, "/"), "/")
-		if IsRead(method) {
+		if isRead(method) {
 			root.add(readPatterns(segments))
 			continue
 		}
@@ -52,7 +52,7 @@ func Paths(method string, canonical []string) []string {
 		root.add(segments)
 	}
 	var patterns []string
-	root.list("", IsRead(method), &patterns)
+	root.list("", isRead(method), &patterns)
 	slices.Sort(patterns)
 	return patterns
 }

@@ -93,6 +93,12 @@ func (f *File) read(access int) ([]byte, fs.FileMode, error) {
 	return data, info.Mode().Perm(), err
 }
 
+// Intact reports whether the file held something before the run, and is still that and still there.
+func (f *File) Intact() bool {
+	now, _, err := f.read(os.O_RDONLY)
+	return err == nil && len(now) > 0 && bytes.Equal(now, f.earlier) && f.staysPut()
+}
+
 // Written says what became of the things that were in the way. Each name is one in the file's folder, or empty.
 type Written struct {
 	// Unchanged means that the file had this policy already, and was left as it is.

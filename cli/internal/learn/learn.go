@@ -95,21 +95,23 @@ func (r *Recording) Result(start *policy.Policy) *Result {
 	}
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(byServer)) {
-		s := newServer(start, byServer[name], result)
-		rules := s.rules()
+		s, notes := newServer(start, byServer[name], result), result.Notes
+		rules, needed := s.rules(), 0
 		for _, rule := range rules {
-			size += len((&policy.Policy{Rules: map[string]policy.Rule{s.key(): rule}}).YAML()) * len(rule.Binaries)
+			needed += len((&policy.Policy{Rules: map[string]policy.Rule{s.key(): rule}}).YAML()) * len(rule.Binaries)
 		}
-		if size > maxRuleBytes {
-			result.Gaps.Add("the new rules would pass %d MiB, so %s and the hosts that sort after it are left out", maxRuleBytes>>20, Quote(name))
-			break
+		if size+needed > maxRuleBytes {
+			result.Notes = notes
+			result.Gaps.Add("the new rules would pass %d MiB, so %s is left out", maxRuleBytes>>20, s.name)
+			continue
 		}
+		size += needed
 		for _, rule := range rules {
 			result.add(s.key(), rule)
 		}
 	}
 	if _, _, err := policy.Parse("policy", result.Document()); err != nil {
-		result.Policy, result.Added = start, nil
+		result.Policy, result.Added, result.Notes = start, nil, nil
 		result.Gaps.Add("no rule could be added to the starting policy: %s", Quote(err.Error()))
 	}
 	return result

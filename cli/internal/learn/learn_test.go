@@ -114,6 +114,11 @@ func allowsWhatWasSeenAndKeepsDenies(t *rapid.T) {
 		{enforced + "access: read-only, path: /a/**, " + denies},
 		{enforced + "allow_encoded_slash: true, rules: [{allow: {method: GET, path: /a}}]"},
 		{"protocol: rest, access: read-only, path: /b/**"},
+		{enforced + "access: read-only"},
+		{enforced + "access: read-only, path: /**", "protocol: rest, access: read-only, path: /b/**"},
+		{enforced + "access: read-only, path: /*/b, " + denies, enforced + "access: read-only, path: /a/**"},
+		{"path: /b, protocol: graphql, enforcement: enforce, access: read-only"},
+		{"", enforced + "access: read-only, path: /a/**, " + denies},
 		{enforced + "access: read-only", "path: /b, protocol: websocket, enforcement: enforce, access: read-only"},
 	}).Draw(t, "endpoints")
 	start := startWith(t, endpoints...)
@@ -122,7 +127,7 @@ func allowsWhatWasSeenAndKeepsDenies(t *rapid.T) {
 		c := call{
 			program: programs.Draw(t, "program"), host: rapid.SampledFrom([]string{api, "new.example.com"}).Draw(t, "host"),
 			method: rapid.SampledFrom([]string{"GET", "get", "HEAD", "POST", ""}).Draw(t, "method"),
-			path:   rapid.StringMatching(`(/([a-p*]|[12]|x%2Fy|f-1\.0\.tgz|\*\*)){1,3}/?`).Draw(t, "path"),
+			path:   rapid.StringMatching(`(/([a-p*]|[12]|x%2[Ff]y|f-1\.0\.tgz|\*\*|%20|a;b)){1,3}/?|/`).Draw(t, "path"),
 		}
 		switch rapid.IntRange(0, 24).Draw(t, "kind") {
 		case 21:
@@ -172,6 +177,37 @@ func TestAPatternDoesNotReachAroundAnotherProgramsDeny(t *testing.T) {
 	}
 }
 
+func TestAnEncodedSlashIsLearnedBesideARuleThatRefusesIt(t *testing.T) {
+	get := func(path string) call { return call{program: curl, host: api, method: "GET", path: path} }
+	const own = enforced + "rules: [{allow: {method: GET, path: /ms/*}}]"
+	for name, c := range map[string]struct {
+		start               string
+		packages, endpoints int
+	}{
+		"a few":                        {own, 2, 2},
+		"many":                         {own, 20, 1},
+		"many, beside one that audits": {strings.Replace(own, "enforce,", "audit,", 1), 20, 20},
+	} {
+		var calls []call
+		for i := range c.packages {
+			calls = append(calls, get(fmt.Sprint("/@acme%2fp", i)))
+		}
+		result, rerun, passed := learnFrom(t, startWith(t, c.start), calls...)
+		if len(passed) != len(calls) || len(result.Added) != 1 || len(result.Policy.Rules[result.Added[0]].Endpoints) != c.endpoints ||
+			slices.ContainsFunc(append(calls, get("/ms/a")), func(c call) bool { return !rerun.passes(c) }) || rerun.passes(get("/ms/a%2Fb")) {
+			t.Errorf("%s:\n%s", name, result.Document())
+		}
+	}
+}
+
+func TestASilentProgramGetsARuleThoughItAlsoRanUnderAListedParent(t *testing.T) {
+	alone := call{program: "/usr/bin/node", host: api}
+	child := call{program: alone.program, parent: curl, host: api, method: "GET", path: "/"}
+	if result, rerun, _ := learnFrom(t, startWith(t, enforced+"access: read-only"), alone, child); !rerun.passes(alone) {
+		t.Errorf("got\n%s", result.Document())
+	}
+}
+
 func textStaysText(t *rapid.T) {
 	text := rapid.OneOf(rapid.StringMatching(`[a?{]?\*[*/a]{0,2}`), rapid.StringN(0, 20, -1), rapid.StringMatching("(\n|\r|\u2028|\u0085|[*?#:'\"\\\\{}\\[\\]]| |- |a|process: \\{\\}){0,8}"))
 	c := call{
@@ -216,6 +252,7 @@ func TestOddTrafficIsNamed(t *testing.T) {
 		"another upgrade":          {[]call{get("/ws", stream)}, []string{"allows any method there"}, true},
 		"not HTTP":                 {[]call{{program: curl, host: api, raw: true}}, []string{"was not HTTP"}, true},
 		"not HTTP, in a child":     {[]call{{program: "/a", host: api, raw: true}, {program: "/a", parent: curl, host: api, method: "GET", path: "/a"}, get("/", "")}, []string{`from "/usr/bin/curl"`}, true},
+		"a temporary program":      {[]call{{program: "/tmp/build42/a", host: api, method: "GET", path: "/"}}, []string{"in a temporary folder"}, false},
 		"nothing at all":           {[]call{{program: curl, host: api}}, []string{"carried nothing", "method: HEAD"}, false},
 		"a path that is too long":  {[]call{get("/"+strings.Repeat("*", 600), "")}, []string{gapMark + " no rule can name the request"}, false},
 		"a path that is cut short": {[]call{get("/"+strings.Repeat("x", 1020)+"...", "")}, []string{gapMark + " no rule can name the request"}, false},
@@ -258,8 +295,19 @@ func TestAFloodStillGivesAValidPolicy(t *testing.T) {
 		calls[i] = call{program: curl, host: fmt.Sprintf("h%d.example.com", i), method: "POST", path: "/" + strings.Repeat("x", 900)}
 	}
 	result, rerun, _ := learnFrom(t, &policy.Policy{Version: 1}, calls...)
-	if len(result.Gaps) != 1 || !rerun.passes(calls[0]) {
+	if len(result.Gaps) != maxRemarks+1 || !rerun.passes(calls[0]) {
 		t.Errorf("%d rules, with the gaps %q", len(result.Added), result.Gaps)
+	}
+}
+
+func TestOneHostThatNeedsTooMuchCostsNoOtherItsRule(t *testing.T) {
+	calls := []call{{program: curl, host: "z.example.com", method: "GET", path: "/"}, {program: curl, host: api, method: "GET", path: "/ws", upgrade: socket}}
+	for i := range 1200 {
+		calls = append(calls, call{program: curl, host: api, method: "POST", path: fmt.Sprint("/", strings.Repeat("x", 900), i)})
+	}
+	result, rerun, _ := learnFrom(t, &policy.Policy{Version: 1}, calls...)
+	if len(result.Gaps) != 1 || !strings.Contains(result.Gaps[0], api) || len(result.Notes) > 0 || !rerun.passes(calls[0]) {
+		t.Errorf("got\n%s", result.Document())
 	}
 }
 

@@ -17,8 +17,8 @@ import (
 const (
 	// anyMethod is what a REST endpoint needs to allow an upgrade.
 	anyMethod = "*"
-	// maxSocketPaths bounds a server's websocket endpoints, each pair of which is checked for overlap.
-	maxSocketPaths = 32
+	// maxSelectors bounds a server's endpoints that have a pattern for a path, each pair of which is checked for overlap.
+	maxSelectors = 32
 )
 
 // plainMethod leaves out "*", which a workload can send as a method too.
@@ -37,7 +37,7 @@ func (s *server) surveyRequests() {
 	var sockets, others []string
 	for _, flow := range s.flows {
 		for _, r := range flow.Requests {
-			s.encodedSlash = s.encodedSlash || len(r.Learned) > 0 && strings.Contains(r.Path, "%2F")
+			s.encodedSlash = s.encodedSlash || len(r.Learned) > 0 && hasEncodedSlash(r)
 			if isSocket(r) {
 				sockets = append(sockets, r.Path)
 			} else if r.Passed() > 0 {
@@ -47,7 +47,7 @@ func (s *server) surveyRequests() {
 	}
 	// A websocket endpoint refuses every other request under its path.
 	globs := generalise.Paths(anyMethod, sockets)
-	s.plainSockets = !s.inspected && len(globs) <= maxSocketPaths && !slices.ContainsFunc(globs, func(glob string) bool {
+	s.plainSockets = !s.inspected && len(globs) <= maxSelectors && !slices.ContainsFunc(globs, func(glob string) bool {
 		selector, err := pattern.Selector(glob)
 		return err == nil && slices.ContainsFunc(others, selector.Match)
 	})
@@ -56,12 +56,15 @@ func (s *server) surveyRequests() {
 // inspecting returns the endpoints that allow one program's requests.
 func (s *server) inspecting(who string, requests []*recorded.Request) (endpoints []policy.Endpoint) {
 	var sockets []string
+	var encoded []*recorded.Request
 	groups := map[int][]*recorded.Request{}
 	for _, r := range requests {
 		switch picked := s.pick(r.Path); {
 		case r.Inexact() || len(generalise.Literal(r.Path)) > pattern.MaxBytes || !plainMethod.MatchString(strings.ToUpper(r.Method)),
 			picked >= 0 && s.listed[picked].Protocol != policy.REST:
-			s.result.Gaps.Add("no rule can name the request %s from %s", Quote(r.Method+" "+r.Path), who)
+			s.cannotName(who, r)
+		case picked >= 0 && !s.listed[picked].AllowEncodedSlash && hasEncodedSlash(r):
+			encoded = append(encoded, r)
 		case isSocket(r) && s.plainSockets:
 			sockets = append(sockets, r.Path)
 		default:
@@ -71,6 +74,7 @@ func (s *server) inspecting(who string, requests []*recorded.Request) (endpoints
 	for _, picked := range slices.Sorted(maps.Keys(groups)) {
 		endpoints = append(endpoints, s.rest(who, picked, groups[picked]))
 	}
+	endpoints = append(endpoints, s.withEncodedSlash(who, encoded)...)
 	for _, glob := range generalise.Paths(anyMethod, sockets) {
 		s.result.Notes.Add("the WebSocket %s from %s may carry any message", Quote(glob), who)
 		e := s.blank(policy.WebSocket)
@@ -78,6 +82,10 @@ func (s *server) inspecting(who string, requests []*recorded.Request) (endpoints
 		endpoints = append(endpoints, e)
 	}
 	return endpoints
+}
+
+func (s *server) cannotName(who string, r *recorded.Request) {
+	s.result.Gaps.Add("no rule can name the request %s from %s", Quote(r.Method+" "+r.Path), who)
 }
 
 // pick returns the place of the listed endpoint that governs a path, or -1.

@@ -84,6 +84,9 @@ func (s *server) rules() (rules []policy.Rule) {
 			continue
 		}
 		endpoints := s.endpoints(program, flows)
+		if len(endpoints) > 0 && (strings.HasPrefix(program, "/tmp/") || strings.HasPrefix(program, "/var/tmp/")) {
+			s.result.Notes.Add("%s is in a temporary folder; if its path changes from run to run, name the program that starts it instead", Quote(program))
+		}
 		if i := slices.IndexFunc(rules, func(r policy.Rule) bool { return reflect.DeepEqual(r.Endpoints, endpoints) }); i >= 0 {
 			rules[i].Binaries = append(rules[i].Binaries, binary)
 		} else if len(endpoints) > 0 {
@@ -118,7 +121,8 @@ func (s *server) endpoints(program string, flows []*recorded.Flow) []policy.Endp
 	var requests []*recorded.Request
 	silent := true
 	for _, flow := range flows {
-		silent = silent && len(flow.Requests) == 0 && flow.Failed == 0 && flow.Denied == 0
+		// What the program did under a parent's rule says nothing of its own connections.
+		silent = silent && (!wasLearned(flow) || len(flow.Requests) == 0 && flow.Failed == 0 && flow.Denied == 0)
 		for _, request := range flow.Requests {
 			if len(request.Learned) > 0 {
 				requests = append(requests, request)
