@@ -24,7 +24,10 @@ var floodScale = 1
 var floods = []struct {
 	kind  string
 	count int
-}{{"denials", 20_000}, {"names", 33_000}, {"slow_heads", 8300}, {"heavy_heads", 8300}, {"sudden_heads", 8000}, {"endless_uploads", 4000}, {"unread_downloads", 2000}}
+}{
+	{"denials", 20_000}, {"names", 33_000}, {"slow_heads", 8300}, {"heavy_heads", 8300}, {"sudden_heads", 8000},
+	{"heavy_replies", 500}, {"endless_uploads", 4000}, {"unread_downloads", 2000},
+}
 
 // measureGreed gives each flood a new sandbox, and times a neighbour's command before it and while it is held.
 func measureGreed(ctx context.Context, s *site) (err error) {

@@ -5,6 +5,7 @@ package greedy
 import (
 	_ "embed"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strconv"
@@ -17,7 +18,7 @@ import (
 //go:embed greedy.py
 var Program string
 
-// Policy allows the two servers, and nothing else.
+// Policy allows the servers, and nothing else.
 const Policy = `version: 1
 network_policies:
   greedy:
@@ -25,6 +26,7 @@ network_policies:
     endpoints:
       - {host: silent.example.com, port: 80, protocol: rest, enforcement: enforce, access: full}
       - {host: gushing.example.com, port: 80, protocol: rest, enforcement: enforce, access: full}
+      - {host: wordy.example.com, port: 80, protocol: rest, enforcement: enforce, access: full}
 `
 
 // Command floods in one of the ways that greedy.py has, prints a line on how that went, and holds on until its input ends.
@@ -32,11 +34,16 @@ func Command(flood string, count int) []string {
 	return []string{"/usr/bin/python3", "-uc", Program, flood, strconv.Itoa(count)}
 }
 
-// Serve starts a server that never answers, and one that never finishes.
+const endless = "HTTP/1.1 200 OK\r\nContent-Length: 1000000000000\r\n"
+
+// Serve starts a server that never answers, one that never finishes, and one that adds 25,000 fields to that.
 func Serve(network *testnet.Network) error {
 	// It is enough to fill a small window and the supervisor's buffer. More would only fill the machine's.
-	burst := append([]byte("HTTP/1.1 200 OK\r\nContent-Length: 1000000000000\r\n\r\n"), make([]byte, 192<<10)...)
-	return errors.Join(serve(network, "silent.example.com", nil), serve(network, "gushing.example.com", burst))
+	burst, wordy := append([]byte(endless+"\r\n"), make([]byte, 192<<10)...), []byte(endless)
+	for n := range 25_000 {
+		wordy = fmt.Appendf(wordy, "%x:\r\n", n)
+	}
+	return errors.Join(serve(network, "silent.example.com", nil), serve(network, "gushing.example.com", burst), serve(network, "wordy.example.com", append(wordy, "\r\n"...)))
 }
 
 func serve(network *testnet.Network, host string, reply []byte) error {

@@ -70,6 +70,10 @@ def unread_downloads(_):
     hold("gushing.example.com", "GET /", "\r\n")
 
 
+def heavy_replies(_):
+    hold("wordy.example.com", "GET /", "\r\n")
+
+
 MANY_FIELDS = "".join(f"{n:x}:\r\n" for n in range(2000))
 
 
