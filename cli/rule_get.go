@@ -121,8 +121,12 @@ func proposalFields(p *gatewayv1.Proposal) []proposalField {
 		hits = fmt.Sprintf("%d (first seen %s, last seen %s)", p.GetHitCount(),
 			p.GetCreateTime().AsTime().Local().Format(time.DateTime), p.GetLastHitTime().AsTime().Local().Format(time.DateTime))
 	}
+	status := statusOf(p)
+	if p.GetExpired() {
+		status += " (expired)"
+	}
 	return []proposalField{
-		field("Chunk", p.GetId()), field("Status", statusOf(p)), field("Waiting", waitOf(p)), field("Rule", p.GetRuleName()),
+		field("Chunk", p.GetId()), field("Status", status), field("Waiting", waitOf(p)), field("Rule", p.GetRuleName()),
 		field("Binary", binaries[:min(len(binaries), 1)]...), field("Endpoints", endpoints...), field("Binaries", strings.Join(binaries, ", ")),
 		field("Security", strings.Join(notes, " ")), field("Prover", strings.Split(prover, "\n")...),
 		field("For example", examples...), field("Application", strings.Split(assessment.GetApplicationError(), "\n")...), field("Held", assessment.GetHeldReason()),

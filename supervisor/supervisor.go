@@ -157,7 +157,7 @@ func (s *supervisor) run(ctx context.Context, sandboxName string) error {
 	background.Go(func() {
 		if errors.Is(s.session.Run(ctx, s), session.ErrOver) {
 			s.keys.Configure(nil)
-			s.guard.Load(ctx, guard.Revision{})
+			s.dropPolicy(ctx)
 			s.Shutdown(0)
 			disowned()
 		}
