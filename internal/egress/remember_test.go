@@ -26,11 +26,11 @@ func TestAnAnswerIsRememberedBrieflyAndAFailureNever(t *testing.T) {
 		}
 		want("a.example.com", "203.0.113.1")
 		want("b.example.com", "203.0.113.2")
-		time.Sleep(rememberFor - 1)
+		time.Sleep(rememberFor - time.Nanosecond)
 		want("a.example.com", "203.0.113.1")
 		want("missing.example.com", "")
 		want("missing.example.com", "")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		want("a.example.com", "203.0.113.5")
 	})
 }

@@ -82,7 +82,8 @@ func checkPieces(t interface{ Fatalf(string, ...any) }, keys []string, data []by
 	}
 	var read []byte
 	for reader, err := Live(func() *Mask { return m }).Reader(bytes.NewReader(data)), error(nil); err == nil; {
-		piece, n := make([]byte, size()), 0
+		piece := make([]byte, size())
+		var n int
 		n, err = reader.Read(piece)
 		read = append(read, piece[:n]...)
 	}
