@@ -54,5 +54,5 @@ func TestRunKeepsToABoundary(t *testing.T) {
 	run := func(args string) result { return w.host("mkdir -p project; cd project; openshell run " + args) }
 	run("--allow " + api + ":443 -- " + curl + " -sS " + apiURL).prints("hello").says("does without", "/dev/shm")
 	run("-- sh -c 'echo kept > file; cat file'").prints("kept")
-	run("--allow other.example.net -- true || echo refused").prints("refused").says("other.example.net", "boundary").omits("does without")
+	run("--allow other.example.net -- true || echo refused").prints("refused").says("other.example.net", "boundary", "any program", "--allow opens").omits("does without")
 }
