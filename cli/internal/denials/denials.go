@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,14 +69,21 @@ func (s *Summary) Add(event *auditv1.Event) {
 		s.denied.add("GAVE UP WAITING for "+what, func() string { return "its own timeout may be shorter than the wait; " + s.remedy(flow, decision) })
 	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED && strings.Contains(event.GetMessage(), proposal.Unapprovable):
 		_, cause, _ := strings.Cut(event.GetMessage(), proposal.Unapprovable)
-		s.denied.add("DENIED "+what, func() string { return "not asked, since nobody could approve it: " + quote(cause) })
+		s.denied.add("DENIED "+what, func() string { return "not asked, since nobody could approve it: " + prose(cause) })
+	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED && wasCutOff(event, decision):
+		s.denied.add("CUT OFF "+what, func() string { return "it was allowed, until its approval expired or the policy was changed" })
 	case decision.GetVerdict() == auditv1.Verdict_VERDICT_DENIED:
 		s.denied.add("DENIED "+what, func() string { return s.remedy(flow, decision) })
 	case event.GetNetwork().GetActivity() == auditv1.Network_ACTIVITY_FAIL:
-		s.failed.add("FAILED "+what, func() string { return "the cause: " + quote(cmp.Or(event.GetMessage(), decision.GetReason())) })
+		s.failed.add("FAILED "+what, func() string { return "the cause: " + prose(cmp.Or(event.GetMessage(), decision.GetReason())) })
 	case ocsf.IsGap(event), event.GetDiagnostic().GetTarget() == "audit":
 		s.lost.add(safetext.Line(safetext.Clip(event.GetMessage(), maxField)), func() string { return "any denials among them are not listed" })
 	}
+}
+
+// wasCutOff reports whether a revision ended what was under way.
+func wasCutOff(event *auditv1.Event, decision *auditv1.Decision) bool {
+	return event.GetMessage() == "closed because the policy changed" || strings.HasPrefix(decision.GetReason(), "cut off because the policy changed")
 }
 
 // Print writes nothing if there is nothing to tell.
@@ -115,7 +123,7 @@ func (l *list) print(w io.Writer, heading string) {
 
 func (s *Summary) remedy(flow *auditv1.Flow, decision *auditv1.Decision) string {
 	if s.Global {
-		return "no flag can allow it while a global policy is in force: " + quote(decision.GetReason())
+		return "no flag can allow it while a global policy is in force: " + prose(decision.GetReason())
 	}
 	editRule := "to allow it, edit the rule " + quote(decision.GetRule()) + " in the policy file: "
 	if policy.IsProviderRule(decision.GetRule()) {
@@ -132,12 +140,12 @@ func (s *Summary) remedy(flow *auditv1.Flow, decision *auditv1.Decision) string 
 		if strings.HasPrefix(decision.GetReason(), "resolves to internal address") {
 			return "it has an internal address; " + s.allowFlag(flow)
 		}
-		return "no flag can allow it: " + quote(decision.GetReason())
+		return "no flag can allow it: " + prose(decision.GetReason())
 	case policy.CauseDenyRule, policy.CauseNoAllow, policy.CauseNoSelector, policy.CauseUpgrade,
 		policy.CauseEncodedSlash, policy.CauseProtocol, policy.CauseBrokenAllowedIPs:
-		return editRule + quote(decision.GetReason())
+		return editRule + prose(decision.GetReason())
 	}
-	return "the reason: " + quote(decision.GetReason())
+	return "the reason: " + prose(decision.GetReason())
 }
 
 // allowFlag never suggests a flag that would be refused, or one that allows more than this host.
@@ -167,3 +175,12 @@ func hostPort(flow *auditv1.Flow) string {
 }
 
 func quote(text string) string { return render.ShellWord(safetext.Clip(text, maxField)) }
+
+var singleQuoted = regexp.MustCompile(`\B'([^']*)'\B`)
+
+// prose is [quote] for a sentence, which may hold the workload's words too. It has no line breaks
+// or single quotes, whose escapes would make it hard to read.
+func prose(text string) string {
+	text = singleQuoted.ReplaceAllString(strings.Join(strings.Fields(text), " "), `"$1"`)
+	return quote(strings.ReplaceAll(text, "'", "’"))
+}

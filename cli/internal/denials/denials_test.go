@@ -99,3 +99,19 @@ func TestAClientThatLeftAQuestionIsListedApart(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAReasonIsReadableAndStillOneWord(t *testing.T) {
+	got := summarise(t, false, denied("a.example.com", 443, policy.CauseEncodedSlash, "the rule's path /$(id) has\n  an encoded '/'"))
+	if want := `: 'the rule’s path /$(id) has an encoded "/"'` + "\n"; !strings.HasSuffix(got, want) {
+		t.Errorf("got %q, want it to end in %q", got, want)
+	}
+}
+
+func TestWhatARevisionEndedIsListedApart(t *testing.T) {
+	closed := denied("a.example.com", 443, policy.CauseNoRule, "")
+	closed.Message = "closed because the policy changed"
+	got := summarise(t, false, closed, denied("b.example.com", 443, policy.CauseNoAllow, "cut off because the policy changed: no"))
+	if strings.Count(got, "CUT OFF") != 2 || strings.Contains(got, "to allow it") {
+		t.Errorf("got %q", got)
+	}
+}
