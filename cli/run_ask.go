@@ -119,8 +119,25 @@ func (q *questioner) follow(ctx context.Context) {
 func (q *questioner) describe(p *gatewayv1.Proposal) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s %s\n", q.paint("33", "openshell:"), strings.Replace(waitOf(p), "for this", "for this rule", 1))
-	writeFields(&text, slices.DeleteFunc(proposalFields(p), func(f proposalField) bool { return !slices.Contains(questionFields, f.label) }))
+	fields := slices.DeleteFunc(proposalFields(p), func(f proposalField) bool { return !slices.Contains(questionFields, f.label) })
+	for _, field := range fields {
+		for i, line := range field.lines {
+			field.lines[i] = inPlainWords(field.label, line)
+		}
+	}
+	writeFields(&text, fields)
 	return text.String()
+}
+
+// inPlainWords rewords a line of `rule get`, whose form scripts rely on, for someone who has not read the manual.
+func inPlainWords(label, line string) string {
+	if label == "Prover" {
+		return strings.TrimPrefix(line, "prover: ")
+	}
+	if where, how, _ := strings.Cut(line, " ["); label == "Endpoints" && strings.HasPrefix(how, "L4") {
+		return where + " [any request" + strings.TrimPrefix(how, "L4")
+	}
+	return line
 }
 
 func (q *questioner) howToAnswer(p *gatewayv1.Proposal) string {
@@ -191,10 +208,7 @@ func (q *questioner) decide(ctx context.Context, p *gatewayv1.Proposal, answer b
 	if answer == 'y' {
 		return "Allowed for this run" + approvalEnd(change.GetProposal()) + "."
 	}
-	if err := q.checkAsOwn(ctx, rule); err != nil {
-		return q.note("%s was allowed for this run, but not saved to %s: %v", rule.Destination(), q.file.Name, err)
-	}
-	key, err := q.file.Add(rule)
+	key, err := q.save(ctx, rule)
 	if err != nil {
 		var line strings.Builder
 		_ = render.JSONLine(&line, map[string]any{rule.Key: newProposalRecord(p).Rule}) // it is JSON already
@@ -202,6 +216,13 @@ func (q *questioner) decide(ctx context.Context, p *gatewayv1.Proposal, answer b
 	}
 	q.note("saved the rule %s to %s", key, q.file.Name)
 	return "Saved for later runs, with no expiry. Allowed for this run" + approvalEnd(change.GetProposal()) + "."
+}
+
+func (q *questioner) save(ctx context.Context, rule proposal.Rule) (key string, err error) {
+	if err := q.checkAsOwn(ctx, rule); err != nil {
+		return "", err
+	}
+	return q.file.Add(rule)
 }
 
 // checkAsOwn keeps a saved rule from stopping the next run. As the user's own it reaches more than as an approval.
@@ -223,8 +244,12 @@ func (q *questioner) checkAsOwn(ctx context.Context, rule proposal.Rule) error {
 		if err != nil {
 			return err
 		}
-		if report.GetResult() != proverv1.BoundaryReport_RESULT_WITHIN_BOUNDARY {
+		switch report.GetResult() {
+		case proverv1.BoundaryReport_RESULT_WITHIN_BOUNDARY:
+		case proverv1.BoundaryReport_RESULT_EXCEEDS_BOUNDARY:
 			return errors.New("as a rule of your own it is not within the boundary, since its name could then lead to an internal address; have the boundary list that host exactly")
+		default:
+			return fmt.Errorf("it could not be proved within the boundary: %s", report.GetReason())
 		}
 	}
 	return nil

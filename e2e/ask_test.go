@@ -34,6 +34,16 @@ func (s sandbox) question(host string) (found proposal) {
 	return found
 }
 
+// theRun returns the only sandbox, once there is one.
+func (w *world) theRun() (box sandbox) {
+	w.t.Helper()
+	w.eventually("the run has its sandbox", func() bool {
+		box = sandbox{w, strings.TrimSpace(w.openshell("sandbox", "list", "--names").ok().stdout)}
+		return box.name != ""
+	})
+	return box
+}
+
 func (w *world) neverLookedUp(host string) {
 	w.t.Helper()
 	if slices.Contains(w.Network.Queries(), host) {
@@ -49,7 +59,7 @@ func TestPipUnderAskSucceedsAtItsFirstTryAcrossTwoApprovals(t *testing.T) {
 	win := w.window()
 	// The wait for a reply is pip's own, and a loaded machine can take longer than its default.
 	win.enter("openshell run --ask --policy policy.yaml -- sh -c '" + pipInstall + " -q --timeout 60 && ! echo >>policy.yaml'; echo status=$?")
-	win.shows(`(?s)traffic is held.*Endpoints: ` + pipIndex + `:443.*python3.*no new findings.*\[y/s/n\] ?$`)
+	win.shows(`(?s)traffic is held.*Endpoints: ` + pipIndex + `:443 \[any request\].*python3.*Prover: no new findings.*\[y/s/n\] ?$`)
 	w.neverLookedUp(pipIndex)
 	win.enter("s")
 	win.shows(`(?s)Saved.*Endpoints: ` + pipFiles + `:443.*\[y/s/n\] ?$`)
@@ -80,13 +90,6 @@ func TestRunAsksUntilSomeoneAnswers(t *testing.T) {
 	w := newWorld(t)
 	w.serve(api, nil)
 	curl := need(t, "curl") + " -sS "
-	theRun := func() (box sandbox) {
-		w.eventually("the run has its sandbox", func() bool {
-			box = sandbox{w, strings.TrimSpace(w.openshell("sandbox", "list", "--names").ok().stdout)}
-			return box.name != ""
-		})
-		return box
-	}
 
 	// It hides what follows, and has the terminal report, with its input left unread.
 	w.write("try.sh", `printf '\033[8m\033[?1004h\033[c\033[6n'; `+curl+apiURL+`; `+curl+`http://`+api+`; `+curl+`http://`+api)
@@ -96,7 +99,7 @@ func TestRunAsksUntilSomeoneAnswers(t *testing.T) {
 	if _, question, _ := strings.Cut(win.tmux("capture-pane", "-p", "-e"), "openshell:"); strings.Contains(question, "\x1b[8m") {
 		t.Errorf("the question is concealed: %q", question)
 	}
-	box := theRun()
+	box := w.theRun()
 	box.approve(box.question(api)).ok()
 	win.shows(`(?s)answered elsewhere.*hello.*Endpoints: ` + api + `:80.*\[y/n\] ?$`)
 	win.enter("n")
@@ -106,7 +109,7 @@ func TestRunAsksUntilSomeoneAnswers(t *testing.T) {
 	win.enter("clear; openshell run --ask -- sh -c 'for i in 1 2 3; do " + curl + "https://h$i.example.com & done; wait'")
 	win.shows(`\[y/n\] ?$`)
 	win.press("C-c")
-	win.shows(`(?s)Left open.*--chunk-id \w+$`)
+	win.shows(`(?s)Left open.*--chunk-id \w+`)
 	w.eventually("Ctrl-C ends the run", func() bool {
 		win.press("C-c")
 		return strings.Contains(win.tmux("capture-pane", "-p"), "outside>")
@@ -211,7 +214,25 @@ func TestAskingUnderABoundary(t *testing.T) {
 		win.shows(`(?s)Endpoints: ` + host + `.*\[y/s/n\] ?$`)
 		win.enter("s")
 	}
-	win.shows(`(?s)not saved to policy.yaml.*not asked, since nobody could approve it.*outside> ?$`)
+	win.shows(`(?s)not saved to policy.yaml.*"endpoints".*not asked, since nobody could approve it.*outside> ?$`, "-J")
 	w.host("cat policy.yaml").says(api).omits(pipFiles)
 	w.runs("curl -sS "+apiURL, "--policy", "policy.yaml").prints("hello")
+}
+
+func TestARunSaysWhatAnExpiryCutOff(t *testing.T) {
+	w := newWorld(t)
+	w.serveEcho("db.example.com", 5432, "ready\n")
+	w.openshell("settings", "set", "--global", "--yes", "--key", "approval_default_ttl", "--value", "1h").ok()
+	w.write("stay.py", `import socket
+s = socket.create_connection(("db.example.com", 5432))
+while said := s.recv(9): print(said.decode(), flush=True)`)
+	win := w.window()
+	win.enter("openshell run --ask -- " + need(t, "python3") + " stay.py")
+	win.shows(`\[y/n\] ?$`)
+	box := w.theRun()
+	question := box.question("db.example.com")
+	win.enter("y")
+	win.shows(`(?s)Allowed for this run; until .*ready`)
+	box.rule("approve", "--chunk-id", question.ID, "--ttl", "1s") // the run may be gone before it has heard back
+	win.shows(`(?s)CUT OFF db.example.com:5432.*approval expired.*outside> ?$`)
 }
