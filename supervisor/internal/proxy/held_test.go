@@ -271,6 +271,23 @@ func TestHeldFlowsAreBounded(t *testing.T) {
 	equal(t, try(443), runtimev1.ConnectVerdict_OUTCOME_ALLOWED)
 }
 
+func TestTheStreamsOfAHeldConnectionAreBounded(t *testing.T) {
+	a := newAsking(t, "/bin/other", readOnly)
+	a.check(a.requests.Acquire(t.Context(), maxRequests-1))
+	client := a.client(true)
+	first, second := a.send(client, http.MethodGet, "/x", 0), a.send(client, http.MethodGet, "/x", 0)
+	var reply string
+	select {
+	case reply = <-first:
+		first = second
+	case reply = <-second:
+	case <-time.After(time.Minute):
+	}
+	contains(t, reply, "requests under way")
+	a.allow("/bin/client", readOnly)
+	equal(t, <-first, "200 0")
+}
+
 func TestHeldStreamsDelayNoOther(t *testing.T) {
 	a := newAsking(t, "/bin/client", "protocol: rest, enforcement: enforce, rules: [{allow: {method: POST, path: /open}}]")
 	client := a.client(true)

@@ -54,6 +54,14 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 
 // forward takes one request through the request gate to its server.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pass *guard.Pass, tls bool) {
+	// First, so that the streams that wait on a held connection count too.
+	if !p.requests.TryAcquire(1) {
+		ruling := pass.Ruling().Fail(guard.CodeBusy, fmt.Errorf("the sandbox has %d requests under way, which is the limit", maxRequests))
+		p.Guard.Record(ruling)
+		c.refuse(w, ruling)
+		return
+	}
+	defer p.requests.Release(1)
 	if pass.Held() && !c.awaitAdmission(w, r, pass) {
 		return
 	}
@@ -66,13 +74,6 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *httpConn, pas
 		c.refuse(w, ruling)
 		return
 	}
-	if !p.requests.TryAcquire(1) {
-		ruling := pass.Ruling().Fail(guard.CodeBusy, fmt.Errorf("the sandbox has %d requests under way, which is the limit", maxRequests))
-		p.Guard.Record(ruling)
-		c.refuse(w, ruling)
-		return
-	}
-	defer p.requests.Release(1)
 
 	ctx, cancel := context.WithCancel(pass.Context())
 	defer cancel()
