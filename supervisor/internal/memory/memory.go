@@ -32,7 +32,7 @@ const (
 	// unwinding lets ended connections close before the rest read on.
 	unwinding = 50 * time.Millisecond
 	// recheck spaces the collections that are forced while connections are refused.
-	recheck = 500 * time.Millisecond
+	recheck, slowestRecheck = 500 * time.Millisecond, time.Minute
 )
 
 // ParseBound reads the value of [supervisorenv.MemoryVariable], which may be empty.
@@ -104,22 +104,27 @@ func (k *Keeper) Run(ctx context.Context) {
 	afterEachCollection(ctx, func() { nudge(k.news) })
 	defer socket.SetPacer(k.pace)()
 	var recheckDue <-chan time.Time
-	for {
+	for wait := recheck; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-k.news:
 			k.judge(measure())
 		case <-k.stale:
-			if recheckDue == nil {
-				recheckDue = time.After(recheck)
+			if recheckDue == nil || wait > recheck {
+				recheckDue, wait = time.After(recheck), recheck
 			}
 		case <-recheckDue:
-			recheckDue = nil
 			// A pooled buffer outlasts one collection.
 			runtime.GC()
 			runtime.GC()
-			nudge(k.news)
+			now := measure()
+			k.judge(now)
+			// Memory also comes free with no connection ending, as when a request does.
+			if recheckDue = nil; now.held > k.bound/2 {
+				wait = min(2*wait, slowestRecheck)
+				recheckDue = time.After(wait)
+			}
 		}
 	}
 }
