@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -88,10 +89,9 @@ func TestStormsOfDenialsNamesAndProposalsStayInTheirSandbox(t *testing.T) {
 	equal(t, proposed["64 proposals are pending, which is the limit; wait until a person has decided some"], 6)
 	equal(t, len(s.hog.proposals("--status", "pending")), 128+64)
 
-	// The denials have taken 500.
-	named := s.flood("names", 32_768-500+10)
-	equal(t, named["no address"], 10)
-	s.hog.logs().says("32768")
+	// The benchmark goes on to the limit, which takes longer.
+	equal(t, s.flood("names", 3000)["ok"], 3000)
+	equal(t, slices.ContainsFunc(s.hog.Network.Queries(), func(name string) bool { return name != api }), false)
 
 	s.neighbour.exec("/tools/probe", "get", "https://new.example.com").fails()
 	s.neighbour.approve(s.neighbour.pending()).ok()
@@ -110,7 +110,7 @@ func TestStalledRequestsCannotOutgrowTheSupervisor(t *testing.T) {
 		equal(t, s.flood(kind, 50)["ok"], 50)
 	}
 	s.hog.logs().omits("new connections are refused")
-	s.flood("sudden_heads", 600)
+	equal(t, s.flood("sudden_heads", 350)["the newest was ended"], 1)
 	ended := regexp.MustCompile(`has memory again.* [1-9]\d* were ended`)
 	w.eventually("connections were ended, and memory came back", func() bool { return ended.MatchString(s.hog.logs().stdout) })
 	s.hog.logs().says("of its supervisor's 128 MiB")

@@ -20,7 +20,7 @@ const (
 	// thinking is the most that a lane rests between moves, which keeps the rate modest.
 	thinking = 200 * time.Millisecond
 	// betweenKills is the most that passes until the next victim is looked for.
-	betweenKills = time.Second
+	betweenKills = 500 * time.Millisecond
 )
 
 // particulars are left out of a failure, so that those of a kind are counted together.
@@ -150,8 +150,6 @@ func (l *lane) remove() {
 		time.Sleep(thinking)
 	}
 }
-
-var crashed = regexp.MustCompile(`DATA RACE|panic:|fatal error:`)
 
 // checkLogs comes before whatever removes a sandbox's logs.
 func (s *soak) checkLogs() {

@@ -20,7 +20,7 @@ import (
 const (
 	// soakVariable is the least that the soak lasts. It goes on until it has also done enough of everything.
 	soakVariable = "OPENSHELL_TEST_SOAK"
-	defaultSoak  = "15s"
+	defaultSoak  = "12s"
 	soakLanes    = 2
 	// secondDriver is the local driver once more, as a child of the gateway.
 	secondDriver = "second"

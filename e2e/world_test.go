@@ -50,13 +50,15 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
+var crashed = regexp.MustCompile(`DATA RACE|panic:|fatal error:`)
+
 func (w *world) checkServiceLogs() {
 	for _, path := range w.stateFiles() {
 		if !strings.HasSuffix(path, ".log") || strings.Contains(strings.TrimPrefix(path, w.State), "/home/") {
 			continue
 		}
 		text, _ := os.ReadFile(path)
-		if crashed := regexp.MustCompile(`DATA RACE|panic:|fatal error:`).Match(text); crashed || (w.t.Failed() && len(text) > 0) {
+		if crashed.Match(text) || (w.t.Failed() && len(text) > 0) {
 			w.t.Errorf("%s:\n%s", path, text)
 		}
 	}

@@ -7,6 +7,7 @@ import http.client
 import json
 import os
 import resource
+import select
 import socket
 import sys
 
@@ -85,10 +86,14 @@ def heavy_heads(_):
 def sudden_heads(n):
     """The same, but every connection is open before any of them costs much."""
     hold("silent.example.com", "GET /", "")
-    if n == int(sys.argv[2]) - 1:
-        for connection in held:
-            with contextlib.suppress(ConnectionError):
-                connection.sendall(f"{MANY_FIELDS}\r\n".encode())
+    if n < int(sys.argv[2]) - 1:
+        return None
+    for connection in held:
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(f"{MANY_FIELDS}\r\n".encode())
+    newest = select.poll()
+    newest.register(held[-1], select.POLLIN)
+    return "the newest was ended" if newest.poll(min(n, 600) * 200) else None
 
 
 most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
