@@ -189,10 +189,8 @@ func TestABoundaryHoldsApprovals(t *testing.T) {
 	w.wantOutside(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"x.cdn.example.com:443"}, Binaries: []string{"/bin/x"}}), "internal address", "allowed-ip=CIDR")
 	w.want(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"y.cdn.example.com:443::::allowed-ip=93.184.216.0/24"}, Binaries: []string{"/bin/x"}}), nil)
 
-	// A draft for a connection allows any request, so the remedy must work where the boundary allows only some.
 	must(w.bind(parent, permitting(readsA, toB, `host: "*.cdn.example.com", port: 443`)))
 	w.wantOutside(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"a.example.com:443:read-only:rest"}, Binaries: []string{"/bin/x"}}), "only audits")
-	w.wantText(w.drafted("box", box, "host: a.example.com, port: 443").GetAssessment().GetApplicationError(), "--add-endpoint HOST:PORT:read-only:rest:enforce")
 	w.want(w.tryUpdate("box", &gatewayv1.UpdatePolicyRequest{AddEndpoints: []string{"a.example.com:443:read-only:rest:enforce"}, Binaries: []string{"/bin/x"}}), nil)
 	w.wantText(must(w.unbind(parent)).GetWarnings(), "auto mode is on, and can now open any public host, in these sandboxes: default/box")
 }

@@ -28,8 +28,6 @@ type Verdict struct {
 	Result Result
 	// Detail is the witness of an excess, in words that follow "it can", or else why there is no decision.
 	Detail string
-	// OfRequest says that the witness is a request, so that fewer requests to its host may be within.
-	OfRequest bool
 	// OfAddress says that the witness takes a name to an internal address, so that the name may be within without those.
 	OfAddress bool
 }
@@ -50,8 +48,7 @@ func verdictOf(report *proverv1.BoundaryReport, candidate string) Verdict {
 		return Verdict{Result: Within}
 	case result == proverv1.BoundaryReport_RESULT_EXCEEDS_BOUNDARY:
 		excess := report.GetCounterexample()
-		traffic := excess.GetNetwork()
-		return Verdict{Result: Exceeds, Detail: clip(describe(excess, candidate)), OfRequest: traffic.GetMethod() != "", OfAddress: resolvesInward(traffic)}
+		return Verdict{Result: Exceeds, Detail: clip(describe(excess, candidate)), OfAddress: resolvesInward(excess.GetNetwork())}
 	case result == proverv1.BoundaryReport_RESULT_UNSUPPORTED, result == proverv1.BoundaryReport_RESULT_ERROR, report.GetReasonCode() == "invalid_witness":
 		return Verdict{Result: Undecidable, Detail: clip(strings.ReplaceAll(report.GetReason(), "the candidate", "the policy"))}
 	}

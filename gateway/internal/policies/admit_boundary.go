@@ -154,7 +154,8 @@ func (k *Keeper) hold(tx store.Tx, change Change, p prospect, outcome *Outcome) 
 func refuse(change Change, sandbox *store.Sandbox, b *breach, outsideAlready bool) error {
 	deed, remedy := "change the policy of sandbox "+sandbox.Name, "leave that out"
 	if b.OfAddress {
-		remedy = "hold that endpoint to the host's public addresses with `allowed_ips` (the option allowed-ip=CIDR), have the exact name put in the boundary"
+		remedy = "leave that host out and approve its draft (`--ask`, `rule approve` or auto mode), as an approved name reaches only public addresses; " +
+			"or give it public ranges as `allowed_ips` (the option allowed-ip=CIDR)"
 	}
 	switch {
 	case change.creates():
@@ -163,10 +164,6 @@ func refuse(change Change, sandbox *store.Sandbox, b *breach, outsideAlready boo
 		deed = "apply that global policy to sandbox " + sandbox.Workspace + "/" + sandbox.Name
 	case change.Approve != nil:
 		deed, remedy = "add that rule to sandbox "+sandbox.Name, "reject it"
-		if b.OfRequest {
-			remedy = "reject it, or allow only the requests that the boundary does, as `openshell policy update " + sandbox.Name +
-				" --binary PROGRAM --add-endpoint HOST:PORT:read-only:rest:enforce` would for reads"
-		}
 	case len(change.Attach) > 0:
 		deed, remedy = "attach provider "+change.Attach[0]+" to sandbox "+sandbox.Name, "narrow the provider's profile"
 	case change.Altered != "":

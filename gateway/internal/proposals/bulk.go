@@ -21,6 +21,9 @@ type batch struct {
 // before it, since two rules together can allow what neither does alone.
 func (d *Desk) ApproveAll(ctx context.Context, uid, actor string, includeFlagged bool, life Life) (response *gatewayv1.ApproveAllProposalsResponse, err error) {
 	attempt := func() error {
+		if err := d.narrowPending(ctx, uid); err != nil {
+			return err
+		}
 		b, err := d.gather(ctx, uid, includeFlagged)
 		if err != nil {
 			return err

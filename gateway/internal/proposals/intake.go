@@ -13,7 +13,6 @@ import (
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
 	"github.com/openshell/openshell/internal/proposal"
-	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/internal/telemetry"
 	"github.com/openshell/openshell/policy"
 	sessionv1 "github.com/openshell/openshell/proto/openshell/session/v1"
@@ -36,6 +35,10 @@ func (d *Desk) TakeDrafts(ctx context.Context, uid string, drafts []*sessionv1.D
 
 // takeDrafts returns the ids of the proposals that the drafts count towards.
 func (d *Desk) takeDrafts(ctx context.Context, uid string, drafts []*sessionv1.Draft) (ids []string, err error) {
+	arrivals, err := d.readDrafts(ctx, uid, drafts)
+	if err != nil {
+		return nil, err
+	}
 	var open []string
 	err = within(ctx, d.config.DB.Write, uid, func(k docket) error {
 		ids, open = nil, nil
@@ -44,12 +47,8 @@ func (d *Desk) takeDrafts(ctx context.Context, uid string, drafts []*sessionv1.D
 			return err
 		}
 		current := sync.OnceValues(func() (*policies.Rehearsal, error) { return d.config.Policies.Rehearse(k.Tx, k.sandbox, nil) })
-		for _, draft := range drafts {
-			rule, err := readRule(draft.GetRule())
-			if err != nil {
-				continue // one that cannot be read must not hold up the others for ever
-			}
-			p, err := k.fold(rule, draft, counts, current)
+		for _, draft := range arrivals {
+			p, err := k.fold(draft, counts, current)
 			if err != nil {
 				return err
 			}
@@ -83,8 +82,8 @@ func readRule(document string) (proposal.Rule, error) {
 }
 
 // fold counts a draft towards the one with the same rule, or stores it. It returns nil if there is no room.
-func (k docket) fold(rule proposal.Rule, draft *sessionv1.Draft, open map[string]int, current func() (*policies.Rehearsal, error)) (*store.Proposal, error) {
-	hits, fingerprint := min(max(draft.GetHits(), 1), maxHitsAtOnce), rule.Fingerprint()
+func (k docket) fold(draft arrival, open map[string]int, current func() (*policies.Rehearsal, error)) (*store.Proposal, error) {
+	hits, rule, fingerprint := min(max(draft.GetHits(), 1), maxHitsAtOnce), draft.rule, draft.fingerprint
 	earlier, err := k.DraftWith(k.scope, fingerprint)
 	if err != nil {
 		return nil, err
@@ -94,10 +93,15 @@ func (k docket) fold(rule proposal.Rule, draft *sessionv1.Draft, open map[string
 			return nil, err
 		} else if !over {
 			earlier.HitCount, earlier.LastHitTime = earlier.GetHitCount()+hits, timestamppb.Now()
+			if earlier.GetState() == pending && hasOtherRule(earlier, rule) { // a boundary has changed
+				successor := successorOf(earlier)
+				successor.Rule, successor.Rationale = rule.Document(), draft.rationale
+				return successor, k.replace(earlier, successor)
+			}
 			return earlier, k.PutProposal(k.scope, earlier)
 		}
 	}
-	p := newProposal(mechanistic, rule, safetext.Clip(draft.GetRationale(), maxNoteBytes))
+	p := newProposal(mechanistic, rule, draft.rationale)
 	if total(open) >= maxOpenDrafts || open[p.Host] >= maxOpenDraftsPerHost {
 		return nil, nil
 	}

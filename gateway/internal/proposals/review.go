@@ -5,9 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/openshell/openshell/gateway/internal/fault"
 	"github.com/openshell/openshell/gateway/internal/policies"
 	"github.com/openshell/openshell/gateway/internal/store"
@@ -64,7 +61,10 @@ func (d *Desk) runInTurn(ctx context.Context, r review) (p *store.Proposal, err 
 			if wanted, err := r.wanted(k, p); err != nil || !wanted {
 				return err
 			}
-			h, err = d.prepare(k, p, nil)
+			heard, err := k.narrowed(p)
+			if err == nil {
+				h, err = d.prepare(k, heard, nil)
+			}
 			return err
 		})
 		if err != nil || h == nil {
@@ -113,13 +113,14 @@ func (k docket) record(p *store.Proposal, h *hearing) (stands bool, err error) {
 	case h.covered != "" && p.GetState() == pending:
 		p.Assessment = h.Assessment
 		return false, k.close(p, rejected, store.Lapsed, "", h.covered)
+	case h.covered == "" && hasOtherRule(p, h.rule):
+		successor := successorOf(p)
+		successor.Rule, successor.Rationale, successor.Assessment = h.rule.Document(), noteNarrowed(p.GetRationale()), h.Assessment
+		return false, k.replace(p, successor)
 	case grew(p.GetAssessment(), h.Assessment):
-		successor := &store.Proposal{Proposal: proto.CloneOf(p.Proposal), Standing: store.Pending, Fingerprint: p.Fingerprint, Host: p.Host, Subject: p.Subject}
-		successor.Id, successor.State, successor.Assessment = uuid.NewString(), pending, h.Assessment
-		successor.Decider, successor.DecideTime, successor.RejectionReason, successor.SupersededBy, successor.PolicyVersion = "", nil, "", "", 0
-		successor.ExpireTime, successor.Expired = nil, false
-		p.Fingerprint = ""
-		return false, errors.Join(k.PutProposal(k.scope, successor), k.supersede(p, successor.GetId()))
+		successor := successorOf(p)
+		successor.Assessment = h.Assessment
+		return false, k.replace(p, successor)
 	}
 	p.Assessment = h.Assessment
 	return true, k.PutProposal(k.scope, p)
