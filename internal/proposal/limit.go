@@ -142,7 +142,7 @@ func emptyLimits(doubtful, all []*cell) (limits []*cell) {
 
 // narrows reports whether, without the cell, its inspected neighbour might pass a request that is refused now.
 func (c *cell) narrows(n *cell) bool {
-	if c.Path == fillerPath || n.Path == fillerPath || !selectorsMeet(c, n) {
+	if c.Path == fillerPath || n.Path == fillerPath || !selectorsOverlap(c.Path, n.Path) {
 		return false
 	}
 	// The most specific endpoint says how a request is read.
@@ -159,12 +159,6 @@ func (c *cell) narrows(n *cell) bool {
 	return enforces(n.Endpoint) && slices.ContainsFunc(withoutFillers(c.Deny), func(deny policy.Matcher) bool {
 		return c.Protocol != n.Protocol || !slices.ContainsFunc(n.Deny, func(m policy.Matcher) bool { return reflect.DeepEqual(m, deny) })
 	})
-}
-
-func selectorsMeet(a, b *cell) bool {
-	first, firstErr := pattern.Selector(a.Path)
-	second, secondErr := pattern.Selector(b.Path)
-	return firstErr != nil || secondErr != nil || first.Overlaps(second)
 }
 
 // reading is what else an endpoint decides for the requests that it governs.
@@ -186,7 +180,7 @@ func agree(changed, all []*cell) {
 	for i := 0; i < len(changed); i++ {
 		c := changed[i]
 		for _, n := range all {
-			if n.gone && !n.limit || !n.inspected() || pattern.Specificity(c.Path) != pattern.Specificity(n.Path) || !meet(c.Endpoint, n.Endpoint) || !selectorsMeet(c, n) {
+			if n.gone && !n.limit || !n.inspected() || pattern.Specificity(c.Path) != pattern.Specificity(n.Path) || !meet(c.Endpoint, n.Endpoint) || !selectorsOverlap(c.Path, n.Path) {
 				continue
 			}
 			if enforces(c.Endpoint) && !enforces(n.Endpoint) && n.listsRequests() && !policy.IsProviderRule(n.key) {
