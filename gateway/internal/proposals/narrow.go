@@ -67,7 +67,7 @@ func (k docket) boundaries() (parsed []*policy.Policy, err error) {
 func (k docket) narrowed(p *store.Proposal) (*store.Proposal, error) {
 	rule, unreadable := ruleOf(p)
 	if unreadable != nil || p.GetSource() != mechanistic {
-		return p, nil
+		return p, nil //nolint:nilerr // its assessment says that it cannot be read
 	}
 	boundaries, err := k.boundaries()
 	if rule, changed := rule.Narrow(boundaries...); changed {
