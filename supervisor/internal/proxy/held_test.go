@@ -274,6 +274,7 @@ func TestHeldFlowsAreBounded(t *testing.T) {
 func TestTheStreamsOfAHeldConnectionAreBounded(t *testing.T) {
 	a := newAsking(t, "/bin/other", readOnly)
 	a.check(a.requests.Acquire(t.Context(), maxRequests-1))
+	defer a.requests.Release(maxRequests - 1)
 	client := a.client(true)
 	first, second := a.send(client, http.MethodGet, "/x", 0), a.send(client, http.MethodGet, "/x", 0)
 	var reply string
