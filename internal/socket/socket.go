@@ -1,6 +1,6 @@
 // Package socket moves a relay's bytes in fewer and cheaper system calls than a [net.TCPConn] under TLS does.
 //
-// A call on a non-blocking socket cannot block, so it is made without telling Go's scheduler. That would
+// No call here can block, so each is made without telling Go's scheduler. That would
 // wake its monitor, and hand the processor to another thread whenever the peer that we woke displaces us.
 // And TLS reads and writes one record of 16 KiB at a time, which a [Conn] can join.
 package socket
@@ -71,9 +71,10 @@ func Under(conn net.Conn) *Conn {
 	}
 }
 
+// transfer does not rely on O_NONBLOCK, which whoever handed us the socket can clear. A call that waited would halt the whole process.
 func transfer(call, fd uintptr, b []byte) (int, syscall.Errno) {
 	for {
-		n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+		n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), syscall.MSG_DONTWAIT, 0, 0)
 		if errno == 0 {
 			return int(n), 0
 		} else if errno != syscall.EINTR {
@@ -139,7 +140,7 @@ func (c *Conn) tryRead(fd uintptr) (done bool) {
 			into = in.buffer[:LargeBuffer]
 		}
 	}
-	if in.moved, in.errno = transfer(syscall.SYS_READ, fd, into); in.moved == 0 {
+	if in.moved, in.errno = transfer(syscall.SYS_RECVFROM, fd, into); in.moved == 0 {
 		in.release()
 	} else if in.buffer != nil {
 		in.held = into[:in.moved]
@@ -160,7 +161,7 @@ func (c *Conn) IsQuiet() bool {
 	defer in.mu.Unlock()
 	return len(in.held) == 0 && c.raw.Control(func(fd uintptr) {
 		var first [1]byte
-		_, in.errno = transfer(syscall.SYS_READ, fd, first[:])
+		_, in.errno = transfer(syscall.SYS_RECVFROM, fd, first[:])
 	}) == nil && in.errno == syscall.EAGAIN
 }
 
@@ -216,7 +217,7 @@ func (c *Conn) tryWrite(fd uintptr) (done bool) {
 	out := &c.out
 	for out.errno = 0; out.errno == 0 && out.moved < len(out.bytes); {
 		var n int
-		n, out.errno = transfer(syscall.SYS_WRITE, fd, out.bytes[out.moved:])
+		n, out.errno = transfer(syscall.SYS_SENDTO, fd, out.bytes[out.moved:])
 		out.moved += n
 	}
 	return out.errno != syscall.EAGAIN

@@ -123,3 +123,21 @@ func TestErrorsAreThoseOfPackageNet(t *testing.T) {
 		t.Errorf("after Close: %v", err)
 	}
 }
+
+// The runtime shares the flags of each socket that it hands over. A call that blocks never returns here.
+func TestNoCallBlocksThoughTheSocketIsMadeBlocking(t *testing.T) {
+	near, far := pair(t)
+	defer near.Close()
+	defer far.Close()
+	var err error
+	if controlErr := near.raw.Control(func(fd uintptr) { err = syscall.SetNonblock(int(fd), false) }); err != nil || controlErr != nil {
+		t.Fatal(err, controlErr)
+	}
+	moreThanFits := make([]byte, 64<<20)
+	for name, call := range map[string]func([]byte) (int, error){"read": near.Read, "write": near.Write} {
+		_ = near.SetDeadline(time.Now().Add(20 * time.Millisecond))
+		if _, err := call(moreThanFits); !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("a %s past its deadline: %v", name, err)
+		}
+	}
+}
