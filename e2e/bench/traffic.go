@@ -50,6 +50,10 @@ func (m measure) compareWithPeers(ctx context.Context, s *site) (err error) {
 		{"openshell, inspected", slices.Concat([]string{s.openshell, "run"}, inspected, []string{"--"})},
 		{"openshell, tls: skip", []string{s.openshell, "run", "--policy", "skip.yaml", "--"}},
 	}
+	// An inspected connection's one new handshake is classic, and the client's own is hybrid. This shows what that is worth.
+	if m.name == connecting.name {
+		contenders = slices.Insert(contenders, 1, contender{"direct, classic key exchange", []string{"env", "GODEBUG=tlsmlkem=0"}})
+	}
 	// The peers' own limits on connections are not what is measured.
 	if m.name != crowding.name {
 		squid, stop, startErr := startSquid(ctx, s.User)
