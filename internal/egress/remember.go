@@ -9,7 +9,7 @@ import (
 
 const (
 	// rememberFor spares a burst of connections all lookups but its first. The resolver does
-	// not tell how long an answer holds, so this is no longer than the least that one can.
+	// not tell how long an answer holds, so this outlasts only a TTL of zero.
 	rememberFor        = time.Second
 	maxRememberedNames = 256
 )
