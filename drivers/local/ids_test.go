@@ -18,5 +18,8 @@ func TestMountedFilesKeepTheirOwnersNumbers(t *testing.T) {
 	spec := newSpec(r.mount("p", "/w", "rw"))
 	r.start(spec, 1).want(script, ids+" "+ids+" sandbox")
 	spec.User, spec.Group = "1234", "4321"
-	r.start(spec, 2).want(script, "1234:4321 1234:4321 sandbox")
+	r.start(spec, 2).want(script+`; umask 077; echo kept >~/private`, "1234:4321 1234:4321 sandbox")
+	// A home that was written under other numbers, as by an earlier version, is still the workload's.
+	spec.User, spec.Group = "", ""
+	r.start(spec, 3).want(`echo $(stat -c %u:%g ~/private) $(cat ~/private)`, ids+" kept")
 }
