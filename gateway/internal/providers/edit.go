@@ -47,8 +47,11 @@ func (v Values) secrets() (map[string][]byte, error) {
 	}
 	secrets := map[string][]byte{}
 	for name, value := range v.Credentials {
+		if len(value) > maxValueBytes {
+			return nil, fault.InvalidRequest.New("a credential has at most %d bytes; check that this is the key alone", maxValueBytes)
+		}
 		if !usable(value) {
-			return nil, fault.InvalidRequest.New("a credential must be one line of at most %d bytes, with no space at either end; look for a stray line break", maxValueBytes)
+			return nil, fault.InvalidRequest.New("a credential must be one line, with no space at either end; look for a stray line break")
 		}
 		if value != "" {
 			secrets[name] = []byte(value)
