@@ -220,7 +220,11 @@ func (l *launch) discard(ctx context.Context) bool {
 		l.warn(err.Error())
 		return false
 	} else if err != nil {
-		l.warn(fmt.Sprintf("sandbox %s may still exist (%v); run `openshell sandbox delete %[1]s`", shortName(name), err))
+		remedy := "run"
+		if l.sandbox.GetSpec().GetLifetime() == gatewayv1.Lifetime_LIFETIME_CLIENT {
+			remedy = "the gateway deletes it by itself shortly, or run"
+		}
+		l.warn(fmt.Sprintf("sandbox %s may still exist (%v); %s `openshell sandbox delete %[1]s`", shortName(name), err, remedy))
 		return false
 	}
 	l.forget(name)
