@@ -52,7 +52,7 @@ func TestRunKeepsToABoundary(t *testing.T) {
 	w.serve(api, nil)
 	w.openshell("boundary", "set", "--policy", w.write("ceiling.yaml", rules(anyBinary, "host: "+api+", port: 443, allow_encoded_slash: true"))).ok()
 	run := func(args string) result { return w.host("mkdir -p project; cd project; openshell run " + args) }
-	run("--allow " + api + ":443 -- " + curl + " -sS " + apiURL).prints("hello").says("does without", "/dev/shm")
+	run("--allow "+api+":443 -- "+curl+" -sS "+apiURL).prints("hello").says("does without", "/dev/shm")
 	run("-- sh -c 'echo kept > file; cat file'").prints("kept")
 	run("--allow other.example.net -- true || echo refused").prints("refused").says("other.example.net", "boundary", "any program", "--allow opens").omits("does without")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -233,7 +234,7 @@ func TestSoakChecksCanFail(t *testing.T) {
 		t.Fatalf("the whole trail has gaps: %q", gaps)
 	}
 	without := func(drop func(trailEvent) bool) []string { return s.gaps(slices.DeleteFunc(slices.Clone(trail), drop)) }
-	finds(without(func(e trailEvent) bool { return e.Request.Method == "POST" }), "skips from", "has no event")
+	finds(without(func(e trailEvent) bool { return e.Request.Method == http.MethodPost }), "skips from", "has no event")
 	finds(without(func(e trailEvent) bool { return e.Finding.UID == uncleanEnd }), "has no end")
 	finds(without(func(e trailEvent) bool { return e.State == "APPROVED" }), "acknowledged")
 	s.openshell("gateway", "stop").ok()

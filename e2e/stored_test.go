@@ -22,7 +22,7 @@ var storedByReleases embed.FS
 func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 	postgres := pgtest.Start(t, "")
 	// This version's own keeps the recorder working.
-	archives := fs.FS(os.DirFS(recordFixtures(t, postgres)))
+	archives := os.DirFS(recordFixtures(t, postgres))
 	if *recordRelease != "" {
 		check(t, os.CopyFS(*recordRelease, archives))
 	}

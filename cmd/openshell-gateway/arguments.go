@@ -11,12 +11,12 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/openshell/openshell/internal/allinone"
 	"github.com/openshell/openshell/internal/config"
 	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/internal/proverpool"
 	"github.com/openshell/openshell/policy"
-	"github.com/openshell/openshell/services/allinone"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/openshell/openshell/services/allinone"
+	"github.com/openshell/openshell/internal/allinone"
 )
 
 const localDriver = "local"

@@ -22,12 +22,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/openshell/openshell/internal/allinone"
 	"github.com/openshell/openshell/internal/config"
 	"github.com/openshell/openshell/internal/health"
 	"github.com/openshell/openshell/internal/safetext"
 	"github.com/openshell/openshell/internal/timerslack"
 	"github.com/openshell/openshell/internal/version"
-	"github.com/openshell/openshell/services/allinone"
 )
 
 func main() { os.Exit(run()) }

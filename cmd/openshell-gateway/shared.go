@@ -15,12 +15,12 @@ import (
 
 	"github.com/openshell/openshell/internal/quantity"
 
+	"github.com/openshell/openshell/internal/allinone"
 	"github.com/openshell/openshell/internal/config"
 	"github.com/openshell/openshell/internal/directory"
 	"github.com/openshell/openshell/internal/enginesock"
 	"github.com/openshell/openshell/internal/mtls"
 	"github.com/openshell/openshell/policy"
-	"github.com/openshell/openshell/services/allinone"
 )
 
 // sharedArguments are those of a gateway for other people.

@@ -44,13 +44,13 @@ func forbid(t *testing.T, packages, why string, banned ...string) {
 func TestServicesMeetOnlyThroughProto(t *testing.T) {
 	parts := []string{"audit", "cli", "credstore", "drivers", "gateway", "prover-svc", "sandbox", "supervisor"}
 	for _, part := range parts {
-		others := []string{module + "services"}
+		others := []string{module + "internal/allinone"}
 		for _, other := range parts {
 			if other != part {
 				others = append(others, module+other)
 			}
 		}
-		forbid(t, part+"/...", "only cmd/ and services/ may join two parts", others...)
+		forbid(t, part+"/...", "only cmd/ and internal/allinone may join two parts", others...)
 	}
 }
 
@@ -86,6 +86,19 @@ func TestOnlyItsOwnDriverLinksAnEnginesClient(t *testing.T) {
 	}
 	forbid(t, "cmd/openshell-driver-kubernetes", "the client of every API takes minutes to compile", "k8s.io/client-go/informers", "k8s.io/client-go/discovery")
 	forbid(t, "cmd/openshell-driver-local", "it runs at every start of a sandbox", "google.golang.org/grpc", "github.com/google/go-containerregistry")
+}
+
+// Whatever can be imported must be kept working for ever, so a new package belongs under internal/ unless it is meant for others.
+func TestOnlyListedPackagesCanBeImported(t *testing.T) {
+	meantForOthers := strings.Fields("drivers/conformance policy policy/gate policy/pattern policy/suite providers sdk/go")
+	entryPoints := strings.Fields(`audit cli credstore gateway prover-svc sandbox supervisor drivers/docker drivers/kubernetes
+		drivers/local drivers/local/stage drivers/podman drivers/vm drivers/vm/guest drivers/vm/libkrun`)
+	for _, path := range goTool(t, "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, module+"...") {
+		path = strings.TrimPrefix(path, module)
+		if !strings.Contains("/"+path, "/internal/") && !strings.HasPrefix(path, "proto/") && !slices.Contains(slices.Concat(meantForOthers, entryPoints), path) {
+			t.Errorf("%s can be imported from outside", path)
+		}
+	}
 }
 
 func TestRuntimeIsStatic(t *testing.T) {

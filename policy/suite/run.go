@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -68,7 +69,7 @@ func (t *test) judge(ctx context.Context, engine *gate.Engine) (_ policy.Decisio
 			judged = conn.Request(request)
 		}
 	}
-	if e := judged.Endpoint; e != nil && e.Protocol == policy.WebSocket && t.WebSocket == "" && t.Method == "GET" && t.Cause == "" {
+	if e := judged.Endpoint; e != nil && e.Protocol == policy.WebSocket && t.WebSocket == "" && t.Method == http.MethodGet && t.Cause == "" {
 		return judged.Decision, "a websocket endpoint denies every plain request; add websocket: handshake to the test, or cause: protocol if that is meant"
 	}
 	if judged.NeedsMessage {

@@ -7,6 +7,7 @@ package suite
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"path"
 	"slices"
@@ -214,7 +215,7 @@ func (r *reader) checkRequest(at *document.Path, t *test) {
 		r.fail(at.Key("path"), `%s does not start with "/"; write the path as it is sent, with any query`, document.Quote(t.Path))
 	case len(bodies) > 1 && (t.WebSocket != "text" || !slices.Equal(bodies, []string{"websocket", "graphql"})):
 		r.fail(at.Key(bodies[1]), "cannot go with %s; keep one, or write websocket: text with graphql", bodies[0])
-	case t.WebSocket != "" && t.Method != "GET":
+	case t.WebSocket != "" && t.Method != http.MethodGet:
 		r.fail(at.Key("method"), "a WebSocket begins with GET; write that")
 	case t.GraphQL != nil && t.GraphQL.OperationType == "":
 		r.fail(at.Key("graphql"), "has no operation_type; give query, mutation or subscription")

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -131,7 +132,7 @@ func (b Binary) Nearest(programs []string) string {
 // Fits reports whether the rule matches the request, if its query does.
 func (m Matcher) Fits(r *recorded.Request) bool {
 	method := strings.ToUpper(r.Method)
-	return (m.Method == "*" || m.Method == method || m.Method == "GET" && method == "HEAD") && m.path.Match(r.Path)
+	return (m.Method == "*" || m.Method == method || m.Method == http.MethodGet && method == http.MethodHead) && m.path.Match(r.Path)
 }
 
 // Programs returns a flow's program and its ancestors. A pattern that let it through stands in for an ancestor that is not on record.

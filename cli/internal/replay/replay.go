@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -151,7 +152,7 @@ func (g *Gates) connect(ctx context.Context, f *recorded.Flow) *connection {
 	}
 	c.outcome.Decision = c.Vet(addresses)
 	switch {
-	case c.outcome.Cause == policy.CauseError:
+	case c.Cause == policy.CauseError:
 		c.unknown = c.Reason
 	case c.unsureOfWho:
 		c.unknown = "the trail does not name all of the program's ancestors, and a rule for one of them would apply"
@@ -211,7 +212,7 @@ func (c *connection) request(r *recorded.Request) outcome {
 		return outcome{unknown: "it was refused for something that the trail does not have (" + string(r.Cause) + ")"}
 	}
 	upgrade := r.Upgraded || r.Passed() == 0 && r.Cause == policy.CauseUpgrade
-	d := c.Request(gate.Request{Method: r.Method, Target: r.Path, Upgrade: upgrade, WebSocket: upgrade && r.Method == "GET"})
+	d := c.Request(gate.Request{Method: r.Method, Target: r.Path, Upgrade: upgrade, WebSocket: upgrade && r.Method == http.MethodGet})
 	o := outcome{Decision: d.Decision}
 	switch {
 	case c.Mode() != gate.Inspected:
@@ -220,7 +221,7 @@ func (c *connection) request(r *recorded.Request) outcome {
 	case d.Endpoint == nil || d.Cause == policy.CauseEncodedSlash:
 	case d.NeedsMessage:
 		o.unknown = "a " + string(d.Endpoint.Protocol) + " endpoint decides by the body, which the trail does not record"
-	case d.Endpoint.Protocol == policy.WebSocket && (d.Verdict != policy.Deny || !upgrade && r.Method == "GET"):
+	case d.Endpoint.Protocol == policy.WebSocket && (d.Verdict != policy.Deny || !upgrade && r.Method == http.MethodGet):
 		o.unknown = "a websocket endpoint decides by headers and messages, which the trail does not record"
 	case c.hangsOnQuery(r, d.Decision):
 		o.unknown = "a rule decides by the query, which the trail does not record"
