@@ -31,7 +31,7 @@ require (
 	github.com/pressly/goose/v3 v3.30.2
 	github.com/prometheus/client_golang v1.25.0
 	github.com/rogpeppe/go-internal v1.16.0
-	github.com/openshell/openshell/proto v0.0.0-20270101023736-70dba93fc200
+	github.com/openshell/openshell/proto v0.0.0-20270101064423-6b93ad3fd1aa
 	github.com/openshell/openshell/sdk/go v0.0.0-00010101000000-000000000000
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.1.0
@@ -172,7 +172,7 @@ require (
 	github.com/prometheus/procfs v0.23.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/ryanuber/go-glob v1.0.0 // indirect
-	github.com/openshell/openshell/internal/client v0.0.0-20270101032041-d72e5b0771db
+	github.com/openshell/openshell/internal/client v0.0.0-20270101052133-f35e647695d6
 	github.com/segmentio/asm v1.2.1 // indirect
 	github.com/segmentio/encoding v0.5.4 // indirect
 	github.com/sirupsen/logrus v1.10.2 // indirect
