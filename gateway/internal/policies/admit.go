@@ -5,13 +5,8 @@
 package policies
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"math"
 	"slices"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/openshell/openshell/gateway/internal/boundary"
 	"github.com/openshell/openshell/gateway/internal/fault"
@@ -20,13 +15,6 @@ import (
 	"github.com/openshell/openshell/policy"
 	auditv1 "github.com/openshell/openshell/proto/openshell/audit/v1"
 	gatewayv1 "github.com/openshell/openshell/proto/openshell/gateway/v1"
-)
-
-const (
-	// maxPolicyBytes is the format's limit on a policy, here in canonical JSON without indentation.
-	maxPolicyBytes = 262_144
-	// keptRevisions is how far back one can roll.
-	keptRevisions = 200
 )
 
 // Keeper holds what is the same for every sandbox.
@@ -176,28 +164,6 @@ func (k *Keeper) apply(tx store.Tx, change Change) (*Outcome, error) {
 	return outcome, k.announceRevision(tx, change, outcome.Revision.Info, journal.Changes(before, next.JSON()))
 }
 
-func (k *Keeper) announceRevision(tx store.Tx, change Change, revision *gatewayv1.PolicyRevision, changes []string) error {
-	if len(change.Events) == 1 {
-		change.Events[0].GetConfig().Changes = changes
-	}
-	for _, event := range change.Events {
-		event.GetConfig().PolicyVersion, event.GetConfig().PolicyHash = revision.GetVersion(), revision.GetHash()
-		k.Journal.RecordOnCommit(tx, change.Sandbox, event)
-	}
-	state, message := "SUBMITTED", "policy set"
-	switch {
-	case len(change.Events) == 1:
-		return nil
-	case change.Document == nil:
-		state, message = "MERGED", "policy updated"
-	case change.Sandbox == nil:
-		message = "global policy set"
-	}
-	event := journal.Config(state, change.From.Author, revision, message+" by "+change.From.Author)
-	event.GetConfig().Changes = changes
-	return k.Announce(tx, change.Sandbox, event)
-}
-
 // lift always goes through, since it revokes. A sandbox whose own policy no longer loads then fails closed.
 func (k *Keeper) lift(tx store.Tx, change Change, current *store.Revision) (*Outcome, error) {
 	if current == nil || change.DryRun {
@@ -217,19 +183,6 @@ func (k *Keeper) lift(tx store.Tx, change Change, current *store.Revision) (*Out
 	return &Outcome{Revision: current, Warnings: warnings}, k.Announce(tx, nil, event)
 }
 
-// Announce records a change in the log of its sandbox. A global one, for a nil sandbox, goes
-// in the gateway's log and in that of every sandbox, since it changes what each may do.
-func (k *Keeper) Announce(tx store.Tx, sandbox *store.Sandbox, event *auditv1.Event) error {
-	k.Journal.RecordOnCommit(tx, sandbox, event)
-	if sandbox != nil {
-		return nil
-	}
-	return tx.Sandboxes(store.AllWorkspaces, "", "", func(each *store.Sandbox) bool {
-		k.Journal.RecordOnCommit(tx, each, event)
-		return true
-	})
-}
-
 // checkOverride refuses to edit a sandbox's policy under a global one, and warns of storing its first.
 func checkOverride(tx store.Tx, change Change, current *store.Revision) (warnings []string, err error) {
 	global, err := tx.ScopeState(store.Global)
@@ -241,107 +194,4 @@ func checkOverride(tx store.Tx, change Change, current *store.Revision) (warning
 		return nil, fault.ManagedGlobally.New("the policy is managed globally, so a sandbox's own cannot be changed; first run `openshell policy delete --global`")
 	}
 	return []string{"a global policy is in force; this sandbox's own policy applies only once that is lifted"}, nil
-}
-
-// propose returns the whole policy that a change asks for, with its start-up sections filled in.
-func propose(change Change, current *store.Revision, outside bool) (next *policy.Policy, warnings []string, err error) {
-	var base *policy.Policy
-	var baseErr error
-	if current != nil {
-		base, baseErr = parseStored(current)
-	}
-	switch {
-	case change.Document == nil && base == nil:
-		return nil, nil, cmp.Or(baseErr, fault.NoRevision.New("there is no policy to update; set one first"))
-	case change.Update != nil:
-		next, warnings, err = base.Apply(*change.Update)
-	case change.Approve != nil:
-		next, err = withApproved(base, change.Approve)
-	case change.Withdraw != "":
-		next, warnings, err = base.Apply(policy.Update{RemoveRules: []string{change.Withdraw}})
-	case *change.Document == "" && current == nil && change.Sandbox != nil:
-		next = policy.Default()
-	default:
-		var diagnostics []policy.Diagnostic
-		next, diagnostics, err = policy.Parse("policy", []byte(*change.Document))
-		for _, diagnostic := range diagnostics {
-			warnings = append(warnings, diagnostic.String())
-		}
-	}
-	var more []string
-	switch {
-	case err != nil || base == nil:
-		// A stored policy that no longer parses must not stand in the way of its repair.
-	case change.Sandbox != nil:
-		if outside {
-			base, more = withFilesOf(next, base)
-		}
-		warnings = append(warnings, more...)
-		next, more, err = policy.Succeed(base, next)
-	default:
-		// The global policy belongs to no start, so its start-up sections may change.
-		next.Filesystem, next.Landlock, next.Process = cmp.Or(next.Filesystem, base.Filesystem), cmp.Or(next.Landlock, base.Landlock), cmp.Or(next.Process, base.Process)
-	}
-	if err != nil {
-		return nil, nil, fault.InvalidPolicy.New("%v", err)
-	}
-	return next.WithStartupDefaults(), append(warnings, more...), nil
-}
-
-// check returns the effective policy that a base policy would give, and the providers in it.
-func check(tx store.Tx, next *policy.Policy, change Change) (*policy.Policy, []Attached, error) {
-	if err := checkSize(next); err != nil {
-		return nil, nil, err
-	}
-	attached, err := AttachedTo(tx, change.Sandbox, change.Attach...)
-	if err != nil {
-		return nil, nil, err
-	}
-	effective := compose(next, change.Sandbox)
-	if err = effective.Validate(); err == nil {
-		effective, err = withProviders(effective, attached)
-	}
-	if err != nil {
-		return nil, nil, fault.InvalidPolicy.New("%v", err)
-	}
-	return effective, attached, nil
-}
-
-func checkSize(next *policy.Policy) error {
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, next.JSON()); err != nil {
-		return err
-	}
-	if compact.Len() > maxPolicyBytes {
-		return fault.InvalidPolicy.New("the policy takes %d bytes as JSON and the limit is %d; join hosts or paths with wildcards", compact.Len(), maxPolicyBytes)
-	}
-	return nil
-}
-
-func addRevision(tx store.Tx, sandbox *store.Sandbox, outcome *Outcome) error {
-	scope, info := ScopeOf(sandbox), outcome.Revision.Info
-	info.State, info.CreateTime = gatewayv1.RevisionState_REVISION_STATE_PENDING, timestamppb.Now()
-	// Older revisions are retired by a supervisor's report, unless no report is to come.
-	retire := sandbox == nil || sandbox.Desired == store.Stopped
-	if sandbox == nil {
-		running, err := tx.AnyRunning()
-		if err != nil {
-			return err
-		}
-		if running {
-			outcome.Warnings = append(outcome.Warnings, "running sandboxes keep their filesystem_policy, landlock and process sections; "+
-				"those of the global policy apply to sandboxes started from now on")
-		} else {
-			info.State, info.LoadTime = gatewayv1.RevisionState_REVISION_STATE_LOADED, info.GetCreateTime()
-		}
-	}
-	if err := tx.AddRevision(scope, outcome.Revision, keptRevisions); err != nil {
-		return err
-	}
-	if retire {
-		if err := tx.Supersede(scope, info.GetVersion(), 0); err != nil {
-			return err
-		}
-	}
-	return tx.SetPolicyVersion(scope, info.GetVersion())
 }
