@@ -30,7 +30,7 @@ func newStreet(w *world, flags ...string) street {
 }
 
 func (s street) processes() [3]int {
-	return [3]int{gatewayVictim.find()[0], s.hog.pid("supervisor"), s.neighbour.pid("supervisor")}
+	return [3]int{s.hog.gatewayPID(), s.hog.pid("supervisor"), s.neighbour.pid("supervisor")}
 }
 
 // flood returns its outcomes. The neighbour and the gateway must work both while it rises and while it is held.

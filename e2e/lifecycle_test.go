@@ -11,15 +11,21 @@ import (
 	"testing"
 )
 
-func (w *world) killGateway() {
+func (w *world) gatewayPID() int {
 	w.t.Helper()
 	var status struct{ PID int }
 	check(w.t, json.Unmarshal([]byte(w.openshell("status", "-o", "json").ok().stdout), &status))
 	if status.PID <= 1 {
 		w.t.Fatalf("the gateway's pid is %d", status.PID)
 	}
-	check(w.t, syscall.Kill(status.PID, syscall.SIGKILL))
-	w.eventually("the gateway is gone", func() bool { return syscall.Kill(status.PID, 0) != nil })
+	return status.PID
+}
+
+func (w *world) killGateway() {
+	w.t.Helper()
+	pid := w.gatewayPID()
+	check(w.t, syscall.Kill(pid, syscall.SIGKILL))
+	w.eventually("the gateway is gone", func() bool { return syscall.Kill(pid, 0) != nil })
 }
 
 // sandboxProcesses lists what runs in this PID namespace apart from the tests and the gateway.
