@@ -50,6 +50,7 @@ func newSoak(t *testing.T, length time.Duration) *soak {
 	var cancel context.CancelFunc
 	w.ctx, cancel = context.WithTimeout(context.Background(), length+2*patience)
 	t.Cleanup(cancel)
+	w.eventually("the last test's gateway has gone", func() bool { return len(gatewayVictim.find()) == 0 })
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("RAPID_SEED"), "1"), 10, 64)
 	check(t, err)
 	// A gateway looks for a driver beside itself.
