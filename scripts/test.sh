@@ -34,8 +34,13 @@ whole_system() {
 # The whole-system tests run one at a time and often wait, so the rest run beside them. Both need what this compiles.
 go build -race ./...
 mapfile -t rest < <(go list ./... ./proto/... ./sdk/go/... ./internal/client/... | grep -Ev '/e2e$|/testbed$|/compose$|/e2e/(vm|kubernetes)')
-"${go_test[@]}" -p 1 "${rest[@]}" &
+# These follow the whole-system tests instead, so that both lanes end at about the same time.
+later='/openshell/(sandbox|supervisor)(/|$)'
+mapfile -t beside < <(printf '%s\n' "${rest[@]}" | grep -Ev "$later")
+mapfile -t after < <(printf '%s\n' "${rest[@]}" | grep -E "$later")
+"${go_test[@]}" -p 1 "${beside[@]}" &
 status=0
 whole_system || status=$?
+"${go_test[@]}" -p 1 "${after[@]}" || status=$?
 wait $! || status=$?
 exit "$status"
